@@ -1,0 +1,221 @@
+//! Runs one child in its own process group, within a time limit and in bounded memory.
+
+use std::{
+    io::{self, PipeReader, PipeWriter, Read, Write},
+    os::{
+        fd::AsFd,
+        unix::process::{CommandExt, ExitStatusExt},
+    },
+    process::{self, Command, Stdio},
+    time::Duration,
+};
+
+use nix::{
+    fcntl::{FcntlArg, OFlag, fcntl},
+    poll::{PollFd, PollFlags},
+    unistd::Pid,
+};
+
+use super::{bell, clock::Stopwatch, group};
+use crate::{
+    error::{Doing, Result},
+    text,
+};
+
+/// How much of the end of a child's output is kept.
+pub const KEPT_OUTPUT: usize = 16 * 1024;
+/// How much is kept of a model's answer, which is parsed.
+pub const KEPT_ANSWER: usize = 1024 * 1024;
+
+/// Whoever runs a child: says where it runs, and looks in on it.
+pub trait Overseer {
+    fn command(&self, program: &str) -> Result<Command> {
+        Ok(Command::new(program))
+    }
+
+    /// Returns how soon to look again. An error stops the child, and is passed on.
+    fn look(&mut self) -> Result<Duration>;
+
+    /// Whether the child may have its input yet.
+    fn may_feed(&mut self) -> bool {
+        true
+    }
+
+    fn output(&mut self, _bytes: &[u8]) {}
+}
+
+/// What becomes of stdout.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Capture {
+    /// Shares one pipe with stderr, which keeps their order.
+    Merged,
+    /// Kept apart: the last so many bytes.
+    Tail(usize),
+    /// Kept apart and whole; the child is stopped if it writes more than `KEPT_ANSWER`.
+    Whole,
+}
+
+pub struct Job {
+    pub command: Command,
+    pub input: Option<String>,
+    pub capture: Capture,
+    pub limit: Duration,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum End {
+    /// As a shell reports it: a signal is 128 plus its number.
+    Exited(i32),
+    /// Never started: 127 if it wasn't found, else 126. The cause is in `stderr`.
+    NotStarted(i32),
+    TimedOut,
+    Flooded,
+}
+
+pub struct Ran {
+    pub end: End,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+/// The end of a child's output, without colours and trailing space.
+pub fn evidence(output: &str) -> String {
+    text::tail(console::strip_ansi_codes(output).replace("\r\n", "\n").trim_end(), KEPT_OUTPUT)
+}
+
+fn unblock(file: impl AsFd) -> Result<()> {
+    fcntl(file, FcntlArg::F_SETFL(OFlag::O_NONBLOCK)).map(drop).doing("set up a pipe")
+}
+
+struct Stream {
+    pipe: Option<PipeReader>,
+    kept: Vec<u8>,
+    keep: usize,
+}
+
+impl Stream {
+    fn open(keep: usize) -> Result<(Self, PipeWriter)> {
+        let (reader, writer) = io::pipe().doing("make a pipe")?;
+        unblock(&reader)?;
+        Ok((Self { pipe: Some(reader), kept: Vec::new(), keep }, writer))
+    }
+
+    /// Reads what is there now, but no more than a pipe can hold, so that a flood can't keep us here.
+    fn drain(&mut self, overseer: &mut dyn Overseer) {
+        let mut buffer = [0; 32 * 1024];
+        for _ in 0..33 {
+            match self.pipe.as_mut().map(|pipe| pipe.read(&mut buffer)) {
+                Some(Ok(0)) => self.pipe = None,
+                Some(Ok(length)) => {
+                    overseer.output(&buffer[..length]);
+                    self.kept.extend_from_slice(&buffer[..length]);
+                    if self.kept.len() > 4 * self.keep {
+                        self.kept.drain(..self.kept.len() - 2 * self.keep);
+                    }
+                }
+                _ => return,
+            }
+        }
+    }
+
+    /// A server that the child left behind would die of SIGPIPE if we closed its pipe, so `cat` inherits it.
+    fn finish(self) -> String {
+        if let Some(pipe) = self.pipe.filter(|pipe| fcntl(pipe, FcntlArg::F_SETFL(OFlag::empty())).is_ok()) {
+            let mut sink = Command::new("cat");
+            sink.stdin(pipe).stdout(Stdio::null()).stderr(Stdio::null()).current_dir("/").process_group(0);
+            if let Ok(mut sink) = sink.spawn() {
+                std::thread::spawn(move || sink.wait());
+            }
+        }
+        String::from_utf8_lossy(&self.kept).into_owned()
+    }
+}
+
+/// Stops the child's whole group unless the child has ended by itself.
+struct Running(process::Child);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        if let Ok(None) = self.0.try_wait() {
+            group::stop(Pid::from_raw(self.0.id() as i32));
+            let _ = self.0.try_wait();
+        }
+    }
+}
+
+pub fn run(job: Job, overseer: &mut dyn Overseer) -> Result<Ran> {
+    let Job { mut command, input, capture, limit } = job;
+    bell::catch_signals();
+    bell::ring_when_children_end();
+    let (mut out, out_end) = Stream::open(match capture {
+        Capture::Merged => KEPT_OUTPUT,
+        Capture::Tail(keep) => keep,
+        Capture::Whole => KEPT_ANSWER,
+    })?;
+    let (mut err, err_end) = Stream::open(KEPT_OUTPUT)?;
+    let err_end = Some(err_end)
+        .filter(|_| capture != Capture::Merged)
+        .map_or_else(|| out_end.try_clone(), Ok)
+        .doing("make a pipe")?;
+    let stdin = if input.is_some() { Stdio::piped() } else { Stdio::null() };
+    let watch = Stopwatch::start();
+    let mut child = match command.stdin(stdin).stdout(out_end).stderr(err_end).process_group(0).spawn() {
+        Ok(child) => Running(child),
+        // Out of processes or memory: no fault of the command's.
+        Err(cause) if matches!(cause.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::OutOfMemory) => {
+            return Err(cause).doing("start a process");
+        }
+        Err(cause) => {
+            let end = End::NotStarted(if cause.kind() == io::ErrorKind::NotFound { 127 } else { 126 });
+            let stderr = format!("can't run {}: {cause}", command.get_program().display());
+            return Ok(Ran { end, stdout: String::new(), stderr });
+        }
+    };
+    // It holds our copies of the pipes' write ends.
+    drop(command);
+    let mut stdin = child.0.stdin.take();
+    stdin.as_ref().map(unblock).transpose()?;
+    let mut unsent = input.as_deref().unwrap_or_default().as_bytes();
+
+    let end = loop {
+        let status = child.0.try_wait().doing("wait for a child")?;
+        out.drain(overseer);
+        err.drain(overseer);
+        if capture == Capture::Whole && out.kept.len() > KEPT_ANSWER {
+            break End::Flooded;
+        }
+        if let Some(status) = status {
+            break End::Exited(status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or_default()));
+        }
+        let Some(left) = limit.checked_sub(watch.read()) else { break End::TimedOut };
+        let feeding = stdin.is_some() && overseer.may_feed();
+        if let Some(pipe) = stdin.as_mut().filter(|_| feeding) {
+            match pipe.write(unsent) {
+                Ok(length) => unsent = &unsent[length..],
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                Err(_) => unsent = &[],
+            }
+            stdin.take_if(|_| unsent.is_empty());
+        }
+        let readable =
+            [&out.pipe, &err.pipe].into_iter().flatten().map(|pipe| PollFd::new(pipe.as_fd(), PollFlags::POLLIN));
+        let writable = stdin.iter().filter(|_| feeding).map(|pipe| PollFd::new(pipe.as_fd(), PollFlags::POLLOUT));
+        bell::sleep_on(readable.chain(writable).collect(), Some(left.min(overseer.look()?)))?;
+    };
+    drop(child);
+    out.drain(overseer);
+    err.drain(overseer);
+    Ok(Ran { end, stdout: out.finish(), stderr: err.finish() })
+}
+
+/// Runs a short command that nobody needs to look in on. Returns whether it succeeded, and what it printed.
+pub fn ask(command: Command, limit: Duration) -> Result<(bool, String)> {
+    struct Nobody;
+    impl Overseer for Nobody {
+        fn look(&mut self) -> Result<Duration> {
+            Ok(Duration::MAX)
+        }
+    }
+    let ran = run(Job { command, input: None, capture: Capture::Merged, limit }, &mut Nobody)?;
+    Ok((ran.end == End::Exited(0), evidence(&(ran.stdout + &ran.stderr))))
+}

@@ -1,0 +1,100 @@
+//! Drives a schedule in this process, with no store.
+
+use std::time::Duration;
+
+use super::{
+    bell,
+    check::Finding,
+    child::Overseer,
+    clock::Stopwatch,
+    request::{Plan, Planned},
+    schedule::{Answer, Ending, Progress},
+};
+use crate::error::Result;
+
+/// Where a wait stands. Times are offsets from its start.
+pub struct Moment<'a> {
+    pub plan: &'a Plan,
+    pub progress: &'a Progress,
+    pub now: Duration,
+    /// When the present pause or check began.
+    pub since: Duration,
+    pub checking: bool,
+    /// What the last attempt found, in one line.
+    pub last: &'a str,
+}
+
+/// Shows a wait to whoever is waiting.
+pub trait Observer {
+    /// Returns how soon it wants to be shown the wait again.
+    fn show(&mut self, moment: &Moment<'_>) -> Result<Duration>;
+    fn output(&mut self, bytes: &[u8]);
+    fn warn(&mut self, message: &str);
+}
+
+pub struct Report {
+    pub ending: Ending,
+    pub attempts: u32,
+    pub duration: Duration,
+}
+
+struct Onlooker<'a> {
+    observer: &'a mut dyn Observer,
+    watch: Stopwatch,
+    moment: Moment<'a>,
+}
+
+impl Overseer for Onlooker<'_> {
+    fn look(&mut self) -> Result<Duration> {
+        self.moment.now = self.watch.read();
+        self.observer.show(&self.moment)
+    }
+
+    fn output(&mut self, bytes: &[u8]) {
+        self.observer.output(bytes);
+    }
+}
+
+pub fn run(planned: &Planned, observer: &mut dyn Observer) -> Result<Report> {
+    let (plan, real) = (&planned.plan, Stopwatch::start());
+    let watch = if planned.by_wall_clock { Stopwatch::Wall(planned.start) } else { real };
+    let mut progress = plan.schedule.begin();
+    let (mut since, mut last) = (Duration::ZERO, String::new());
+    loop {
+        let mut moment = Moment { plan, progress: &progress, now: watch.read(), since, checking: false, last: &last };
+        loop {
+            let again = observer.show(&moment)?;
+            if moment.now < progress.next {
+                bell::sleep(Some(again.min(progress.next.saturating_sub(watch.read()))))?;
+                moment.now = watch.read();
+            }
+            if moment.now >= progress.next {
+                break;
+            }
+        }
+        let started = moment.now;
+        let finding = match &plan.check {
+            Some(check) => {
+                let moment = Moment { since: started, checking: true, ..moment };
+                check.run(plan.schedule.time_for_check(started), &mut Onlooker { observer, watch, moment })?
+            }
+            None => Finding::none(),
+        };
+        bell::check_signals()?;
+        let now = watch.read().max(started);
+        since = if plan.check.is_some() { now } else { progress.next };
+        if let Some(ending) = plan.schedule.advance(&mut progress, started, now, finding.answer) {
+            return Ok(Report {
+                ending: finding.explain(ending, &progress),
+                attempts: progress.attempts,
+                duration: real.read(),
+            });
+        }
+        if finding.answer == Answer::Unreadable {
+            observer.warn(&finding.summary);
+        }
+        if plan.check.is_some() {
+            last = finding.summary;
+        }
+    }
+}
