@@ -1,0 +1,65 @@
+//! Empty files that find a session's tasks, and a host's due ones, without reading every record.
+//!
+//! They are hints: readers check each against its record, and the watcher puts back any that a crash lost.
+
+use std::path::PathBuf;
+
+use super::{Session, State, Store, Task, store::Shelf};
+use crate::{error::Result, files};
+
+fn mark(path: &std::path::Path, wanted: bool) -> Result<()> {
+    match (wanted, path.exists()) {
+        (true, false) => files::open(path).map(drop),
+        (false, true) => files::remove(path),
+        _ => Ok(()),
+    }
+}
+
+impl Store {
+    fn session_folder(&self, session: &Session, shelf: Shelf) -> PathBuf {
+        self.path("sessions").join(format!("{}.{}", session.file_name(), shelf.name()))
+    }
+
+    /// Holds a file for each wake that `host` has yet to finish.
+    pub fn outbox(&self, host: &str) -> PathBuf {
+        self.path("outbox").join(host)
+    }
+
+    pub fn index(&self, task: &Task) -> Result<()> {
+        let Some(session) = task.target.session() else { return Ok(()) };
+        let pending = task.state.is_pending();
+        mark(&self.session_folder(session, Shelf::Ended).join(&task.id), !pending)?;
+        mark(&self.session_folder(session, Shelf::Pending).join(&task.id), pending)?;
+        mark(&self.outbox(&session.host).join(&task.id), matches!(task.state, State::Due | State::Running))
+    }
+
+    /// Tells the couriers that a due task has changed.
+    pub(super) fn announce(&self, task: &Task) -> Result<()> {
+        let session = task.target.session().filter(|_| task.state == State::Due);
+        session.map_or(Ok(()), |session| files::put(&self.outbox(&session.host).join(&task.id), b""))
+    }
+
+    pub fn ids_of(&self, session: &Session, shelf: Shelf) -> Result<Vec<String>> {
+        files::names(&self.session_folder(session, shelf))
+    }
+
+    /// The readable tasks among `ids`, soonest first.
+    pub fn read_all(&self, ids: &[String]) -> Vec<Task> {
+        let mut tasks: Vec<_> = ids.iter().filter_map(|id| self.read(id).ok().flatten()).collect();
+        tasks.sort_by_key(|task| (task.due, task.created));
+        tasks
+    }
+
+    /// The tasks that wait for `host`, or that it is running, soonest first.
+    pub fn wakes_for(&self, host: &str) -> Result<Vec<Task>> {
+        let mut tasks = self.read_all(&files::names(&self.outbox(host))?);
+        tasks.retain(|task| task.wake.is_some() && task.state.is_pending());
+        Ok(tasks)
+    }
+
+    /// The task whose woken turn `session` is in.
+    pub fn woken_task(&self, session: &Session) -> Result<Option<Task>> {
+        let is_running = |task: &Task| task.taken().is_some() && task.target.session() == Some(session);
+        Ok(self.wakes_for(&session.host)?.into_iter().find(is_running))
+    }
+}

@@ -1,0 +1,244 @@
+//! Every change of a task's state. Pure: the caller holds the lock, gives the time and saves the result.
+//!
+//! ```text
+//! waiting ──▶ due ──▶ running ──▶ done | undelivered | interrupted
+//!    │         │ ▲───────┘ a passing fault, with nothing spent
+//!    └─────────┴──▶ expired          any pending state ──▶ cancelled
+//! ```
+
+use std::time::Duration;
+
+use super::record::{Flight, State, Target, Task, Wake};
+use crate::{
+    error::{Error, Result},
+    text,
+    wait::{
+        check::Finding,
+        child::KEPT_OUTPUT,
+        clock::{self, Time},
+        duration,
+        schedule::{Answer, Ending, Outcome},
+    },
+};
+
+/// With the waits below, retries span about five and a half hours: longer than a usage limit lasts.
+pub const MAX_LAUNCHES: u32 = 12;
+const MAX_CUT_OFF: u32 = 3;
+
+/// 2s, 6s, 18s and so on, up to an hour.
+pub fn backoff(failures: u32) -> Duration {
+    Duration::from_secs((2 * 3_u64.pow(failures.clamp(1, 8) - 1)).min(3600))
+}
+
+/// How a launch ended.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Landing {
+    /// The turn or the command finished well, with this reply.
+    Completed(String),
+    /// Worth another try: a 429, a busy host, exit 75.
+    Passing(String),
+    /// Not worth one.
+    Lasting(String),
+    /// The host found no login, and one of these secrets would give it one.
+    NeedsSecret(Vec<String>),
+    /// Stopped on purpose, by the user or by a time limit.
+    Stopped(String),
+    /// A crash hid its end.
+    Lost(String),
+}
+
+impl Task {
+    fn end(&mut self, state: State, why: Option<String>, now: Time) {
+        self.trace.add(now, &state.to_string(), why.as_deref().unwrap_or_default());
+        (self.state, self.ended, self.note, self.environment) = (state, Some(now), why, None);
+    }
+
+    fn refuse_unless(&self, fit: bool, verb: &str) -> Result<()> {
+        let code = if self.state.is_pending() { "running" } else { "ended" };
+        if fit {
+            Ok(())
+        } else {
+            Err(Error::refused(code, format!("can't {verb} task {}: it is already {}", self.id, self.state)))
+        }
+    }
+
+    pub fn cancel(&mut self, by: &str, now: Time) -> Result<()> {
+        self.refuse_unless(self.state.is_pending(), "cancel")?;
+        let during = if self.taken().is_some() { " while its wake ran" } else { "" };
+        self.end(State::Cancelled, Some(format!("cancelled by {by}{during}")), now);
+        Ok(())
+    }
+
+    /// Brings the next attempt, or the next try at the wake, forward to now.
+    pub fn fire(&mut self, now: Time) -> Result<()> {
+        self.refuse_unless(matches!(self.state, State::Waiting | State::Due), "fire")?;
+        match &mut self.wake {
+            Some(wake) => (wake.retry_at, wake.needs) = (None, Vec::new()),
+            None => self.due = self.due.min(now),
+        }
+        self.trace.add(now, "fired", "made due by hand");
+        Ok(())
+    }
+
+    /// When `--expires` drops it. A wake that was taken is seen through first.
+    pub fn stale_at(&self) -> Option<Time> {
+        match &self.wake {
+            None => self.expires.map(|expires| clock::after(self.last_due(), expires)),
+            Some(wake) => wake.stale_at.filter(|_| self.taken().is_none()),
+        }
+    }
+
+    /// Returns whether it has now expired.
+    pub fn expire_if_stale(&mut self, now: Time) -> bool {
+        let stale = self.state.is_pending() && self.stale_at().is_some_and(|stale_at| now > stale_at);
+        if stale {
+            let (late, most) =
+                (duration::rough(clock::between(self.due, now)), duration::exact(self.expires.unwrap_or_default()));
+            self.end(State::Expired, Some(format!("dropped: {late} late, and it expires after {most}")), now);
+        }
+        stale
+    }
+
+    /// When there is next something to do for it.
+    pub fn ready_at(&self) -> Time {
+        self.wake.as_ref().map_or(self.due, |wake| wake.retry_at.unwrap_or(Time::MIN_UTC))
+    }
+
+    /// Records an attempt that began at `started`.
+    pub fn checked(&mut self, finding: &Finding, started: Time, now: Time) {
+        let offset = |time| clock::between(self.created, time);
+        let overdue = clock::between(self.last_due(), started);
+        // With no check to try early, firing by hand can only mean "end the wait".
+        let cut_short = finding.answer == Answer::None && offset(self.due) < self.progress.next;
+        let ending =
+            self.plan.schedule.advance(&mut self.progress, offset(started), offset(now.max(started)), finding.answer);
+        self.cut_off = 0;
+        if finding.answer != Answer::None {
+            self.trace.add(now, "checked", &finding.summary);
+            self.note = Some(finding.summary.clone());
+        }
+        match ending.or_else(|| cut_short.then(|| Ending::new(Outcome::Elapsed, ""))) {
+            Some(ending) => self.fall_due(finding.explain(ending, &self.progress), overdue, now),
+            None => self.due = clock::after(self.created, self.progress.next),
+        }
+    }
+
+    /// Records that the runner died during a check, which is then run again, but not for ever.
+    pub fn check_was_cut_off(&mut self, now: Time) {
+        self.cut_off += 1;
+        self.trace.add(now, "recovered", "the runner died during a check");
+        if self.cut_off >= MAX_CUT_OFF {
+            let message = format!("the runner died during the check {MAX_CUT_OFF} times in a row");
+            self.fall_due(Ending::new(Outcome::Error, message), Duration::ZERO, now);
+        }
+    }
+
+    fn fall_due(&mut self, ending: Ending, overdue: Duration, now: Time) {
+        let late = clock::between(self.due, now);
+        let lateness =
+            if late.as_secs() == 0 { String::new() } else { format!(", {} after it was due", duration::rough(late)) };
+        self.trace.add(now, "due", &format!("{}{lateness}", ending.outcome.words()));
+        let stale_at = self.expires.map(|expires| clock::after(now, expires.saturating_sub(overdue)));
+        let (flight, retry_at, needs) = (None, None, Vec::new());
+        self.wake =
+            Some(Wake { ending, fired: now, stale_at, launches: 0, flight, retry_at, needs, spent: 0, denied: 0 });
+        (self.state, self.note) = (State::Due, None);
+        if self.target == Target::Nobody {
+            self.end(State::Done, None, now);
+        }
+    }
+
+    /// Counts a launch that is about to happen. Returns whether it may.
+    pub fn launch(&mut self, how: &str, now: Time) -> bool {
+        let ready = !self.expire_if_stale(now) && self.state == State::Due && self.ready_at() <= now;
+        let Some(wake) = self.wake.as_mut().filter(|wake| ready && wake.flight.is_none()) else { return false };
+        wake.launches += 1;
+        (wake.flight, wake.retry_at, wake.needs) = (Some(Flight { sent: now, taken: None }), None, Vec::new());
+        self.trace.add(now, "sent", &format!("{how} (attempt {})", wake.launches));
+        self.note = Some("sent; its host has not taken it yet".into());
+        true
+    }
+
+    /// The host takes the launch. Gives the reason if it must be turned away.
+    pub fn claim(&mut self, launch_id: &str, now: Time) -> Result<(), String> {
+        let is_latest = self.launch_id() == launch_id;
+        self.expire_if_stale(now);
+        match self.wake.as_mut().and_then(|wake| wake.flight.as_mut()) {
+            _ if !self.state.is_pending() => Err(format!("its task is {}", self.state)),
+            Some(flight) if is_latest && flight.taken.is_none() => {
+                flight.taken = Some(now);
+                (self.state, self.note) = (State::Running, None);
+                self.trace.add(now, "running", "");
+                Ok(())
+            }
+            _ => Err("it is a duplicate, or its task was replaced".into()),
+        }
+    }
+
+    /// Nobody follows the launch, and only its host, which is away, knows how it ended.
+    pub fn lose_sight(&mut self, now: Time) {
+        if self.state == State::Running {
+            self.state = State::Due;
+            self.trace.add(now, "recovered", "contact with the host was lost during the turn");
+        }
+    }
+
+    /// The launch that was lost from sight turns out to be running still.
+    pub fn regain_sight(&mut self) {
+        if self.taken().is_some() {
+            (self.state, self.note) = (State::Running, None);
+        }
+    }
+
+    /// Time spent paused does not count against the turn.
+    pub fn extend_turn(&mut self, by: Duration) {
+        let taken = self.wake.as_mut().and_then(|wake| wake.flight.as_mut()?.taken.as_mut());
+        if let Some(taken) = taken {
+            *taken = clock::after(*taken, by);
+        }
+    }
+
+    /// Records how the launch named `launch_id` ended. A report about any other launch changes nothing.
+    pub fn land(&mut self, launch_id: &str, landing: Landing, now: Time) {
+        let is_current = self.state.is_pending() && self.launch_id() == launch_id;
+        let Some(wake) = self.wake.as_mut().filter(|_| is_current) else { return };
+        let Some(flight) = wake.flight.take() else { return };
+        let (spent, launches) = (wake.spent, wake.launches);
+        // After a crash, the wait counts from the launch, so a long outage isn't followed by another wait.
+        let retry_at =
+            clock::after(if matches!(landing, Landing::Lost(_)) { flight.sent } else { now }, backoff(launches));
+        let (state, why) = match landing {
+            Landing::Completed(reply) => {
+                self.reply = Some(text::head(reply.trim(), KEPT_OUTPUT));
+                return self.end(State::Done, None, now);
+            }
+            Landing::Stopped(why) => (State::Interrupted, why),
+            Landing::Lost(why) if matches!(self.target, Target::Exec(_)) => {
+                (State::Interrupted, format!("{why}; the command may have done its work, so it is not repeated"))
+            }
+            Landing::Passing(why) | Landing::Lasting(why) | Landing::Lost(why) if spent > 0 => (
+                State::Interrupted,
+                format!("{why}; it had made {}, so it is not repeated", text::count(spent, "granted call")),
+            ),
+            Landing::Lasting(why) => (State::Undelivered, why),
+            Landing::Passing(why) | Landing::Lost(why) if launches >= MAX_LAUNCHES => {
+                (State::Undelivered, format!("gave up after {launches} attempts: {why}"))
+            }
+            Landing::Passing(why) | Landing::Lost(why) => {
+                wake.retry_at = Some(retry_at);
+                (State::Due, format!("{why}; it will be tried again"))
+            }
+            Landing::NeedsSecret(names) => {
+                let why = format!("the host could not log in without {}", names.join(" or "));
+                wake.needs = names;
+                (State::Due, format!("{why}: open the session, or run `delay watch` in a shell where that is set"))
+            }
+        };
+        if state == State::Due {
+            self.trace.add(now, "failed", &why);
+            (self.state, self.note) = (state, Some(why));
+        } else {
+            self.end(state, Some(why), now);
+        }
+    }
+}

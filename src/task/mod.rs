@@ -1,0 +1,18 @@
+//! Stored waits: the record and its states, grants, the event, and the store that keeps them.
+
+pub mod environment;
+pub mod event;
+pub mod feed;
+pub mod grant;
+pub mod index;
+pub mod lease;
+pub mod lifecycle;
+pub mod lock;
+pub mod orders;
+pub mod prune;
+pub mod record;
+pub mod store;
+pub mod trace;
+
+pub use record::{Session, State, Target, Task};
+pub use store::Store;
