@@ -1,0 +1,2 @@
+# SessionStart and UserPromptSubmit.
+"$delay" hook claude note 2>/dev/null || exit 0

@@ -1,0 +1,3 @@
+# PreToolUse, for delay's own tools.
+input=$(cat) || exit 2
+insist ticket

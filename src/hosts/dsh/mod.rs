@@ -1,0 +1,221 @@
+//! DeepSeek Harness. A plugin in its web profile keeps a courier, and every wake happens inside the running DSH.
+
+mod link;
+mod patch;
+mod rpc;
+mod serve;
+mod setting;
+
+use std::{
+    path::{Path, PathBuf},
+    process::Command,
+    sync::Arc,
+};
+
+use serde_json::json;
+
+use super::{
+    Host, Link, Live, Route,
+    changes::{self, Changes},
+    diagnosis::{self, Diagnosis},
+    presence,
+};
+use crate::{
+    agent::{gate::Toolbox, pause::Mode, tools::Tool},
+    error::{Result, refuse_if},
+    files,
+    task::{Session, Store, Task},
+};
+
+const NAME: &str = "dsh";
+const TESTED_VERSION: &str = "0.2.1-rc.2";
+
+static TOOLBOX: Toolbox = Toolbox {
+    reading: &["read", "read_image", "glob", "grep"],
+    grantable: &[
+        "bash",
+        "write",
+        "edit",
+        "web_fetch",
+        "web_search",
+        "skill",
+        "todo_write",
+        "job_list",
+        "job_output",
+        "job_kill",
+        "list_agents",
+        "get_goal",
+        "schedule_list",
+    ],
+    outliving: &[
+        "subagent",
+        "subagent_fork",
+        "workflow",
+        "send_message",
+        "create_goal",
+        "update_goal",
+        "schedule_create",
+        "schedule_update",
+        "run_code",
+        "working_directory",
+    ],
+    shell: "bash",
+    escapes: &["run_in_background", "sandbox_permissions"],
+    remarks: &["description", "timeoutMs", "justification"],
+    own_prefix: "",
+};
+
+const PLUGIN: [(&str, &str); 7] = [
+    ("package.json", include_str!("plugin/package.json")),
+    ("index.js", include_str!("plugin/index.js")),
+    ("courier.js", include_str!("plugin/courier.js")),
+    ("wakes.js", include_str!("plugin/wakes.js")),
+    ("pauses.js", include_str!("plugin/pauses.js")),
+    ("surface.js", include_str!("plugin/surface.js")),
+    ("client.js", include_str!("plugin/client.js")),
+];
+
+pub struct Dsh;
+
+fn profile(home: &Path) -> PathBuf {
+    home.join("profiles/web")
+}
+
+fn has_session(home: &Path, id: &str) -> bool {
+    files::paths(&home.join("sessions")).any(|project| project.join(id).is_dir())
+}
+
+impl Host for Dsh {
+    fn name(&self) -> &'static str {
+        NAME
+    }
+
+    fn session_variable(&self) -> &'static str {
+        "DSH_SESSION_ID"
+    }
+
+    fn owns_variable(&self, name: &str) -> bool {
+        matches!(
+            name.strip_prefix("DSH_"),
+            Some("SESSION_ID" | "PROFILE" | "PROFILE_DIR" | "WEB_URL" | "SHELL" | "PERMISSION_MODE")
+        )
+    }
+
+    fn home(&self) -> PathBuf {
+        files::folder_from("DSH_HOME").unwrap_or_else(|| files::home().join(".dsh"))
+    }
+
+    fn toolbox(&self) -> &'static Toolbox {
+        &TOOLBOX
+    }
+
+    fn knows(&self, session: &Session) -> bool {
+        has_session(&session.home, &session.id)
+    }
+
+    fn live(&self, store: &Store) -> Vec<Live> {
+        presence::notices(store, NAME).into_iter().flat_map(|notice| notice.sessions).collect()
+    }
+
+    fn route(&self, store: &Store, task: &Task) -> Route {
+        let notices = presence::notices(store, NAME);
+        match task.target.session() {
+            Some(session) if link::serving(&notices, session).next().is_some() => Route::Courier,
+            Some(session) if !profile(&session.home).join("delay/index.js").exists() => {
+                Route::Away("waiting for DSH, whose plugin is not installed: run `delay install dsh`, and start `dsh --profile web`".into())
+            }
+            _ => Route::Away("waiting for DSH, which is not running: start `dsh --profile web`".into()),
+        }
+    }
+
+    fn warnings(&self, store: &Store, task: &Task) -> Vec<String> {
+        let Some(session) = task.target.session() else { return Vec::new() };
+        let notices = presence::notices(store, NAME);
+        let is_known = self.knows(session) || notices.iter().any(|notice| link::has(notice, session));
+        let unknown = (!is_known).then(|| {
+            format!(
+                "there is no session {} in {}; unless DSH has it, the wake will be undelivered",
+                session.id,
+                session.home.display()
+            )
+        });
+        let away = if let Route::Away(why) = self.route(store, task) {
+            Some(format!("once due, it will be {why}"))
+        } else {
+            None
+        };
+        away.into_iter().chain(unknown).collect()
+    }
+
+    fn connect(&self, store: &Store) -> Result<Arc<dyn Link>> {
+        Ok(serve::start(store.clone()))
+    }
+
+    fn default_mode(&self, home: &Path) -> Result<Mode> {
+        setting::read(home)
+    }
+
+    fn pause_refusal(&self, _: &Store, _: &Session, _: Mode) -> Option<String> {
+        None
+    }
+
+    fn install(&self, store: &Store, project: Option<&Path>, wanted: bool) -> Result<Changes> {
+        refuse_if(project.is_some(), "--project is for claude: DSH has no plugins per project")?;
+        let profile = profile(&self.home());
+        let folder = profile.join("delay");
+        let mut changes = Changes::new(folder.join("receipt.json"), wanted);
+        let tools = Tool::ALL
+            .map(|tool| json!({ "name": tool.name(), "description": tool.description(), "parameters": tool.schema() }));
+        let setup =
+            json!({ "program": changes::own_program()?, "store": store.root().to_string_lossy(), "tools": tools });
+        changes.own(&folder.join("setup.json"), &format!("{setup:#}\n"))?;
+        PLUGIN.iter().try_for_each(|(name, text)| changes.own(&folder.join(name), text))?;
+        changes.share(&profile.join("cordis.patch.yml"), "[]\n", |text| patch::edit(text, wanted))?;
+        if wanted && !changes.list.is_empty() {
+            let next = if changes.was_installed {
+                "restart DSH to load the new plugin"
+            } else {
+                "start `dsh --profile web`; if it runs already, reload its page"
+            };
+            changes.notes.push(next.into());
+        }
+        Ok(changes)
+    }
+
+    fn examine(&self, store: &Store) -> Vec<Diagnosis> {
+        let is_needed = !diagnosis::tasks_for(store, NAME).is_empty();
+        let version = which::which(NAME).map(|program| {
+            let mut command = Command::new(program);
+            command.arg("--version").env("DSH_HOME", self.home());
+            Diagnosis::version("dsh", command, TESTED_VERSION)
+        });
+        let running = !presence::notices(store, NAME).is_empty();
+        if version.is_err() && !is_needed && !running && !self.home().exists() {
+            return vec![Diagnosis::ok("dsh", "not on this machine, and no task needs it")];
+        }
+        let unknown = |_| {
+            Diagnosis::fault(
+                "dsh",
+                false,
+                "not on PATH, so its version is unknown",
+                format!("compare it with {TESTED_VERSION}"),
+            )
+        };
+        let courier = match running {
+            true => Diagnosis::ok("dsh courier", "DSH is running with the plugin"),
+            false => Diagnosis::fault(
+                "dsh courier",
+                is_needed,
+                "no DSH with the plugin is running, so its wakes wait",
+                "start `dsh --profile web`",
+            ),
+        };
+        let setting = setting::read(&self.home()).err();
+        let setting = setting.map(|error| {
+            Diagnosis::fault("dsh pause", false, error.message, "choose a pause granularity in DSH's settings")
+        });
+        let plugin =
+            Diagnosis::installation("dsh plugin", self.install(store, None, true), is_needed, "delay install dsh");
+        [version.unwrap_or_else(unknown), plugin, courier].into_iter().chain(setting).collect()
+    }
+}

@@ -1,0 +1,32 @@
+//! The default pause mode, in `dsh-pause.json`: `{"mode": "safe"}`.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::{Map, Value};
+
+use crate::{agent::pause::Mode, error::Result, files};
+
+fn path(home: &Path) -> PathBuf {
+    home.join("dsh-pause.json")
+}
+
+fn is_mode(name: &str) -> bool {
+    name.trim().eq_ignore_ascii_case("mode")
+}
+
+pub fn read(home: &Path) -> Result<Mode> {
+    let path = path(home);
+    let Some(setting) = files::read_json::<Map<String, Value>>(&path)?.filter(|setting| !setting.is_empty()) else {
+        return Ok(Mode::Safe);
+    };
+    let mode = setting.iter().find(|(name, _)| is_mode(name)).and_then(|(_, mode)| mode.as_str()?.parse().ok());
+    mode.ok_or_else(|| files::damaged(&path, r#""mode" must be "safe" or "force""#))
+}
+
+/// Keeps whatever else the file holds.
+pub fn write(home: &Path, mode: Mode) -> Result<()> {
+    let mut setting: Map<String, Value> = files::glance(&path(home)).unwrap_or_default();
+    setting.retain(|name, _| !is_mode(name));
+    setting.insert("mode".into(), mode.to_string().into());
+    files::put(&path(home), format!("{:#}\n", Value::Object(setting)).as_bytes())
+}
