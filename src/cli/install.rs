@@ -1,0 +1,107 @@
+//! `delay install` and `delay uninstall`.
+
+use clap::Args;
+use serde_json::json;
+
+use super::{Exit, out};
+use crate::{
+    error::{Error, Result, refuse_if},
+    files,
+    hosts::{self, changes::Changes},
+    service::unit,
+    task::Store,
+    text,
+};
+
+#[derive(Args)]
+pub struct Install {
+    /// dsh, claude, or service
+    what: String,
+    /// For claude: in this directory only, not for the user
+    #[arg(long)]
+    project: bool,
+    /// Say what would change, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Install {
+    pub fn run(&self, wanted: bool) -> Exit {
+        let store = Store::locate();
+        let (changes, commands) = if self.what.eq_ignore_ascii_case("service") {
+            self.service(&store, wanted)?
+        } else {
+            (self.host(&store, wanted)?, Vec::new())
+        };
+        let told = |verb: &str, past: &str| if self.dry_run { format!("would {verb}") } else { past.into() };
+        let mut lines: Vec<_> = changes
+            .list
+            .iter()
+            .map(|change| format!("{} {}", told(change.verb(), &format!("{}d", change.verb())), change.path.display()))
+            .collect();
+        lines.extend(commands.iter().map(|command| format!("{} {command}", told("run", "ran"))));
+        if lines.is_empty() {
+            lines.push(format!(
+                "nothing to change: {} is {}",
+                self.what,
+                if wanted { "installed and up to date" } else { "not installed" }
+            ));
+        }
+        lines.extend(changes.notes.iter().cloned());
+        let listed: Vec<_> = changes
+            .list
+            .iter()
+            .map(|change| json!({ "action": change.verb(), "path": change.path.to_string_lossy() }))
+            .collect();
+        let report = json!({ "success": true, "dry_run": self.dry_run, "changes": listed, "commands": commands, "notes": changes.notes });
+        out::report(self.json, &report, &lines.join("\n"))
+    }
+
+    fn host(&self, store: &Store, wanted: bool) -> Result<Changes> {
+        let host = hosts::named(&self.what).map_err(|_| {
+            Error::usage(format!("can't install {:?}; choose dsh, claude or service", text::head(&self.what, 40)))
+        })?;
+        let mut changes = host.install(store, self.project.then(files::current_dir).transpose()?.as_deref(), wanted)?;
+        if !self.dry_run {
+            changes.apply()?;
+        }
+        Ok(changes)
+    }
+
+    /// Also returns the commands that were run.
+    fn service(&self, store: &Store, wanted: bool) -> Result<(Changes, Vec<String>)> {
+        refuse_if(self.project, "--project is for claude: the service is the user's")?;
+        let mut changes = unit::plan(store, wanted)?;
+        let is_needed = if wanted {
+            !changes.list.is_empty() || (!self.dry_run && !unit::is_enabled())
+        } else {
+            changes.was_installed
+        };
+        let (commands, mut ran) = (if is_needed { unit::commands(wanted) } else { Vec::new() }, Vec::new());
+        // The service manager needs the file in order to enable it, and in order to disable it.
+        if wanted && !self.dry_run {
+            changes.apply()?;
+        }
+        for command in &commands {
+            if !self.dry_run
+                && let Err(why) = unit::run(command)?
+            {
+                let advice = if wanted {
+                    "the service is not running; run this again in a login session"
+                } else {
+                    "if the service still runs, stop it yourself"
+                };
+                changes.notes.push(format!("{why}\n{advice}"));
+                break;
+            }
+            ran.push(text::shell_line(command));
+        }
+        if !wanted && !self.dry_run {
+            changes.apply()?;
+        }
+        Ok((changes, ran))
+    }
+}

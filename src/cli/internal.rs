@@ -1,0 +1,106 @@
+//! The commands that only hosts, the kit, the packaging script or `delay` itself call.
+
+use std::{
+    io::{self, Read},
+    path::{Path, PathBuf},
+};
+
+use clap::{CommandFactory, Subcommand};
+
+use super::{Exit, args::Cli, out, slash, watch::log};
+use crate::{
+    error::{Doing, refuse_if},
+    files, hosts,
+    service::{courier, launch, runner},
+    task::{Store, store::HOME_VARIABLE},
+    wait::prompt,
+};
+
+const MAX_HOOK_BYTES: u64 = 16 * 1024 * 1024;
+
+#[derive(Subcommand)]
+#[command(defer = true)]
+pub enum Internal {
+    /// Do one step of a task
+    #[command(hide = true)]
+    Run { id: String },
+    /// Remove old results
+    #[command(hide = true)]
+    Prune,
+    /// Serve a host on stdio
+    #[command(hide = true)]
+    Courier {
+        host: String,
+        #[arg(long)]
+        default_home: Option<PathBuf>,
+    },
+    /// Answer a host's hook
+    #[command(hide = true)]
+    Hook { host: String, event: String },
+    /// Run what the user typed after /delay
+    #[command(hide = true)]
+    Slash { host: String, session: String, line: String },
+    /// Write a condition as a prompt file, and print its path
+    #[command(hide = true)]
+    Prompt {
+        #[arg(allow_hyphen_values = true)]
+        text: String,
+    },
+    /// Write the man pages into a folder
+    #[command(hide = true)]
+    Man { folder: PathBuf },
+}
+
+impl Internal {
+    pub fn run(self) -> Exit {
+        let store = Store::locate();
+        match self {
+            Self::Run { id } => {
+                // In a session of its own, it outlives the watcher and that watcher's terminal.
+                let _ = nix::unistd::setsid();
+                let stepped = runner::step(&store, &id).map_err(|error| error.within(format_args!("task {id}")));
+                stepped.and(launch::revive_watcher(&store))?;
+            }
+            Self::Prune => store.prune()?,
+            Self::Courier { host, default_home } => {
+                let store =
+                    default_home.filter(|_| files::folder_from(HOME_VARIABLE).is_none()).map_or(store, Store::at);
+                courier::serve(store, hosts::named(&host)?, log)?;
+            }
+            Self::Hook { host, event } => {
+                let mut input = Vec::new();
+                io::stdin().take(MAX_HOOK_BYTES + 1).read_to_end(&mut input).doing("read the hook's input")?;
+                refuse_if(input.len() as u64 > MAX_HOOK_BYTES, "the hook's input is longer than 16 MiB")?;
+                out::styled(&hosts::named(&host)?.hook(&store, &event, &input)?)?;
+            }
+            Self::Slash { host, session, line } => return slash::run(&hosts::named(&host)?.session(&session)?, &line),
+            Self::Prompt { text } => out::line(&prompt::save(&prompt::wrap(&text)?)?.to_string_lossy())?,
+            Self::Man { folder } => man_pages(&folder)?,
+        }
+        Ok(0)
+    }
+}
+
+/// The flags as users see them: built in full, and without the hidden commands, which the generators would list.
+fn public_command() -> clap::Command {
+    let mut whole = Cli::command().disable_help_subcommand(true);
+    whole.build();
+    let top = clap::Command::new("delay")
+        .version(env!("CARGO_PKG_VERSION"))
+        .about(whole.get_about().cloned().unwrap_or_default());
+    let flags = whole.get_arguments().filter(|flag| !["help", "version"].contains(&flag.get_id().as_str()));
+    top.args(flags)
+        .subcommands(whole.get_subcommands().filter(|command| !command.is_hide_set()).cloned())
+        .disable_help_subcommand(true)
+}
+
+fn man_pages(folder: &Path) -> crate::error::Result<()> {
+    let command = public_command().after_long_help(super::args::HELP);
+    std::fs::create_dir_all(folder).and_then(|()| clap_mangen::generate_to(command, folder)).at("write to", folder)
+}
+
+pub fn completions(shell: clap_complete::Shell) -> Exit {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut public_command(), "delay", &mut script);
+    out::bytes(&script).map(|()| 0)
+}

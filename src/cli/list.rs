@@ -1,0 +1,171 @@
+//! `delay list`.
+
+use std::fmt::Write;
+
+use clap::Args;
+use console::{Style, Term};
+use serde::Serialize;
+
+use super::{Exit, out, watch::NO_WATCHER};
+use crate::{
+    error::Result,
+    files,
+    hosts::sessions,
+    service::launch,
+    task::{
+        State, Store, Target,
+        record::{Brief, Context, Record},
+        store::Shelf,
+    },
+    text,
+    wait::{
+        clock::{self, DAY, Time},
+        schedule::Outcome,
+    },
+};
+
+#[derive(Args)]
+pub struct List {
+    /// Also list older results; they are kept for 30 days
+    #[arg(long, short)]
+    all: bool,
+    /// Print a JSON array
+    #[arg(long)]
+    json: bool,
+}
+
+/// What `list --json` says of a task, and `show --json` begins with.
+#[derive(Serialize)]
+pub struct Summary<'a> {
+    id: &'a str,
+    state: State,
+    due: String,
+    outcome: Option<Outcome>,
+    target: &'static str,
+    session: Option<&'a str>,
+    host: Option<&'a str>,
+    #[serde(flatten)]
+    context: &'a Context,
+    key: Option<&'a str>,
+    note: Option<&'a str>,
+    reply: Option<&'a str>,
+    denied: u32,
+    wake: u32,
+    parent: Option<&'a str>,
+}
+
+impl<'a> Summary<'a> {
+    pub fn of<T, E>(task: &'a Record<T, E>) -> Self {
+        Self {
+            id: &task.id,
+            state: task.state,
+            due: clock::stamp(task.due),
+            outcome: task.ending().map(|ending| ending.outcome),
+            target: match task.target {
+                Target::Nobody => "nobody",
+                Target::Exec(_) => "exec",
+                Target::Session(_) => "session",
+            },
+            session: task.target.session().map(|session| &*session.id),
+            host: task.target.session().map(|session| &*session.host),
+            context: &task.context,
+            key: task.key.as_deref(),
+            note: task.note.as_deref(),
+            reply: task.reply.as_deref(),
+            denied: task.wake.as_ref().map_or(0, |wake| wake.denied),
+            wake: task.chain.wake,
+            parent: task.chain.parent.as_deref(),
+        }
+    }
+}
+
+pub fn state_style(state: State) -> Style {
+    match state {
+        State::Waiting => Style::new(),
+        State::Due | State::Running => Style::new().yellow(),
+        State::Done => Style::new().green(),
+        State::Cancelled => Style::new().dim(),
+        State::Expired | State::Undelivered | State::Interrupted => Style::new().red(),
+    }
+}
+
+/// What it is about, and once it has ended, what was denied and what was concluded.
+fn gist(task: &Brief) -> String {
+    let place = task.chain.parent.as_ref().map(|parent| format!("[wake {}, after {parent}]", task.chain.wake));
+    let outcome = task.wake.as_ref().map(|wake| wake.ending.outcome).filter(|outcome| *outcome != Outcome::Elapsed);
+    let denied = task.wake.as_ref().filter(|wake| wake.denied > 0).map(|wake| format!("[{} denied]", wake.denied));
+    let result = task
+        .reply
+        .as_ref()
+        .or(task.note.as_ref())
+        .filter(|text| !text.is_empty())
+        .map(|text| format!("→ {}", text::head(text, 300)));
+    let subject = Some(text::head(&task.subject(), if result.is_some() { 40 } else { 300 }))
+        .filter(|subject| !subject.is_empty());
+    let parts = [place, outcome.map(|outcome| format!("[{}]", outcome.words())), denied, subject, result];
+    text::one_line(&parts.into_iter().flatten().collect::<Vec<_>>().join(" ")).into_owned()
+}
+
+fn row(task: &Brief, now: Time, width: Option<usize>) -> String {
+    let whom = match &task.target {
+        Target::Nobody => "-".into(),
+        Target::Exec(_) => "exec".into(),
+        Target::Session(session) => format!("{} {:.8}", session.host, session.id.trim_start_matches("session-")),
+    };
+    let (state, when) = (
+        state_style(task.state).apply_to(task.state.to_string()),
+        clock::relative(task.ended.unwrap_or(task.due), now),
+    );
+    let mut line = String::with_capacity(120);
+    let _ = write!(line, "{}  {state:11}  {when:10}  {:15}  {}", task.id, text::one_line(&whom), gist(task));
+    line.truncate(line.trim_end().len());
+    width.map_or_else(|| line.clone(), |width| console::truncate_str(&line, width, "…").into_owned())
+}
+
+impl List {
+    pub fn run(&self) -> Exit {
+        let (store, now, agents) = (Store::locate(), clock::now(), sessions::agents());
+        let width = Some(Term::stdout()).filter(Term::is_term).map(|terminal| terminal.size().1.into());
+        let render = |task: Brief| {
+            let is_recent = self.all || task.ended.is_none_or(|ended| clock::between(ended, now) < DAY);
+            let order =
+                task.ended.map_or((false, task.due.timestamp_micros()), |ended| (true, -ended.timestamp_micros()));
+            let text = || if self.json { text::json(&Summary::of(&task)) } else { row(&task, now, width) };
+            (is_recent && task.is_visible_to(&agents)).then(|| (order, text()))
+        };
+        let mut rows = Vec::new();
+        for shelf in [Shelf::Pending, Shelf::Ended] {
+            for row in store.survey(shelf, &self.ids(&store, shelf)?, render) {
+                row.map_or_else(|error| out::note(&error.message), |row| rows.push(row));
+            }
+        }
+        rows.sort_unstable();
+        let has_pending = rows.first().is_some_and(|((ended, _), _)| !ended);
+        let rows: Vec<_> = rows.into_iter().map(|(_, text)| text).collect();
+        if self.json {
+            out::styled(&format!("[{}]", rows.join(",")))?;
+        } else if rows.is_empty() {
+            out::aside("no tasks");
+        } else {
+            let header = format!("{:8}  {:11}  {:10}  {:15}  WHAT", "ID", "STATE", "WHEN", "WAKES");
+            out::styled(&format!(
+                "{}\n{}",
+                Style::new().bold().apply_to(console::truncate_str(&header, width.unwrap_or(usize::MAX), "")),
+                rows.join("\n")
+            ))?;
+        }
+        if has_pending && !launch::is_watched(&store) {
+            out::note(NO_WATCHER);
+        }
+        Ok(0)
+    }
+
+    /// A file's time spares reading a month of results to show a day's.
+    fn ids(&self, store: &Store, shelf: Shelf) -> Result<Vec<String>> {
+        let mut ids = store.ids(shelf)?;
+        ids.retain(|id| {
+            self.all || shelf == Shelf::Pending || !files::is_older(&store.record_path(shelf, id), 2 * DAY)
+        });
+        Ok(ids)
+    }
+}

@@ -1,0 +1,82 @@
+//! The command line: flags in, text and exit codes out. No other layer prints or exits.
+
+mod add;
+mod args;
+mod cancel;
+mod doctor;
+mod follow;
+mod grant;
+mod heartbeat;
+mod install;
+mod internal;
+mod list;
+mod out;
+mod pause;
+mod progress;
+mod result;
+mod show;
+mod slash;
+mod wait;
+mod wait_flags;
+mod watch;
+
+use std::{ffi::OsString, process::ExitCode};
+
+use serde_json::json;
+
+use self::args::{Cli, Command};
+use crate::error::{Error, Kind, Result};
+
+/// A command's exit code.
+type Exit = Result<u8>;
+
+pub fn main() -> ExitCode {
+    let words: Vec<OsString> = std::env::args_os().skip(1).collect();
+    // Read before the flags are parsed, since their refusal is JSON too.
+    let json = words.iter().take_while(|word| *word != "--").any(|word| word == "--json");
+    ExitCode::from(args::parse(words).and_then(|cli| cli.map_or(Ok(0), run)).unwrap_or_else(|error| fail(&error, json)))
+}
+
+fn run(cli: Cli) -> Exit {
+    let Some(command) = cli.command else { return cli.wait.run() };
+    match command {
+        Command::Add(add) => add.run(),
+        Command::List(list) => list.run(),
+        Command::Show(show) => show.run(),
+        Command::Wait(follow) => follow.run(),
+        Command::Cancel(task) => cancel::cancel(&task),
+        Command::Fire(task) => cancel::fire(&task),
+        Command::Grant(grant) => grant.run(),
+        Command::Pause(pause) => pause.run(),
+        Command::Resume(resume) => resume.run(),
+        Command::Watch(watch) => watch.run(),
+        Command::Install(install) => install.run(true),
+        Command::Uninstall(install) => install.run(false),
+        Command::Doctor(doctor) => doctor.run(),
+        Command::Completions { shell } => internal::completions(shell),
+        Command::Internal(internal) => internal.run(),
+    }
+}
+
+fn exit_code(error: &Error) -> u8 {
+    match error.kind {
+        Kind::Refused => 2,
+        Kind::Failed => 125,
+        Kind::Unrunnable(code) => code,
+        Kind::Signal(signal) => 128 + signal as u8,
+    }
+}
+
+fn fail(error: &Error, json: bool) -> u8 {
+    if let Kind::Signal(signal) = error.kind {
+        let _ = signal_hook::low_level::emulate_default_handler(signal);
+    } else {
+        out::complain(&error.message);
+        if json {
+            let _ = out::json(
+                &json!({ "success": false, "outcome": "error", "error": { "code": error.code, "message": error.message } }),
+            );
+        }
+    }
+    exit_code(error)
+}

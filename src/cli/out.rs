@@ -1,0 +1,53 @@
+//! Writing to the terminal. Whatever others wrote passes through `text` on its way here.
+
+use std::io::{self, Write};
+
+use console::style;
+use serde::Serialize;
+use signal_hook::consts::SIGPIPE;
+
+use crate::{
+    error::{Doing, Error, Result},
+    text,
+};
+
+/// Writes and flushes. A closed pipe ends `delay` as SIGPIPE would, once its children are stopped.
+pub fn bytes(bytes: &[u8]) -> Result<()> {
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(Error::signal(SIGPIPE)),
+        written => written.doing("write to stdout"),
+    }
+}
+
+/// Text that we have styled, and whose parts are already printable.
+pub fn styled(text: &str) -> Result<()> {
+    bytes(format!("{text}\n").as_bytes())
+}
+
+pub fn line(text: &str) -> Result<()> {
+    styled(&text::printable(text))
+}
+
+pub fn json(value: &impl Serialize) -> Result<()> {
+    styled(&text::json(value))
+}
+
+/// One of the two, as the flag says.
+pub fn report(as_json: bool, value: &impl Serialize, text: &str) -> super::Exit {
+    if as_json { json(value) } else { line(text) }.map(|()| 0)
+}
+
+/// There is nowhere to report a failure to write this.
+pub fn aside(text: &str) {
+    let _ = io::stderr().write_all(format!("{}\n", text::printable(text)).as_bytes());
+}
+
+pub fn note(message: &str) {
+    aside(&format!("delay: {message}"));
+}
+
+pub fn complain(message: &str) {
+    let _ = io::stderr()
+        .write_all(format!("{} {}\n", style("delay:").for_stderr().red().bold(), text::printable(message)).as_bytes());
+}

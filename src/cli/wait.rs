@@ -1,0 +1,50 @@
+//! `delay WAIT`: waits here, with no store.
+
+use std::path::Path;
+
+use clap::Args;
+
+use super::{
+    Exit, out,
+    progress::Progress,
+    result::Output,
+    wait_flags::{WaitFlags, plan_json, plan_text},
+};
+use crate::{
+    error::refuse_if,
+    task::record::check_size,
+    wait::{foreground, request::Place},
+};
+
+#[derive(Args)]
+pub struct Wait {
+    #[command(flatten)]
+    flags: WaitFlags,
+    #[command(flatten)]
+    output: Output,
+    /// Show the check's output, live, on stderr
+    #[arg(long, short, help_heading = "Output")]
+    verbose: bool,
+}
+
+impl Wait {
+    pub fn run(&self) -> Exit {
+        let (planned, action) = (self.flags.plan(Place::Foreground)?, self.flags.action.as_deref());
+        check_size("action", action)?;
+        refuse_if(
+            self.verbose && planned.plan.check.is_none(),
+            "--verbose shows a check's output, and needs one: add -- COMMAND",
+        )?;
+        if self.flags.dry_run {
+            return out::report(self.output.json, &plan_json(&planned, action), &plan_text(&planned));
+        }
+        planned
+            .plan
+            .check
+            .iter()
+            .try_for_each(|check| check.preflight(std::env::var_os("PATH").as_deref(), Path::new(".")))?;
+        planned.save_prompt()?;
+        let report = foreground::run(&planned, &mut Progress::new(&self.output, self.verbose))?;
+        self.output.finish(&report, action, None)
+    }
+}

@@ -1,0 +1,51 @@
+//! `delay watch`.
+
+use clap::Args;
+
+use super::{Exit, out};
+use crate::{
+    service::{launch, watcher},
+    task::Store,
+    wait::{clock, platform},
+};
+
+pub const NO_WATCHER: &str = "no watcher is running, so nothing will fire: run `delay watch`";
+
+#[derive(Args)]
+pub struct Watch {
+    /// Fire what is due, wait for it, and exit
+    #[arg(long)]
+    once: bool,
+    /// With --once, print JSON at the end
+    #[arg(long, requires = "once")]
+    json: bool,
+    #[arg(long, hide = true, conflicts_with = "once")]
+    auto: bool,
+}
+
+/// For the processes that nobody watches.
+pub fn log(message: &str) {
+    out::note(&format!("{} {message}", clock::stamp(clock::now())));
+}
+
+/// Starts a watcher if need be. Gives a warning if none runs even so.
+pub fn ensure(store: &Store) -> Option<String> {
+    launch::ensure_watcher(store)
+        .map_or_else(|error| Some(format!("{error}; {NO_WATCHER}")), |runs| (!runs).then(|| NO_WATCHER.into()))
+}
+
+impl Watch {
+    pub fn run(&self) -> Exit {
+        let store = Store::locate();
+        if self.auto {
+            // A pipe or a lock that our starter had inherited would stay open for as long as we run.
+            platform::close_inherited_files();
+            watcher::automatic(&store, log)?;
+        } else if self.once {
+            watcher::once(&store, out::note)?;
+        } else {
+            watcher::for_user(&store, log)?;
+        }
+        if self.json { out::json(&serde_json::json!({ "success": true })).map(|()| 0) } else { Ok(0) }
+    }
+}

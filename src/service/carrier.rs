@@ -1,0 +1,87 @@
+//! Sees one wake into its session and through its turn. Couriers and runners do it the same way, for every host.
+
+use std::thread::sleep;
+
+use super::supervisor::{LOOK, Supervisor, still_wanted};
+use crate::{
+    error::Result,
+    hosts::{self, Conversation, Fate, Route},
+    task::{State, Store, Task, event, lease::Lease},
+    wait::clock,
+};
+
+const QUEUED: &str = "sent, and queued behind the session's own turn";
+
+/// Returns once the wake has landed, or at once if it can't be sent now.
+pub fn carry(store: &Store, lease: &Lease, id: &str, conversation: &dyn Conversation) -> Result<()> {
+    let task = store.get(id)?;
+    let Some(session) = task.target.session().filter(|_| task.state != State::Waiting) else { return Ok(()) };
+    let Some(_turn) = store.take_turn(session)? else { return Ok(()) };
+    // A launch from before a crash is settled first: its turn may have completed.
+    if task.flight().is_some() {
+        return follow(store, &task, conversation);
+    }
+    if let Some(why) = conversation.obstacle(&task) {
+        return explain(store, &task, &why);
+    }
+    let launch = |now: &mut Task| {
+        Ok((now.event_id == task.event_id && now.launch(&format!("to {session}"), clock::now())).then(|| now.clone()))
+    };
+    let Some(task) = store.update(id, launch)? else { return Ok(()) };
+    // A grant that can't be read allows nothing, and the gate will say so.
+    let message = event::message(&task, store.grant(&task).ok().flatten().as_ref(), clock::now());
+    let supervisor = Supervisor::new(store, lease, &task, Some(conversation));
+    match supervisor.oversee(|overseer| conversation.send(&task, message, overseer))?.flatten() {
+        Some(landing) => store.land(&task.launch_id(), landing),
+        None => follow(store, &task, conversation),
+    }
+}
+
+fn explain(store: &Store, task: &Task, why: &str) -> Result<()> {
+    let is_news = |task: &Task| task.state == State::Due && task.note.as_deref() != Some(why);
+    if is_news(task) {
+        store.amend(&task.id, |task| task.note = if is_news(task) { Some(why.into()) } else { task.note.take() })?;
+    }
+    Ok(())
+}
+
+fn follow(store: &Store, sent: &Task, conversation: &dyn Conversation) -> Result<()> {
+    loop {
+        let mut task = store.get(&sent.id)?;
+        if task.stale_at().is_some_and(|stale_at| clock::now() > stale_at) {
+            task = store.amend(&sent.id, |task| _ = task.expire_if_stale(clock::now()))?;
+        }
+        // The host's word comes before the time limit: after a long outage, the turn may have ended well long ago.
+        let is_ours = task.state.is_pending() && task.launch_id() == sent.launch_id() && task.flight().is_some();
+        match is_ours.then(|| conversation.fate(&task)).transpose()? {
+            Some(Fate::Landed(landing)) => return store.land(&sent.launch_id(), landing),
+            Some(Fate::Going) if task.state == State::Due => drop(store.amend(&sent.id, Task::regain_sight)?),
+            Some(Fate::Queued)
+                if clock::between(task.flight().map_or(task.due, |flight| flight.sent), clock::now()) > LOOK =>
+            {
+                explain(store, &task, QUEUED)?;
+            }
+            _ => {}
+        }
+        if !is_ours || !still_wanted(store, sent, &task, Some(conversation))? {
+            conversation.withdraw(sent);
+            return Ok(());
+        }
+        sleep(LOOK);
+    }
+}
+
+/// What a pending task is waiting for at this moment, or why it ended as it did.
+pub fn why(store: &Store, task: &Task) -> Option<String> {
+    let session = task
+        .target
+        .session()
+        .filter(|_| task.state == State::Due && task.ready_at() <= clock::now() && !store.is_leased(&task.id));
+    let present = session.and_then(|session| match hosts::named(&session.host).ok()?.route(store, task) {
+        Route::Away(why) => Some(why),
+        _ if store.has_turn(session) => Some("waiting for another wake of its session to finish".into()),
+        Route::Direct(conversation) => conversation.obstacle(task),
+        Route::Courier => None,
+    });
+    present.or_else(|| task.note.clone())
+}

@@ -1,0 +1,93 @@
+//! Starts `delay` again, as a runner or as a watcher that outlives its starter.
+
+use std::{
+    env, fs,
+    os::unix::{fs::MetadataExt, process::CommandExt},
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+};
+
+use crate::{
+    error::{Doing, Result},
+    files, hosts,
+    task::{
+        Store,
+        environment::{TASK_VARIABLE, is_secret},
+        lock::{self, Lock},
+        store::HOME_VARIABLE,
+    },
+    wait::platform,
+};
+
+pub const AUTOSTART_VARIABLE: &str = "DELAY_AUTOSTART";
+const MAX_LOG_BYTES: u64 = 1024 * 1024;
+
+/// Held by the one watcher that is at work.
+pub fn watcher_lock(store: &Store) -> PathBuf {
+    store.path("watcher.lock")
+}
+
+pub fn log_path(store: &Store) -> PathBuf {
+    store.path("watcher.log")
+}
+
+pub fn is_watched(store: &Store) -> bool {
+    lock::is_held(&watcher_lock(store))
+}
+
+/// This very build, even after its file was replaced or deleted, where the system allows that.
+fn own_program() -> Result<PathBuf> {
+    let path = env::current_exe().doing("find this program")?;
+    let inode = |path: &Path| fs::metadata(path).ok().map(|file| file.ino());
+    Ok(platform::own_image().filter(|image| inode(image) != inode(&path)).unwrap_or(path))
+}
+
+/// `delay ARGS`, tied to no terminal and no directory.
+pub fn command(store: &Store, args: &[&str]) -> Result<Command> {
+    let log = files::open(&log_path(store)).inspect(|log| {
+        if log.metadata().is_ok_and(|log| log.len() > MAX_LOG_BYTES) {
+            let _ = log.set_len(0);
+        }
+    });
+    let mut command = Command::new(own_program()?);
+    command.arg0("delay").args(args).env(HOME_VARIABLE, store.root()).current_dir("/");
+    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log.map_or_else(|_| Stdio::null(), Stdio::from));
+    Ok(command)
+}
+
+fn may_autostart() -> bool {
+    !env::var(AUTOSTART_VARIABLE)
+        .is_ok_and(|value| matches!(value.trim().to_lowercase().as_str(), "0" | "false" | "no" | "off"))
+}
+
+/// Starts a watcher if none runs and that is allowed. Returns whether one runs now.
+pub fn ensure_watcher(store: &Store) -> Result<bool> {
+    if is_watched(store) {
+        return Ok(true);
+    }
+    if !may_autostart() {
+        return Ok(false);
+    }
+    // The watcher gets the lock as its stdin, so it counts as running from this instant, and only one is started.
+    let Some(lock) = Lock::hold(watcher_lock(store))? else { return Ok(true) };
+    let mut command = command(store, &["watch", "--auto"])?;
+    for (name, value) in env::vars_os() {
+        let text = name.to_string_lossy();
+        if text != HOME_VARIABLE && (is_secret(&text, &value) || hosts::owns_variable(&text) || text == TASK_VARIABLE) {
+            command.env_remove(name);
+        }
+    }
+    // SAFETY: setsid is safe to call between fork and exec.
+    unsafe { command.pre_exec(|| Ok(nix::unistd::setsid().map(drop)?)) };
+    let mut watcher = command.stdin(lock.file).spawn().doing("start a watcher")?;
+    std::thread::spawn(move || watcher.wait());
+    Ok(true)
+}
+
+/// Brings back a watcher that was killed while tasks are pending.
+pub fn revive_watcher(store: &Store) -> Result<()> {
+    if !is_watched(store) && may_autostart() && store.has_pending() {
+        ensure_watcher(store)?;
+    }
+    Ok(())
+}

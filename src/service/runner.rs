@@ -1,0 +1,138 @@
+//! Does one step of one task, and records it: a check, a wake, or cleaning up after a crash.
+
+use std::time::Duration;
+
+use super::{carrier, supervisor::Supervisor};
+use crate::{
+    error::Result,
+    hosts::{self, Route},
+    task::{State, Store, Target, Task, event, lease::Lease, lifecycle::Landing},
+    text,
+    wait::{
+        check::Finding,
+        child::{self, Capture, End, Job, KEPT_OUTPUT, Overseer},
+        clock, duration,
+        schedule::Answer,
+    },
+};
+
+const EXEC_TIME: Duration = Duration::from_secs(30 * 60);
+/// `EX_TEMPFAIL`.
+const TRY_AGAIN: i32 = 75;
+
+struct Runner<'a> {
+    store: &'a Store,
+    lease: Lease,
+}
+
+pub fn step(store: &Store, id: &str) -> Result<()> {
+    let Some(lease) = store.lease(id)? else { return Ok(()) };
+    let runner = Runner { store, lease };
+    // Waking a session is a step of its own, with its own cap.
+    let was_waiting = store.get(id)?.state == State::Waiting;
+    let (mut task, mut launched) = runner.advance(id, |task| {
+        if task.state == State::Waiting && runner.lease.follows_crash {
+            task.check_was_cut_off(clock::now());
+        } else if task.flight().is_some() && task.target.session().is_none() {
+            task.land(&task.launch_id(), Landing::Lost("its runner died".into()), clock::now());
+        }
+        // With no check to run, the end of the wait and the start of the command are one write.
+        if !task.expire_if_stale(clock::now()) && is_attempt_due(task) && task.plan.check.is_none() {
+            task.checked(&Finding::none(), clock::now(), clock::now());
+        }
+    })?;
+    if is_attempt_due(&task) {
+        let started = clock::now();
+        let Some(finding) = runner.check(&task)? else { return Ok(()) };
+        (task, launched) = runner.advance(id, |now| {
+            if now.state == State::Waiting && now.event_id == task.event_id {
+                note_missing_secrets(now);
+                now.checked(&finding, started, clock::now());
+            }
+        })?;
+    }
+    match &task.target {
+        Target::Exec(command) if launched => runner.exec(&task, command),
+        Target::Session(session) if !was_waiting && matches!(task.state, State::Due | State::Running) => {
+            match hosts::named(&session.host)?.route(store, &task) {
+                Route::Direct(conversation) => carrier::carry(store, &runner.lease, id, &*conversation),
+                Route::Courier | Route::Away(_) => store.amend(id, |task| task.lose_sight(clock::now())).map(drop),
+            }
+        }
+        _ => Ok(()),
+    }
+}
+
+fn is_attempt_due(task: &Task) -> bool {
+    task.state == State::Waiting && task.due <= clock::now()
+}
+
+fn note_missing_secrets(task: &mut Task) {
+    let missing = task.environment.iter().flat_map(|environment| environment.missing()).collect::<Vec<_>>().join(", ");
+    if !missing.is_empty() && !task.trace.0.iter().any(|entry| entry.event == "without") {
+        task.trace.add(clock::now(), "without", &format!("{missing}: the watcher does not have these secrets"));
+    }
+}
+
+fn lost_directory(task: &Task) -> Option<String> {
+    let dir = task.dir.as_path();
+    (!dir.is_dir()).then(|| format!("the task's directory, {}, is gone", dir.display()))
+}
+
+impl Runner<'_> {
+    /// Applies `change`, and in the same write launches a command that has fallen due. Says whether it did.
+    fn advance(&self, id: &str, change: impl FnOnce(&mut Task)) -> Result<(Task, bool)> {
+        self.store.update(id, |task| {
+            change(task);
+            let now = clock::now();
+            let launched = matches!(task.target, Target::Exec(_))
+                && task.launch("to the command", now)
+                && task.claim(&task.launch_id(), now).is_ok();
+            if launched {
+                note_missing_secrets(task);
+            }
+            Ok((task.clone(), launched))
+        })
+    }
+
+    fn check(&self, task: &Task) -> Result<Option<Finding>> {
+        let Some(check) = &task.plan.check else { return Ok(None) };
+        if let Some(why) = lost_directory(task) {
+            return Ok(Some(Finding::new(Answer::Unrunnable(126), why, "")));
+        }
+        let time = task.plan.schedule.time_for_check(clock::between(task.created, clock::now()));
+        Supervisor::new(self.store, &self.lease, task, None).oversee(|overseer| check.run(time, overseer))
+    }
+
+    fn exec(&self, task: &Task, command_line: &str) -> Result<()> {
+        let run = |overseer: &mut Supervisor<'_>| {
+            let mut command = overseer.command("/bin/sh")?;
+            command.args(["-c", command_line]);
+            let input = Some(text::json(&event::json(task, clock::now())) + "\n");
+            child::run(Job { command, input, capture: Capture::Tail(KEPT_OUTPUT), limit: EXEC_TIME }, overseer)
+        };
+        let ran = match Supervisor::new(self.store, &self.lease, task, None).oversee(run) {
+            Ok(Some(ran)) => ran,
+            Ok(None) => return Ok(()),
+            // Out of processes or descriptors: the command never began.
+            Err(error) if error.code == "io" => {
+                return self.store.land(&task.launch_id(), Landing::Passing(error.message));
+            }
+            Err(error) => return Err(error),
+        };
+        let said = child::evidence(&format!("{}\n{}", ran.stdout.trim_end(), ran.stderr));
+        let ending = |words: String| {
+            [words.as_str(), text::tail(said.trim(), 1000).as_str()].join(": ").trim_end_matches([':', ' ']).to_owned()
+        };
+        let landing = match ran.end {
+            End::Exited(0) => Landing::Completed(child::evidence(&ran.stdout)),
+            End::Exited(TRY_AGAIN) => Landing::Passing(ending(format!("the command exited {TRY_AGAIN}"))),
+            End::Exited(code) => Landing::Lasting(ending(format!("the command exited {code}"))),
+            End::NotStarted(_) => Landing::Lasting(lost_directory(task).unwrap_or(ran.stderr)),
+            End::TimedOut | End::Flooded => {
+                Landing::Stopped(ending(format!("the command was stopped after {}", duration::exact(EXEC_TIME))))
+            }
+        };
+        self.store.land(&task.launch_id(), landing)
+    }
+}

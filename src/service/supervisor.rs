@@ -1,0 +1,71 @@
+//! Runs a stored task's children: in its directory, with its environment, and only while the task still wants them.
+
+use std::{process::Command, time::Duration};
+
+use crate::{
+    agent::turn,
+    error::{Error, Result},
+    hosts::Conversation,
+    task::{Store, Task, environment::TASK_VARIABLE, lease::Lease, lifecycle::Landing},
+    wait::{child::Overseer, clock::Stopwatch},
+};
+
+/// How soon a cancel takes effect.
+pub const LOOK: Duration = Duration::from_millis(100);
+/// The code of the error that stops a child whose task was cancelled, replaced or timed out.
+pub const WITHDRAWN: &str = "withdrawn";
+
+pub struct Supervisor<'a> {
+    store: &'a Store,
+    lease: &'a Lease,
+    task: &'a Task,
+    /// For a wake: knows whether its turn is paused.
+    conversation: Option<&'a dyn Conversation>,
+    looked: Stopwatch,
+}
+
+impl<'a> Supervisor<'a> {
+    pub fn new(store: &'a Store, lease: &'a Lease, task: &'a Task, conversation: Option<&'a dyn Conversation>) -> Self {
+        Self { store, lease, task, conversation, looked: Stopwatch::start() }
+    }
+
+    /// Runs `work`, and gives `None` if the task withdrew it.
+    pub fn oversee<T>(mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<Option<T>> {
+        let result = work(&mut self);
+        self.lease.forget_child()?;
+        match result {
+            Err(error) if error.code == WITHDRAWN => Ok(None),
+            result => result.map(Some),
+        }
+    }
+}
+
+/// Whether what was begun for `task` should go on. A turn that has had its time is ended here.
+pub fn still_wanted(store: &Store, task: &Task, now: &Task, conversation: Option<&dyn Conversation>) -> Result<bool> {
+    if conversation.is_some_and(|conversation| turn::is_overdue(store, now) && !conversation.is_paused(now)) {
+        let landing = Landing::Stopped("the woken turn ran out of time".into());
+        return store.land(&now.launch_id(), landing).map(|()| false);
+    }
+    Ok(now.state.is_pending() && now.event_id == task.event_id)
+}
+
+impl Overseer for Supervisor<'_> {
+    fn command(&self, program: &str) -> Result<Command> {
+        let (mut command, dir) = (Command::new(program), self.task.dir.as_path());
+        self.task.environment.clone().unwrap_or_default().apply(&mut command);
+        command.current_dir(dir).env("PWD", dir).env(TASK_VARIABLE, &self.task.id);
+        self.lease.cover(&mut command).map(|()| command)
+    }
+
+    fn look(&mut self) -> Result<Duration> {
+        if self.looked.read() >= LOOK / 2 {
+            self.looked = Stopwatch::start();
+            // Losing the record is no reason to cut work off halfway.
+            let now = self.store.get(&self.task.id).unwrap_or_else(|_| self.task.clone());
+            if !still_wanted(self.store, self.task, &now, self.conversation)? {
+                return Err(Error::failed(WITHDRAWN, "the task has ended"));
+            }
+        }
+        Ok(LOOK)
+    }
+}

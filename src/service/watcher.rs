@@ -1,0 +1,141 @@
+//! The watcher is only a clock: it sleeps until a task is due or a file changes, and starts a runner for each step.
+
+use std::{fs::File, io, os::fd::AsFd, time::Duration};
+
+use super::{Report, launch, workload::Workload};
+use crate::{
+    error::{Doing, Error, Result},
+    files,
+    task::{
+        Store,
+        feed::Feed,
+        lock::{self, Lock},
+        store::{Shelf, id_in},
+    },
+    wait::{bell, clock},
+};
+
+/// Held by a watcher that the user started. An automatic one, which has no secrets, makes way for it.
+const CLAIM: &str = "watcher.claim";
+const RETRY: Duration = Duration::from_millis(50);
+
+#[derive(PartialEq)]
+enum Exit {
+    Idle,
+    Relieved,
+    StoreGone,
+}
+
+/// Fires what is due now, waits for it, and returns.
+pub fn once(store: &Store, report: Report) -> Result<()> {
+    bell::ring_when_children_end();
+    let mut work = Workload::new(store, report, Some(clock::now()));
+    work.review_all()?;
+    while !work.is_empty() {
+        work_or_sleep(&mut work)?;
+    }
+    if store.needs_pruning() {
+        store.prune()?;
+    }
+    if work.has_setbacks() { Err(Error::failed("runner", "a task could not be run")) } else { Ok(()) }
+}
+
+/// Watches until a signal ends it.
+pub fn for_user(store: &Store, report: Report) -> Result<()> {
+    loop {
+        let already = || {
+            Error::refused(
+                "already_watching",
+                format!("another `delay watch` already serves {}", store.root().display()),
+            )
+        };
+        let claim = Lock::hold(store.path(CLAIM))?.ok_or_else(already)?;
+        let lock = loop {
+            if let Some(lock) = Lock::hold(launch::watcher_lock(store))? {
+                break lock;
+            }
+            // Any change wakes the other watcher, which then finds the claim.
+            files::put(&store.path("watcher.nudge"), b"").and_then(|()| files::remove(&store.path("watcher.nudge")))?;
+            bell::sleep(Some(RETRY))?;
+        };
+        report(&format!("watching {}", store.root().display()));
+        watch(store, &lock, false, report)?;
+        report("the store was removed; waiting for the next task");
+        drop((lock, claim));
+        // Making it again at once would race with whoever is deleting it.
+        bell::sleep(Some(10 * RETRY))?;
+        while !store.path(Shelf::Pending.name()).exists() {
+            bell::sleep(Some(10 * RETRY))?;
+        }
+    }
+}
+
+/// Watches until nothing is pending. Its starter passes it the watcher's lock as stdin.
+pub fn automatic(store: &Store, report: Report) -> Result<()> {
+    let file = File::from(io::stdin().as_fd().try_clone_to_owned().doing("take over the lock")?);
+    let mut lock = Lock { file, path: launch::watcher_lock(store) };
+    loop {
+        let exit = watch(store, &lock, true, report)?;
+        lock.file.unlock().at("unlock", &lock.path)?;
+        // An `add` that saw the lock held started no watcher, so its task is ours.
+        match (exit == Exit::Idle && store.has_pending()).then(|| Lock::hold(lock.path.clone())).transpose()?.flatten()
+        {
+            Some(again) => lock = again,
+            None => return Ok(()),
+        }
+    }
+}
+
+fn watch(store: &Store, lock: &Lock, is_automatic: bool, report: Report) -> Result<Exit> {
+    let pending = store.path(Shelf::Pending.name());
+    if !lock.is_in_place() {
+        return Ok(Exit::StoreGone);
+    }
+    files::make_folder(&pending).at("create", &pending)?;
+    bell::ring_when_children_end();
+    let feed = Feed::new(vec![store.root().into(), pending.clone()], bell::ring);
+    if feed.is_polling() {
+        report("the system gives no file events, so the store is polled");
+    }
+    let mut work = Workload::new(store, report, None);
+    work.review_all()?;
+    let mut housekeeping = None::<clock::Stopwatch>;
+    loop {
+        let news = feed.take();
+        if !lock.is_in_place() || news.names.contains(Shelf::Pending.name()) || (news.everything && !pending.exists()) {
+            return Ok(if is_automatic && lock.is_in_place() { Exit::Idle } else { Exit::StoreGone });
+        }
+        if is_automatic && lock::is_held(&store.path(CLAIM)) {
+            return Ok(Exit::Relieved);
+        }
+        if news.everything {
+            work.review_all()?;
+        }
+        work.review(news.names.iter().filter_map(|name| id_in(name)));
+        if housekeeping.is_none_or(|since| since.read() > 60 * clock::MINUTE) {
+            housekeeping = Some(clock::Stopwatch::start());
+            start_pruning(store).unwrap_or_else(|error| report(&error.message));
+        }
+        if is_automatic && work.is_empty() {
+            return Ok(Exit::Idle);
+        }
+        work_or_sleep(&mut work)?;
+    }
+}
+
+/// In a process of its own, so that no task waits for it.
+fn start_pruning(store: &Store) -> Result<()> {
+    if store.needs_pruning() {
+        let mut child = launch::command(store, &["prune"])?.spawn().doing("start pruning")?;
+        std::thread::spawn(move || child.wait());
+    }
+    Ok(())
+}
+
+/// Does one piece of work, or else sleeps until there may be some.
+fn work_or_sleep(work: &mut Workload<'_>) -> Result<()> {
+    if !(work.review_due() || work.start_one() || work.reap()) {
+        bell::sleep(work.next_look().map(|time| clock::between(clock::now(), time)))?;
+    }
+    Ok(())
+}
