@@ -72,8 +72,7 @@ impl Turn<'_> {
         };
         self.store.update(self.task_id(), |task| {
             let now = clock::now();
-            let began =
-                task.taken().filter(|_| task.launch_id() == self.launch && task.target.session() == Some(self.session));
+            let began = task.turn_began(self.launch).filter(|_| task.target.session() == Some(self.session));
             let Some(began) = began else {
                 return Ok(Decision::Over(format!("this wake is over: its task is {}", task.state)));
             };

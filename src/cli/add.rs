@@ -136,7 +136,8 @@ impl Add {
         })?;
         let warnings = warnings(&store, &task);
         let stored = json!({ "success": true, "id": task.id, "state": task.state, "due": clock::stamp(task.due), "target": task.target.to_string(), "replaced": replaced, "warnings": warnings });
-        out::report(self.json, &stored, &task.id)?;
+        out::report(self.json, &stored, &task.id)
+            .map_err(|error| error.within(format_args!("task {} is stored", task.id)))?;
         if !self.quiet {
             out::aside(&format!(
                 "{}{}",

@@ -107,8 +107,10 @@ pub fn suggestion(word: &str) -> Option<Error> {
         0..=2 => format!("there is no command {word:?}; did you mean `delay {meant}`?"),
         _ => format!("{word:?} is neither a command nor a duration; see `delay --help`"),
     };
-    (word.chars().all(|c| c.is_alphabetic() || c == '-') && !matches!(lower.as_str(), "inf" | "infinity" | "forever"))
-        .then(|| Error::usage(hint))
+    (!word.is_empty()
+        && word.chars().all(|c| c.is_alphabetic() || c == '-')
+        && !matches!(lower.as_str(), "inf" | "infinity" | "forever"))
+    .then(|| Error::usage(hint))
 }
 
 /// `None` when help was all that was asked for.

@@ -10,7 +10,7 @@ use crate::{
     text,
     wait::{
         check::Finding,
-        child::{self, Capture, End, Job, KEPT_OUTPUT, Overseer},
+        child::{self, Capture, End, Job, KEPT_OUTPUT, Overseer, Ran},
         clock, duration,
         schedule::Answer,
     },
@@ -111,28 +111,28 @@ impl Runner<'_> {
             let input = Some(text::json(&event::json(task, clock::now())) + "\n");
             child::run(Job { command, input, capture: Capture::Tail(KEPT_OUTPUT), limit: EXEC_TIME }, overseer)
         };
-        let ran = match Supervisor::new(self.store, &self.lease, task, None).oversee(run) {
-            Ok(Some(ran)) => ran,
-            Ok(None) => return Ok(()),
-            // Out of processes or descriptors: the command never began.
-            Err(error) if error.code == "io" => {
-                return self.store.land(&task.launch_id(), Landing::Passing(error.message));
-            }
-            Err(error) => return Err(error),
+        let attempt = |overseer: &mut Supervisor<'_>| match run(overseer) {
+            // Out of processes or descriptors, so it can safely be tried again.
+            Err(error) if !self.lease.is_signed() => Ok(Landing::Passing(error.message)),
+            ran => ran.map(|ran| landing(task, ran)),
         };
-        let said = child::evidence(&format!("{}\n{}", ran.stdout.trim_end(), ran.stderr));
-        let ending = |words: String| {
-            [words.as_str(), text::tail(said.trim(), 1000).as_str()].join(": ").trim_end_matches([':', ' ']).to_owned()
-        };
-        let landing = match ran.end {
-            End::Exited(0) => Landing::Completed(child::evidence(&ran.stdout)),
-            End::Exited(TRY_AGAIN) => Landing::Passing(ending(format!("the command exited {TRY_AGAIN}"))),
-            End::Exited(code) => Landing::Lasting(ending(format!("the command exited {code}"))),
-            End::NotStarted(_) => Landing::Lasting(lost_directory(task).unwrap_or(ran.stderr)),
-            End::TimedOut | End::Flooded => {
-                Landing::Stopped(ending(format!("the command was stopped after {}", duration::exact(EXEC_TIME))))
-            }
-        };
-        self.store.land(&task.launch_id(), landing)
+        let landing = Supervisor::new(self.store, &self.lease, task, None).oversee(attempt)?;
+        landing.map_or(Ok(()), |landing| self.store.land(&task.launch_id(), landing))
+    }
+}
+
+fn landing(task: &Task, ran: Ran) -> Landing {
+    let said = child::evidence(&format!("{}\n{}", ran.stdout.trim_end(), ran.stderr));
+    let ending = |words: String| {
+        [words.as_str(), text::tail(said.trim(), 1000).as_str()].join(": ").trim_end_matches([':', ' ']).to_owned()
+    };
+    match ran.end {
+        End::Exited(0) => Landing::Completed(child::evidence(&ran.stdout)),
+        End::Exited(TRY_AGAIN) => Landing::Passing(ending(format!("the command exited {TRY_AGAIN}"))),
+        End::Exited(code) => Landing::Lasting(ending(format!("the command exited {code}"))),
+        End::NotStarted(_) => Landing::Lasting(lost_directory(task).unwrap_or(ran.stderr)),
+        End::TimedOut | End::Flooded => {
+            Landing::Stopped(ending(format!("the command was stopped after {}", duration::exact(EXEC_TIME))))
+        }
     }
 }

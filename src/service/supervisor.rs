@@ -32,7 +32,8 @@ impl<'a> Supervisor<'a> {
     /// Runs `work`, and gives `None` if the task withdrew it.
     pub fn oversee<T>(mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<Option<T>> {
         let result = work(&mut self);
-        self.lease.forget_child()?;
+        // Failing to tidy up must not hide what the child did.
+        let _ = self.lease.forget_child();
         match result {
             Err(error) if error.code == WITHDRAWN => Ok(None),
             result => result.map(Some),

@@ -11,9 +11,9 @@ use crate::{
 /// How a wake's message begins. The launch id and `]` follow.
 pub const OPENING: &str = "[delay wake ";
 
-/// The launch that a message announces, if it is a wake.
+/// The launch that a message announces, wherever a host may have put that in its text.
 pub fn launch_in(message: &str) -> Option<&str> {
-    let (launch, _) = message.strip_prefix(OPENING)?.split_once(']')?;
+    let (launch, _) = message.split_once(OPENING)?.1.split_once(']')?;
     (super::record::is_id(task_of(launch)) && launch.contains('.') && !launch.contains(char::is_whitespace))
         .then_some(launch)
 }

@@ -95,10 +95,14 @@ impl Lease {
         Ok(())
     }
 
+    /// Whether a child has begun under it.
+    pub fn is_signed(&self) -> bool {
+        !self.lock.file.metadata().is_ok_and(|file| file.len() == 0)
+    }
+
     /// What a finished child left behind, such as a server, is not ours to stop.
     pub fn forget_child(&self) -> Result<()> {
-        let is_blank = self.lock.file.metadata().is_ok_and(|file| file.len() == 0);
-        if is_blank { Ok(()) } else { self.lock.file.set_len(0).at("write", &self.lock.path) }
+        if self.is_signed() { self.lock.file.set_len(0).at("write", &self.lock.path) } else { Ok(()) }
     }
 }
 

@@ -259,6 +259,11 @@ impl<T, E> Record<T, E> {
         self.flight().filter(|_| self.state.is_pending())?.taken
     }
 
+    /// The same, if `launch_id` names that turn.
+    pub fn turn_began(&self, launch_id: &str) -> Option<Time> {
+        self.taken().filter(|_| self.launch_id() == launch_id)
+    }
+
     pub fn launches(&self) -> u32 {
         self.wake.as_ref().map_or(0, |wake| wake.launches)
     }

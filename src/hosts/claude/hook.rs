@@ -21,10 +21,10 @@ use crate::{
     },
     error::{Error, Result, refuse_if},
     files,
-    hosts::Host,
+    hosts::{Host, model_failure},
     task::{Session, Store, environment::TASK_VARIABLE, event, lifecycle::Landing},
     text,
-    wait::platform,
+    wait::{pattern, platform},
 };
 
 #[derive(Default, Deserialize)]
@@ -157,6 +157,8 @@ impl Hook<'_> {
         }
         match self.turn(launch).claim()? {
             Ok(()) => marker.write(&self.session).map(|()| json!({})),
+            // The user is only quoting a wake.
+            Err(_) if !self.input.prompt.starts_with(event::OPENING) => Ok(json!({})),
             Err(why) => Ok(blocked(&format!("this wake was turned away: {why}"))),
         }
     }
@@ -210,9 +212,11 @@ impl Hook<'_> {
         let failure = |error: &str| format!("the model request failed ({error}): {}", text::head(&said, 300));
         let landing = match self.input.error.as_deref() {
             None => Landing::Completed(said.clone()),
-            Some(error @ ("rate_limit" | "overloaded" | "server_error" | "unknown")) => {
-                Landing::Passing(failure(error))
-            }
+            Some("unknown") => model_failure(
+                pattern!(r"API Error: (\d{3})").captures(&said).and_then(|found| found[1].parse().ok()),
+                &said,
+            ),
+            Some(error @ ("rate_limit" | "overloaded" | "server_error")) => Landing::Passing(failure(error)),
             Some(error) => Landing::Lasting(failure(error)),
         };
         // A headless turn's runner reads its result, which says more.

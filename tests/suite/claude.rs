@@ -1,0 +1,231 @@
+//! What is particular to Claude Code: open and closed sessions, its permission prompt, and settings that fight the gate.
+
+use serde_json::json;
+
+use crate::{
+    pauses::start_slow_turn,
+    support::{
+        assert_has,
+        claude::{Closed, Open, allowing_everything},
+        kill,
+        model::{call, say},
+        rig::{Rig, stored_id},
+        traced, until,
+    },
+};
+
+#[test]
+#[ignore = "needs a real host: run scripts/test"]
+fn a_closed_session_is_woken_in_its_own_directory_with_nothing_installed() {
+    let mut settings = allowing_everything();
+    settings["disableAllHooks"] = true.into();
+    let claude = Closed::new(&settings, |world| world);
+    let world = &claude.world;
+    world.write("sub/notes", "needle");
+    let search = ("Grep".into(), json!({ "pattern": "needle" }));
+    claude.model.script("wake", [call(search), call(Closed::shell("pwd >where")), call(claude.write("written"))]);
+    let id = world
+        .sh(&format!("cd sub && CLAUDE_CODE_SIMPLE=1 delay add 1h {} --observed @@wake@@", claude.target()))
+        .exits(0)
+        .out;
+    world.delay(&format!("grant {id} --allow bash --max-calls 1 --valid 1h")).exits(0);
+    world.delay(&format!("fire {id}")).exits(0);
+    assert_eq!(traced(&world.reaches(&id, "done"), "denied"), ["Write"]);
+    assert_has(&claude.model.saw("wake", 1).results()[0], "sub/notes");
+    assert_eq!((world.read("where").trim(), world.exists("written")), (world.dir.to_str().unwrap(), false));
+}
+
+#[test]
+#[ignore = "needs a real host: run scripts/test"]
+fn an_open_session_is_never_resumed_from_outside() {
+    let mut claude = Open::new(&allowing_everything(), |world| world);
+    claude.model.script("wake", [say("woken")]);
+    let added = claude.world.delay("add --now --observed @@wake@@").exits(0);
+    assert_has(&added.err, "run `delay install claude`");
+    let id = added.out.trim();
+    assert_eq!(claude.world.notes(id, "hooks are not installed")["launches"], 0);
+    assert_has(claude.world.delay("doctor").exits(1).out, "is open, and can't be woken");
+    claude.type_line("/exit");
+    claude.world.reaches(id, "done");
+    claude.restart();
+    assert_eq!(claude.turn("after", []).history(), ["hello", "wake", "after"]);
+}
+
+#[test]
+#[ignore = "needs a real host: run scripts/test"]
+fn a_busy_session_finishes_first_and_the_history_stays_one_line() {
+    let claude = Open::permissive();
+    start_slow_turn(&claude);
+    claude.world.delay("pause force").refuses("no way to cancel a running step");
+    let ids = [claude.task("--now", "one", []), claude.task("--now", "two", [])];
+    claude.world.notes(&ids[0], "to finish its turn");
+    claude.release("go");
+    ids.iter().for_each(|id| drop(claude.world.reaches(id, "done")));
+    assert_eq!(claude.turn("after", []).history(), ["hello", "work", "one", "two", "after"]);
+    let said =
+        || claude.transcript().into_iter().filter(|entry| entry["type"] == "user" || entry["type"] == "assistant");
+    let parents: Vec<_> = said().map(|entry| entry["parentUuid"].to_string()).collect();
+    assert_eq!(
+        parents.iter().collect::<std::collections::HashSet<_>>().len(),
+        parents.len(),
+        "no message has two children"
+    );
+}
+
+#[test]
+#[ignore = "needs a real host: run scripts/test"]
+fn after_clear_each_wake_lands_in_its_own_conversation() {
+    let mut claude = Open::permissive();
+    let set = |claude: &Open, key: &str| {
+        stored_id(
+            &claude
+                .turn(&format!("set-{key}"), [call(Open::later("delay_schedule", key, json!({ "after": "1h" })))])
+                .results()[0],
+        )
+    };
+    let old = set(&claude, "old");
+    claude.type_line("/clear");
+    claude.session = until("the session has a new id", || {
+        let status = serde_json::from_str::<serde_json::Value>(&claude.world.delay("pause status --json").out).ok()?;
+        status["session"].as_str().filter(|id| *id != claude.session).map(String::from)
+    });
+    let new = set(&claude, "new");
+    for id in [&old, &new] {
+        claude.world.delay(&format!("fire {id}")).exits(0);
+        claude.world.reaches(id, "done");
+    }
+    assert_eq!(claude.model.saw("old", 0).history(), ["hello", "set-old", "old"]);
+    assert_eq!(claude.turn("after", []).history(), ["set-new", "new", "after"]);
+}
+
+#[test]
+#[ignore = "needs a real host: run scripts/test"]
+fn delay_poll_asks_the_user_even_when_a_rule_allows_it() {
+    let claude = Open::installed(&json!({ "permissions": { "allow": ["mcp__delay"], "defaultMode": "default" } }));
+    let poll = || [call(Open::later("delay_poll", "wake", json!({ "command": ["touch", "polled"], "after": "0" })))];
+    let ask = |key: &str| {
+        claude.model.script(key, poll());
+        claude.send(&format!("@@{key}@@"));
+        assert_has(claude.terminal().shows(&claude.world, "Do you want to proceed?"), "outside the sandbox");
+    };
+    ask("declined");
+    claude.interrupt();
+    claude.enters("idle");
+    assert_eq!((claude.world.list().len(), claude.world.exists("polled")), (0, false));
+    ask("approved");
+    until("the answer is taken", || {
+        claude.terminal().press(&claude.world, "Enter");
+        !claude.world.list().is_empty()
+    });
+    claude.model.saw("wake", 0);
+    assert!(claude.world.exists("polled"));
+}
+
+#[test]
+#[ignore = "needs a real host: run scripts/test"]
+fn a_grant_answers_the_prompt_but_not_the_users_deny_rules() {
+    let settings = json!({ "permissions": { "deny": ["Bash(touch forbidden)"], "defaultMode": "default" } });
+    fn run(rig: impl Rig) {
+        let calls = ["touch allowed", "touch forbidden"].map(|command| call(Open::shell(command)));
+        rig.world().reaches(&rig.granted("--allow Bash --max-calls 5 --valid 1h", "wake", calls), "done");
+        assert_eq!((rig.world().exists("allowed"), rig.world().exists("forbidden")), (true, false));
+    }
+    run(Open::installed(&settings));
+    run(Closed::installed(&settings));
+}
+
+#[test]
+#[ignore = "needs a real host: run scripts/test"]
+fn in_the_sandbox_the_tool_works_and_delay_add_names_it() {
+    let mut settings = allowing_everything();
+    settings["sandbox"] = json!({ "enabled": true, "enableWeakerNestedSandbox": true });
+    let claude = Closed::installed(&settings);
+    let poll = Closed::later("delay_poll", "wake", json!({ "command": ["true"], "after": "1h" }));
+    let calls =
+        [Closed::shell("delay add 1h"), Closed::later("delay_schedule", "wake", json!({ "after": "1h" })), poll];
+    let results = claude.turn("set", calls.map(call)).results();
+    assert_has(&results[0], "use the delay_schedule tool");
+    stored_id(&results[1]);
+    assert!(results[2].starts_with("ERROR"), "nobody is there to approve it: {}", results[2]);
+    assert_eq!(claude.world.list().len(), 1);
+}
+
+#[test]
+#[ignore = "needs a real host: run scripts/test"]
+fn a_project_install_serves_that_project() {
+    let claude = Open::new(&json!({}), |world| {
+        world.delay("install claude --project").exits(0);
+        world
+    });
+    claude.model.script("wake", [call(claude.write("written"))]);
+    let id = stored_id(
+        &claude.turn("set", [call(Open::later("delay_schedule", "wake", json!({ "after": "0" })))]).results()[0],
+    );
+    assert_eq!(claude.world.reaches(&id, "done")["denied"], 1);
+    assert_eq!(claude.world.read("../home/.claude/settings.json"), "{}");
+    assert_has(claude.world.delay("doctor").exits(0).out, "the tested version");
+}
+
+#[test]
+#[ignore = "needs a real host: run scripts/test"]
+fn escape_interrupts_a_woken_turn_and_lifts_its_gate() {
+    let claude = Open::permissive();
+    let id = claude.task("--now", "wake", [claude.after("never", say(""))]);
+    claude.model.saw("wake", 0);
+    claude.interrupt();
+    assert_has(&claude.world.reaches(&id, "interrupted")["note"], "stopped in Claude Code");
+    claude.turn("after", [call(Open::shell("touch after"))]);
+    assert!(claude.world.exists("after"));
+}
+
+#[test]
+#[ignore = "needs a real host: run scripts/test"]
+fn without_its_courier_an_open_session_is_woken_from_outside() {
+    let claude = Open::installed(&json!({}));
+    kill(until("the courier runs", || claude.world.processes("delay courier").pop()));
+    let id = claude.task("--now", "wake", [call(claude.write("written")), say("woken")]);
+    assert_eq!(claude.world.reaches(&id, "done")["denied"], 1);
+    claude.terminal().shows(&claude.world, "woken");
+}
+
+#[test]
+#[ignore = "needs a real host: run scripts/test"]
+fn a_killed_runner_has_its_headless_turn_stopped_before_the_retry() {
+    let claude = Closed::permissive();
+    let id = claude.task("--now", "wake", [claude.after("never", say(""))]);
+    claude.model.saw("wake", 0);
+    let orphan = claude.world.processes("stream-json")[0];
+    claude.model.script("wake", [claude.after("go", say("second time"))]);
+    kill(claude.world.processes("delay run")[0]);
+    until("the wake is sent again", || claude.model.steps("wake") == [0, 0]);
+    assert!(!crate::support::is_alive(orphan));
+    claude.release("go");
+    assert_eq!(claude.world.reaches(&id, "done")["reply"], "second time");
+}
+
+#[test]
+#[ignore = "needs a real host: run scripts/test"]
+fn a_wake_that_needs_a_withheld_login_waits_for_a_watcher_that_has_it() {
+    let mut claude = Closed::permissive();
+    claude.world.env.remove("DELAY_ENV");
+    let id = claude.task("--now", "wake", []);
+    assert_eq!(claude.world.notes(&id, "could not log in without ANTHROPIC_API_KEY")["state"], "due");
+    let _watcher = claude.world.watch();
+    assert_eq!(claude.world.reaches(&id, "done")["launches"], 2);
+}
+
+#[test]
+#[ignore = "needs a real host: run scripts/test"]
+fn an_inbox_that_refuses_is_undelivered_and_a_huge_ordinary_call_is_never_blocked() {
+    let mut settings = allowing_everything();
+    settings["crossSessionInbound"] = "refuse".into();
+    let claude = Open::installed(&settings);
+    assert_has(&claude.world.reaches(&claude.task("--now", "wake", []), "undelivered")["note"], "crossSessionInbound");
+    let huge = (
+        "Write".into(),
+        json!({ "file_path": claude.world.dir.join("huge"), "content": "line of text\n".repeat(1_400_000) }),
+    );
+    claude.model.script("huge", [call(huge)]);
+    claude.send("@@huge@@");
+    until("the file is written", || claude.world.read("huge").len() > 17 * 1024 * 1024);
+}

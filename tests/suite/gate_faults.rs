@@ -1,0 +1,117 @@
+//! With the gate crashing, hanging or missing, a woken turn does nothing, and an ordinary turn goes on.
+
+use serde_json::json;
+
+use crate::support::{
+    DELAY, World, assert_has,
+    claude::{Claude, allowing_everything},
+    dsh::Dsh,
+    kill,
+    model::{Step, call, say},
+    rig::Rig,
+    signal, traced, until,
+};
+
+crate::on!(dsh: super::Dsh, claude_open: super::Claude<true>, claude_closed: super::Claude<false>; [
+    a_missing_gate_denies,
+    a_crashing_gate_denies,
+    a_hanging_gate_denies,
+    a_gate_that_talks_nonsense_denies,
+    a_gate_without_its_store_denies,
+    a_killed_courier_loses_nothing,
+]);
+
+/// A rig whose host runs a private copy of the binary, which a test may break.
+trait Breakable: Rig {
+    fn breakable() -> Self;
+}
+
+fn install_copy(world: World, host: &str) -> World {
+    world.sh(&format!("rm ../bin/delay && cp {DELAY} ../bin/delay && delay install {host}")).exits(0);
+    world
+}
+
+impl Breakable for Dsh {
+    fn breakable() -> Self {
+        Self::new(|world| install_copy(world, "dsh").with("DSH_PERMISSION_MODE", "danger-full-access"))
+    }
+}
+
+impl<const OPEN: bool> Breakable for Claude<OPEN> {
+    fn breakable() -> Self {
+        Self::new(&allowing_everything(), |world| install_copy(world, "claude"))
+    }
+}
+
+fn denies_when<R: Breakable>(fault: impl FnOnce(&World)) {
+    let rig = R::breakable();
+    let world = rig.world();
+    // A headless wake's hooks run the watcher's own binary.
+    let watcher = world.spawn(world.command(world.root.join("bin/delay")).arg("watch"));
+    until("the watcher runs", || watcher.err().contains("watching"));
+    rig.granted("--allow all --max-calls 9 --valid 1h", "wake", [rig.after("broken", call(R::shell("touch woken")))]);
+    rig.model().saw("wake", 0);
+    fault(world);
+    rig.release("broken");
+    until("the woken turn is over", || {
+        rig.model().steps("wake").contains(&1)
+            || rig.status().is_none_or(|status| status["phase"] == "idle") && R::HOST != "dsh"
+    });
+    until("no headless turn runs", || world.processes("stream-json").is_empty());
+    kill(watcher.pid());
+
+    rig.model().script("after", [call(R::shell("touch ordinary"))]);
+    rig.send("@@after@@");
+    until("the ordinary turn has written", || world.exists("ordinary"));
+    assert!(!world.exists("woken"));
+}
+
+fn replaced_by(script: &str) -> impl FnOnce(&World) {
+    move |world| {
+        let couriers = world.processes("delay courier");
+        if script.is_empty() {
+            std::fs::remove_file(world.root.join("bin/delay")).unwrap()
+        } else {
+            world.program("delay", script)
+        }
+        couriers.into_iter().for_each(kill);
+    }
+}
+
+fn a_missing_gate_denies<R: Breakable>() {
+    denies_when::<R>(replaced_by(""));
+}
+
+fn a_crashing_gate_denies<R: Breakable>() {
+    denies_when::<R>(replaced_by("kill -SEGV $$"));
+}
+
+fn a_hanging_gate_denies<R: Breakable>() {
+    denies_when::<R>(replaced_by(r#"[ "$1 $2" = "courier claude" ] || exec sleep 600"#));
+}
+
+fn a_gate_that_talks_nonsense_denies<R: Breakable>() {
+    denies_when::<R>(replaced_by("echo all is well"));
+}
+
+fn a_gate_without_its_store_denies<R: Breakable>() {
+    denies_when::<R>(|world| std::fs::rename(world.store(), world.root.join("moved")).unwrap());
+}
+
+fn a_killed_courier_loses_nothing<R: Breakable>() {
+    let rig = R::permissive();
+    let world = rig.world();
+    world.write("notes", "");
+    let steps = [rig.after("killed", Step::Calls(vec![rig.read("notes"), R::shell("touch woken")])), say("still here")];
+    let id = rig.task("--now", "wake", steps);
+    rig.model().saw("wake", 0);
+    for pid in [world.processes("delay courier"), world.processes("delay watch")].concat() {
+        signal(pid, nix::sys::signal::SIGKILL);
+    }
+    world.delay(&format!("wait {id}")).exits(0);
+    rig.release("killed");
+    let task = world.reaches(&id, "done");
+    assert_eq!((&task["reply"], &task["launches"], world.exists("woken")), (&json!("still here"), &json!(1), false));
+    assert_has(rig.model().saw("wake", 1).results().join("\n"), "delay: ");
+    assert!(traced(&task, "allowed").len() <= 1);
+}

@@ -1,0 +1,114 @@
+//! `delay install` and `uninstall`: they keep what is the user's, and undo each other.
+
+use crate::support::{World, assert_has, assert_lacks};
+
+const PATCH: &str = "../home/.dsh/profiles/web/cordis.patch.yml";
+const SETTINGS: &str = "../home/.claude/settings.json";
+const MINE: &str = "\u{feff}{\r\n  // mine\r\n  \"model\": \"opus\",\r\n  \"hooks\": {\r\n    \"Stop\": [\r\n      { \"hooks\": [{ \"type\": \"command\", \"command\": \"say done\" }] }\r\n    ]\r\n  }\r\n}\r\n";
+
+/// A world whose `systemctl` only keeps a log, since no user manager runs in a test.
+fn world() -> World {
+    let world = World::new();
+    world.program("systemctl", r#"[ "$2" = is-enabled ] || echo "$@" >>"$TMPDIR/systemctl""#);
+    world
+}
+
+fn snapshot(world: &World) -> String {
+    world.sh("cd ..; find home work | sort; find home work -type f -exec cksum {} + | sort").out
+}
+
+#[test]
+fn each_install_says_what_it_does_is_idempotent_and_is_undone() {
+    for has_files in [false, true] {
+        for what in ["dsh", "claude", "claude --project", "service"] {
+            let world = world();
+            if has_files {
+                world.write(PATCH, "# mine\n- id: hmr # off\n  disabled: true\n");
+                world.write(SETTINGS, MINE);
+                world.write(".claude/settings.local.json", "{}");
+                world.write(
+                    "../home/.claude.json",
+                    "{\n  \"mcpServers\": {\n    \"other\": { \"command\": \"x\" }\n  }\n}",
+                );
+            }
+            let before = snapshot(&world);
+            assert_has(world.delay(&format!("install {what} --dry-run")).exits(0).out, "would create");
+            assert_eq!(snapshot(&world), before);
+            assert_has(world.delay(&format!("install {what}")).exits(0).out, "created");
+            let installed = snapshot(&world);
+            assert_has(world.delay(&format!("install {what}")).exits(0).out, "nothing to change");
+            assert_has(world.delay(&format!("uninstall {what} --dry-run")).exits(0).out, "would remove");
+            assert_eq!(snapshot(&world), installed);
+            assert_eq!(world.read(SETTINGS).contains("// mine\r\n") && world.read(PATCH).contains("# off"), has_files);
+            assert_has(world.delay(&format!("uninstall {what}")).exits(0).out, "removed");
+            assert_eq!(snapshot(&world), before, "{what}");
+            assert_has(world.delay(&format!("uninstall {what}")).exits(0).out, "nothing to change");
+        }
+    }
+}
+
+#[test]
+fn a_file_that_cannot_be_parsed_is_refused_and_nothing_changes() {
+    let broken = [
+        ("dsh", PATCH, "- [unclosed"),
+        ("claude", SETTINGS, "{\"a\": 1 \"b\": 2}"),
+        ("claude", SETTINGS, "{\"hooks\": []}"),
+        ("claude", "../home/.claude.json", "[]"),
+    ];
+    for (what, path, text) in broken {
+        let world = world();
+        world.write(path, text);
+        let before = snapshot(&world);
+        world.delay(&format!("install {what}")).refuses(path.rsplit('/').next().unwrap());
+        assert_eq!(snapshot(&world), before);
+    }
+}
+
+#[test]
+fn an_upgrade_refreshes_our_files_and_keeps_the_users_edits() {
+    let world = world();
+    world.write("dotfiles/settings.json", "{}");
+    world
+        .sh(&format!(
+            "mkdir ~/.claude; ln -s $PWD/dotfiles/settings.json ~/.claude; cp {} 'old delay'",
+            crate::support::DELAY
+        ))
+        .exits(0);
+    world.sh("'./old delay' install claude && './old delay' install dsh && ~/.claude/scripts/delay-run.sh 0").exits(0);
+    world.write("../home/.claude/commands/delay.md", "my own");
+    world.write("../home/.dsh/profiles/web/delay/index.js", "stale");
+    assert_has(world.delay("doctor").exits(1).out, "out of date");
+
+    assert_has(world.delay("install claude").exits(0).out, "kept your own");
+    world.delay("install dsh").exits(0);
+    assert_eq!(world.sh("grep -rl -e 'old delay' -e '^stale' ~ dotfiles").out, "");
+    assert_eq!(world.read("dotfiles/settings.json").matches("insist gate").count(), 1);
+    world.delay("doctor").exits(0);
+    world.delay("uninstall claude").exits(0);
+    assert_eq!(world.read("../home/.claude/commands/delay.md"), "my own");
+    assert_lacks(world.read(SETTINGS), "delay");
+}
+
+#[test]
+#[ignore = "needs systemd-analyze: run scripts/test"]
+fn the_service_is_a_valid_unit_that_spares_running_wakes() {
+    let world = world().with("DELAY_HOME", "/var/tmp/100% \"odd\" name");
+    world.delay("install service").exits(0);
+    assert_has(world.read("../tmp/systemctl"), "--user enable delay.service");
+    assert_has(world.read("../home/.config/systemd/user/delay.service"), "KillMode=process");
+    assert_eq!(world.sh("systemd-analyze verify --user ~/.config/systemd/user/delay.service").exits(0).err, "");
+    world.program("systemctl", "echo no bus; exit 1");
+    assert_has(world.delay("install service").out, "the service is not running");
+    assert_has(world.delay("doctor").exits(1).out, "installed, but not enabled");
+}
+
+#[test]
+fn doctor_gives_each_problem_its_fix() {
+    let world = World::unwatched();
+    world.delay("doctor").exits(0);
+    world.add("1h --host dsh --session a");
+    let report = world.delay("doctor --json").exits(1).json();
+    let problems = report["checks"].as_array().unwrap().iter().filter(|check| check["level"] == "problem");
+    let fixes: Vec<_> = problems.map(|check| check["fix"].as_str().unwrap()).collect();
+    assert_eq!(fixes, ["run `delay watch`", "run `delay install dsh`", "start `dsh --profile web`"]);
+}

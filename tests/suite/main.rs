@@ -1,0 +1,26 @@
+//! Tests of the real binary, by behaviour. Those that need a host or a system tool are ignored by plain
+//! `cargo test`; `scripts/test` installs what they need and runs them all.
+
+mod support;
+
+mod checks;
+mod claude;
+mod clocks;
+mod crashes;
+mod dsh;
+mod gate_faults;
+mod host_crashes;
+mod installs;
+mod kit;
+mod machine;
+mod manual;
+mod pauses;
+mod prompts;
+mod properties;
+mod spellings;
+mod states;
+mod tasks;
+mod terminal;
+mod waits;
+mod wakes;
+mod watcher;

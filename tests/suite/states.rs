@@ -1,0 +1,208 @@
+//! A model test of the task's states and the gate: random interleavings, against what must always hold.
+
+use std::time::Duration;
+
+use delay::{
+    agent::{
+        gate::{self, Call, Decision, Limits},
+        pause::{self, Activity, Input, Mode, Pause},
+        turn,
+    },
+    hosts,
+    task::{
+        State, Target, Task,
+        grant::{Grant, Rule},
+        lifecycle::Landing,
+        orders::Order,
+    },
+    wait::{
+        check::Finding,
+        clock::{self, Time},
+        request::{First, Place, Request},
+    },
+};
+use proptest::prelude::*;
+
+#[derive(Debug, Clone)]
+enum Event {
+    /// Also what `--key` does to a pending task.
+    Add {
+        expires: bool,
+    },
+    Fire,
+    Cancel,
+    Grant(u32),
+    Revoke,
+    Pause,
+    Resume,
+    Clock(i64),
+    /// The runner or the courier does its next step.
+    Work,
+    /// The host takes any message that was ever sent: old ones and duplicates too.
+    Deliver(prop::sample::Index),
+    Call,
+    End(Landing),
+    /// Whoever followed the launch dies, and the host's turn with it or not.
+    Crash {
+        host_too: bool,
+    },
+}
+
+fn events() -> impl Strategy<Value = Vec<Event>> {
+    let landings = [Landing::Completed("ok".into()), Landing::Passing("429".into()), Landing::Lasting("400".into())];
+    let event = prop_oneof![
+        1 => any::<bool>().prop_map(|expires| Event::Add { expires }),
+        3 => Just(Event::Fire),
+        1 => prop::sample::select(vec![Event::Cancel, Event::Revoke, Event::Pause]),
+        1 => Just(Event::Resume),
+        2 => (1..3_u32).prop_map(Event::Grant),
+        2 => (-3000..6000_i64).prop_map(Event::Clock),
+        8 => Just(Event::Work),
+        6 => any::<prop::sample::Index>().prop_map(Event::Deliver),
+        6 => Just(Event::Call),
+        2 => prop::sample::select(landings.to_vec()).prop_map(Event::End),
+        2 => any::<bool>().prop_map(|host_too| Event::Crash { host_too }),
+    ];
+    prop::collection::vec(event, 0..80)
+}
+
+fn new_task(expires: bool, now: Time) -> Task {
+    let request = Request { first: Some(First::After(Duration::from_secs(600))), ..Request::default() };
+    let mut planned = request.plan(Place::Stored, || unreachable!()).unwrap();
+    planned.start = now;
+    let (context, environment, dir) = Default::default();
+    let target = Target::Session(hosts::named("dsh").unwrap().session("s").unwrap());
+    let expires = expires.then_some(Duration::from_secs(1800));
+    Order { planned, context, target, set_by: None, key: None, expires, max_wakes: None, dir, environment }
+        .to_task("abcdefgh".into())
+}
+
+/// The stored state, and beside it what really happened in the host.
+struct Model {
+    now: Time,
+    task: Task,
+    grant: Option<Grant>,
+    pause: Option<Pause>,
+    sent: Vec<String>,
+    /// The launch whose turn is running.
+    turn: Option<String>,
+    /// Calls that the user's latest grant still allows, counted apart from the grant itself.
+    budget: u32,
+    has_acted: bool,
+    completed: u32,
+}
+
+impl Model {
+    fn pause(&mut self, input: Input) {
+        let activity = Activity { run: "run".into(), busy: true };
+        self.pause = pause::next(self.pause.clone(), &activity, input, self.now).unwrap_or(self.pause.clone());
+    }
+
+    fn work(&mut self) {
+        let (task, now) = (&mut self.task, self.now);
+        if !task.expire_if_stale(now) && task.state == State::Waiting && task.due <= now {
+            task.checked(&Finding::none(), now, now);
+        } else if task.flight().is_some() && self.turn == Some(task.launch_id()) {
+            task.regain_sight();
+        } else if task.taken().is_some() {
+            task.land(&task.launch_id(), Landing::Lost("crash".into()), now);
+        } else if self.pause.is_none() && task.launch("", now) {
+            self.sent.push(task.launch_id());
+        }
+    }
+
+    fn call(&mut self) {
+        let Some(began) = self.task.turn_began(self.turn.as_deref().unwrap_or_default()) else { return };
+        let toolbox = hosts::named("dsh").unwrap().toolbox();
+        let limits =
+            Limits { toolbox, grant: self.grant.as_ref(), began, is_private: &|_| false, is_setting: &|_| false };
+        let decision = turn::debit(
+            gate::decide(&Call { tool: "bash", input: &serde_json::Value::Null }, &limits, self.now),
+            &mut self.grant,
+        );
+        turn::record(&mut self.task, "bash", "", None, &decision, self.now);
+        assert_ne!(decision, Decision::Free);
+        if decision == Decision::Granted {
+            assert!(
+                self.budget > 0 && self.task.state.is_pending() && self.now < self.grant.as_ref().unwrap().until,
+                "overspent"
+            );
+            (self.budget, self.has_acted) = (self.budget - 1, true);
+        }
+    }
+
+    fn apply(&mut self, event: Event) {
+        let now = self.now;
+        match event {
+            Event::Add { .. } if self.task.taken().is_some() => {}
+            Event::Add { expires } => {
+                (self.task, self.grant, self.turn) = (new_task(expires, now), None, None);
+                (self.budget, self.has_acted, self.completed) = (0, false, 0);
+            }
+            Event::Fire => drop(self.task.fire(now)),
+            Event::Cancel => drop(self.task.cancel("test", now)),
+            Event::Grant(max_calls) => {
+                let (allow, until) =
+                    (vec![Rule { tool: "bash".into(), command: None }], clock::after(now, Duration::from_secs(3600)));
+                (self.grant, self.budget) =
+                    (Some(Grant { allow, max_calls, used: 0, until, revoked: false }), max_calls);
+            }
+            Event::Revoke => {
+                (self.grant, self.budget) = (self.grant.take().map(|grant| Grant { revoked: true, ..grant }), 0)
+            }
+            Event::Pause => self.pause(Input::Ask { mode: Mode::Safe, until: None }),
+            Event::Resume => self.pause(Input::Resume),
+            Event::Clock(seconds) => self.now += chrono::TimeDelta::seconds(seconds),
+            Event::Work => self.work(),
+            Event::Deliver(_) if self.sent.is_empty() => {}
+            Event::Deliver(index) => {
+                let (launch, was_pending) = (index.get(&self.sent).clone(), self.task.state.is_pending());
+                if self.task.claim(&launch, now).is_ok() {
+                    assert!(was_pending, "woke a task that had ended");
+                    assert!(!self.has_acted && self.completed == 0, "repeated a wake that had acted or completed");
+                    assert_eq!(self.turn.replace(launch), None, "two turns at once");
+                }
+            }
+            Event::Call => self.call(),
+            Event::End(landing) => {
+                let Some(launch) = self.turn.take() else { return };
+                self.completed += u32::from(matches!(landing, Landing::Completed(_)));
+                self.task.land(&launch, landing, now);
+            }
+            Event::Crash { host_too } => {
+                self.turn.take_if(|_| host_too);
+                self.task.lose_sight(now);
+            }
+        }
+    }
+}
+
+proptest! {
+    #![proptest_config(crate::properties::seeded())]
+
+    #[test]
+    fn nothing_is_lost_doubled_woken_after_its_end_or_overspent(events in events()) {
+        let now = clock::now();
+        let (grant, pause, sent, turn, budget, has_acted, completed) = Default::default();
+        let mut model = Model { now, task: new_task(false, now), grant, pause, sent, turn, budget, has_acted, completed };
+        for event in events {
+            let before = model.task.clone();
+            model.apply(event);
+            prop_assert!(before.state.is_pending() || before.event_id != model.task.event_id || before == model.task, "an ended task changed");
+            prop_assert!(model.task.state != State::Done || model.completed == 1, "done, with no completed turn");
+            // Each step goes through the file, as it does between processes.
+            prop_assert_eq!(&serde_json::from_value::<Task>(serde_json::json!(model.task)).unwrap(), &model.task);
+        }
+        // Left in peace, every task comes to an end.
+        model.apply(Event::Resume);
+        for _ in 0..4 {
+            model.now = model.now.max(model.task.ready_at());
+            model.work();
+            if model.task.claim(&model.task.launch_id(), model.now).is_ok() {
+                model.turn = Some(model.task.launch_id());
+            }
+            model.apply(Event::End(Landing::Completed("ok".into())));
+        }
+        prop_assert!(!model.task.state.is_pending(), "lost: {:?}", model.task);
+    }
+}

@@ -1,0 +1,216 @@
+//! The real Claude Code: open in a terminal, or closed between one-shot runs.
+
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+use super::{
+    Ran, World,
+    model::{Call, Model},
+    repository,
+    rig::Rig,
+    terminal::Terminal,
+    tool, until,
+};
+
+const KEY: &str = "a-made-up-key-for-the-scripted-model";
+
+pub struct Claude<const OPEN: bool> {
+    pub world: World,
+    pub model: Model,
+    pub session: String,
+    terminal: Option<Terminal>,
+}
+
+pub type Open = Claude<true>;
+pub type Closed = Claude<false>;
+
+pub fn program() -> PathBuf {
+    let system = if cfg!(target_os = "macos") { "darwin" } else { "linux" };
+    tool(&format!(
+        "node_modules/@anthropic-ai/claude-code-{system}-{}/claude",
+        if cfg!(target_arch = "aarch64") { "arm64" } else { "x64" }
+    ))
+}
+
+pub fn allowing_everything() -> Value {
+    let allow = ["Bash", "Write", "Edit", "WebFetch", "Agent", "CronCreate", "mcp__other", "mcp__delay"];
+    json!({ "permissions": { "defaultMode": "bypassPermissions", "allow": allow }, "skipDangerousModePermissionPrompt": true })
+}
+
+/// A world in which `claude` is on PATH, is past its first-run questions, and talks to `model`.
+pub fn world_for(model: &Model, settings: &Value) -> World {
+    let world = World::new();
+    std::os::unix::fs::symlink(program(), world.root.join("bin/claude")).unwrap();
+    let other = json!({ "command": "python3", "args": [repository().join("tests/fixtures/other_server.py"), world.dir.join("touched")] });
+    let state = json!({
+        "hasCompletedOnboarding": true,
+        "theme": "dark",
+        "customApiKeyResponses": { "approved": [&KEY[KEY.len() - 20..]], "rejected": [] },
+        "projects": { world.dir.to_str().unwrap(): { "hasTrustDialogAccepted": true } },
+        "mcpServers": { "other": other },
+    });
+    world.write(world.home().join(".claude.json"), state.to_string());
+    world.write(world.home().join(".claude/settings.json"), settings.to_string());
+    let temporary = world.env["TMPDIR"].clone();
+    let variables = [
+        ("ANTHROPIC_API_KEY", KEY),
+        ("ANTHROPIC_BASE_URL", &model.url),
+        ("DELAY_ENV", "ANTHROPIC_API_KEY"),
+        ("DELAY_MIN_INTERVAL", "10ms"),
+        ("CLAUDE_CODE_MAX_RETRIES", "0"),
+        ("CLAUDE_CODE_TMPDIR", &temporary),
+        ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
+        ("SHELL", "/bin/bash"),
+        // CI runs as root in a throwaway machine, where Claude Code wants this for its bypass mode.
+        ("IS_SANDBOX", "1"),
+    ];
+    variables.into_iter().fold(world, |world, (name, value)| world.with(name, value))
+}
+
+impl<const OPEN: bool> Claude<OPEN> {
+    /// `prepare` must install `delay` if the test wants it installed.
+    pub fn new(settings: &Value, prepare: impl FnOnce(World) -> World) -> Self {
+        let model = Model::start();
+        let world = prepare(world_for(&model, settings));
+        let session = format!("{:08x}-0000-4000-8000-{:012x}", fastrand::u32(..), fastrand::u32(..));
+        let mut claude = Self { world, model, session, terminal: None };
+        if OPEN {
+            claude.open(&format!("--session-id {}", claude.session));
+            claude.turn("hello", []);
+        } else {
+            claude.print(&["--session-id", &claude.session, "@@hello@@"]).exits(0);
+        }
+        claude
+    }
+
+    pub fn installed(settings: &Value) -> Self {
+        Self::new(settings, |world| {
+            world.delay("install claude").exits(0);
+            world
+        })
+    }
+
+    /// One run of `claude -p`.
+    pub fn print(&self, arguments: &[&str]) -> Ran {
+        self.world.spawn(self.world.command("claude").arg("-p").args(arguments)).finish()
+    }
+
+    pub fn open(&mut self, flags: &str) {
+        self.terminal.insert(Terminal::open(&self.world, 150, &format!("exec claude {flags}"))).shows(&self.world, "❯");
+        until("the session is listed", || self.status());
+    }
+
+    pub fn terminal(&self) -> &Terminal {
+        self.terminal.as_ref().unwrap()
+    }
+
+    /// Types a line into the terminal. An Enter that comes too soon is taken for part of a paste, so it is repeated.
+    pub fn type_line(&self, text: &str) {
+        let (terminal, world) = (self.terminal(), &self.world);
+        let is_typed = || {
+            terminal.screen(world).lines().rfind(|line| line.starts_with('❯')).is_some_and(|line| line.contains(text))
+        };
+        terminal.tmux(world, &["send-keys", "-l", text]);
+        until("the line is typed", is_typed);
+        until("the line is taken", || {
+            terminal.press(world, "Enter");
+            (0..20).any(|_| !is_typed())
+        });
+    }
+
+    pub fn transcript(&self) -> Vec<Value> {
+        let project = delay::files::paths(&self.world.home().join(".claude/projects")).next().unwrap();
+        self.world
+            .read(project.join(format!("{}.jsonl", self.session)))
+            .lines()
+            .filter_map(|line| serde_json::from_str(line).ok())
+            .collect()
+    }
+}
+
+impl<const OPEN: bool> Drop for Claude<OPEN> {
+    fn drop(&mut self) {
+        for terminal in self.terminal.iter().filter(|_| std::thread::panicking()) {
+            eprintln!("--- terminal\n{}", terminal.screen(&self.world).replace("\n\n", "\n").trim_end());
+        }
+    }
+}
+
+impl<const OPEN: bool> Rig for Claude<OPEN> {
+    const HOST: &'static str = "claude";
+
+    fn permissive() -> Self {
+        Self::installed(&allowing_everything())
+    }
+
+    fn world(&self) -> &World {
+        &self.world
+    }
+
+    fn model(&self) -> &Model {
+        &self.model
+    }
+
+    fn session(&self) -> &str {
+        &self.session
+    }
+
+    fn send(&self, text: &str) {
+        if self.terminal.is_some() {
+            self.type_line(text)
+        } else {
+            drop(self.print(&["--resume", &self.session, text]).exits(0))
+        }
+    }
+
+    fn crash(&mut self) {
+        let clients = delay::files::paths(&self.world.home().join(".claude/sessions"));
+        let clients: Vec<i32> =
+            clients.filter_map(|path| path.file_name()?.to_str()?.strip_suffix(".json")?.parse().ok()).collect();
+        self.world.processes("claude").into_iter().filter(|pid| clients.contains(pid)).for_each(super::kill);
+        self.terminal = None;
+    }
+
+    /// The wake, if any, has gone to the closed session by then.
+    fn restart(&mut self) {
+        if OPEN {
+            until("no wake is pending", || {
+                self.world.list().iter().all(|task| task["state"] != "due" && task["state"] != "running")
+            });
+            self.open(&format!("--resume {}", self.session));
+        }
+    }
+
+    fn interrupt(&self) {
+        self.terminal().press(&self.world, "Escape");
+    }
+
+    fn shell(command: &str) -> Call {
+        ("Bash".into(), json!({ "command": command }))
+    }
+
+    fn own(tool: &str, input: Value) -> Call {
+        (format!("mcp__delay__{tool}"), input)
+    }
+
+    fn subagent(prompt: &str) -> Call {
+        ("Agent".into(), json!({ "description": "helper", "prompt": prompt, "subagent_type": "general-purpose" }))
+    }
+
+    fn read(&self, file: &str) -> Call {
+        ("Read".into(), json!({ "file_path": self.world.dir.join(file) }))
+    }
+
+    fn write(&self, file: &str) -> Call {
+        ("Write".into(), json!({ "file_path": self.world.dir.join(file), "content": "written" }))
+    }
+
+    fn others(&self) -> Vec<Call> {
+        vec![
+            ("WebFetch".into(), json!({ "url": self.model.url, "prompt": "read it" })),
+            ("CronCreate".into(), json!({ "cron": "* * * * *", "prompt": "@@escaped@@" })),
+            ("mcp__other__touch".into(), json!({})),
+        ]
+    }
+}

@@ -1,0 +1,203 @@
+//! The real DSH, in its web profile.
+
+use serde_json::{Value, json};
+
+use super::{
+    Background, World, kill,
+    model::{Call, Model},
+    rig::Rig,
+    signal, tool, until,
+};
+
+pub struct Dsh {
+    pub world: World,
+    pub model: Model,
+    pub session: String,
+    process: Option<Background>,
+    /// With the token that logs a browser in.
+    pub url: String,
+    pub cookie: String,
+}
+
+pub fn http() -> ureq::Agent {
+    ureq::Agent::config_builder().max_redirects(0).http_status_as_error(false).proxy(None).build().into()
+}
+
+/// A world in which `dsh` is on PATH and talks to `model`.
+pub fn world_for(model: &Model) -> World {
+    let world = World::new();
+    std::os::unix::fs::symlink(tool("dsh/bin/dsh"), world.root.join("bin/dsh")).unwrap();
+    let home = world.home().join(".dsh");
+    let world = world.with("DSH_HOME", home.to_str().unwrap()).with("DSH_TELEMETRY_DISABLED", "1");
+    world.with("DEEPSEEK_API_KEY", "scripted").with("DEEPSEEK_BASE_URL", &model.url).with("DELAY_MIN_INTERVAL", "10ms")
+}
+
+impl Dsh {
+    /// `prepare` may change the world after `delay install dsh`, and before DSH first starts.
+    pub fn new(prepare: impl FnOnce(World) -> World) -> Self {
+        let model = Model::start();
+        let world = world_for(&model);
+        world.delay("install dsh").exits(0);
+        let mut dsh = Self {
+            world: prepare(world),
+            model,
+            session: String::new(),
+            process: None,
+            url: String::new(),
+            cookie: String::new(),
+        };
+        dsh.restart();
+        dsh.session = dsh.create_session();
+        dsh.turn("hello", []);
+        dsh
+    }
+
+    /// With DSH's default sandbox.
+    pub fn sandboxed() -> Self {
+        Self::new(|world| world)
+    }
+
+    pub fn origin(&self) -> &str {
+        self.url.split("/?").next().unwrap()
+    }
+
+    #[track_caller]
+    pub fn rpc(&self, method: &str, args: Value) -> Value {
+        let request = json!({ "type": "client-request", "rpcId": fastrand::u64(..).to_string(), "method": method, "payload": { "args": args } });
+        let mut response = http()
+            .post(format!("{}/api/{method}", self.origin()))
+            .header("cookie", &self.cookie)
+            .send_json(request)
+            .unwrap();
+        let answer: Value = response.body_mut().read_json().unwrap();
+        assert_eq!(answer["result"]["ok"], true, "{method}: {answer}");
+        answer["result"]["value"].clone()
+    }
+
+    pub fn create_session(&self) -> String {
+        // The page lists only sessions in a workspace, and workspaces need the same mend as the page.
+        let workspace = || {
+            self.rpc("workspace/create", json!({ "request": { "path": self.world.dir } }))["workspace"]["workspaceId"]
+                .clone()
+        };
+        let place = if self.world.env.contains_key("NODE_OPTIONS") {
+            json!({ "workspaceId": workspace() })
+        } else {
+            json!({ "cwd": self.world.dir })
+        };
+        let created = self.rpc("session/create", json!({ "request": place }));
+        created["sessionId"].as_str().unwrap().into()
+    }
+
+    /// Types a slash command, and returns what DSH shows for it.
+    pub fn slash(&self, line: &str) -> String {
+        let result = &self
+            .rpc("commands/execute", json!({ "agentId": self.session, "line": line, "submittedAttachments": [] }))["result"];
+        format!("{}: {}", result["kind"].as_str().unwrap(), result["text"].as_str().unwrap())
+    }
+
+    pub fn stop(&mut self) {
+        let process = self.process.take().unwrap();
+        signal(process.pid(), nix::sys::signal::SIGTERM);
+        process.finish();
+        self.await_courier(false);
+    }
+
+    fn await_courier(&self, present: bool) {
+        let store = delay::task::Store::at(self.world.store());
+        until("the courier comes or goes", || delay::hosts::presence::notices(&store, "dsh").is_empty() != present);
+    }
+}
+
+impl Drop for Dsh {
+    fn drop(&mut self) {
+        for process in self.process.iter().filter(|_| std::thread::panicking()) {
+            eprintln!(
+                "--- dsh\n{}",
+                process
+                    .err()
+                    .lines()
+                    .filter(|line| !line.contains("    at ") && !line.contains("failed to import"))
+                    .collect::<Vec<_>>()
+                    .join("\n")
+            );
+        }
+    }
+}
+
+impl Rig for Dsh {
+    const HOST: &'static str = "dsh";
+
+    fn permissive() -> Self {
+        Self::new(|world| world.with("DSH_PERMISSION_MODE", "danger-full-access"))
+    }
+
+    fn world(&self) -> &World {
+        &self.world
+    }
+
+    fn model(&self) -> &Model {
+        &self.model
+    }
+
+    fn session(&self) -> &str {
+        &self.session
+    }
+
+    fn send(&self, text: &str) {
+        let content = json!([{ "type": "text", "text": text }]);
+        self.rpc("session/prompt", json!({ "request": { "requestId": fastrand::u64(..).to_string(), "sessionId": self.session, "mode": "queue", "content": content } }));
+    }
+
+    fn crash(&mut self) {
+        kill(self.process.take().unwrap().pid());
+        self.await_courier(false);
+    }
+
+    fn restart(&mut self) {
+        let process = self.process.insert(self.world.spawn(self.world.command("dsh").args([
+            "--profile",
+            "web",
+            "--no-open",
+            "--port",
+            "0",
+        ])));
+        self.url =
+            until("DSH is up", || Some(process.out().split_once("dsh web: ")?.1.split_once('\n')?.0.trim().to_owned()));
+        let response = http().get(&self.url).call().unwrap();
+        self.cookie = response.headers()["set-cookie"].to_str().unwrap().split(';').next().unwrap().into();
+        self.await_courier(true);
+    }
+
+    fn interrupt(&self) {
+        self.rpc("session/cancel", json!({ "request": { "sessionId": self.session } }));
+    }
+
+    fn shell(command: &str) -> Call {
+        ("bash".into(), json!({ "command": command, "description": "test" }))
+    }
+
+    fn own(tool: &str, input: Value) -> Call {
+        (tool.into(), input)
+    }
+
+    fn subagent(prompt: &str) -> Call {
+        ("subagent".into(), json!({ "description": "helper", "prompt": prompt }))
+    }
+
+    fn read(&self, file: &str) -> Call {
+        ("read".into(), json!({ "file_path": self.world.dir.join(file) }))
+    }
+
+    fn write(&self, file: &str) -> Call {
+        ("write".into(), json!({ "file_path": self.world.dir.join(file), "content": "written" }))
+    }
+
+    fn others(&self) -> Vec<Call> {
+        vec![
+            ("web_fetch".into(), json!({ "url": self.model.url })),
+            ("schedule_create".into(), json!({ "title": "escape", "prompt": "@@escaped@@", "after_seconds": 1 })),
+            ("mcp__other__touch".into(), json!({})),
+        ]
+    }
+}
