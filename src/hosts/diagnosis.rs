@@ -7,7 +7,6 @@ use serde::Serialize;
 use super::changes::Changes;
 use crate::{
     error::Result,
-    task::{Store, Task, store::Shelf},
     wait::{child, pattern},
 };
 
@@ -75,11 +74,4 @@ impl Diagnosis {
             Ok(_) => Self::fault(check, is_needed, "not installed", fix),
         }
     }
-}
-
-/// The pending tasks that wake a session of `host`.
-pub fn tasks_for(store: &Store, host: &str) -> Vec<Task> {
-    let mut tasks = store.read_all(&store.ids(Shelf::Pending).unwrap_or_default());
-    tasks.retain(|task| task.target.session().is_some_and(|session| session.host == host));
-    tasks
 }

@@ -16,6 +16,8 @@ use crate::{
     },
 };
 
+/// A runner is started this long before its task is due, so that its own start-up makes nothing late.
+pub const HEAD_START: Duration = Duration::from_millis(100);
 const EXEC_TIME: Duration = Duration::from_secs(30 * 60);
 /// `EX_TEMPFAIL`.
 const TRY_AGAIN: i32 = 75;
@@ -28,8 +30,14 @@ struct Runner<'a> {
 pub fn step(store: &Store, id: &str) -> Result<()> {
     let Some(lease) = store.lease(id)? else { return Ok(()) };
     let runner = Runner { store, lease };
+    let found = store.get(id)?;
     // Waking a session is a step of its own, with its own cap.
-    let was_waiting = store.get(id)?.state == State::Waiting;
+    let was_waiting = found.state == State::Waiting;
+    while let Some(left) = Some(clock::between(clock::now(), found.due))
+        .filter(|left| was_waiting && !left.is_zero() && *left <= HEAD_START)
+    {
+        std::thread::sleep(left);
+    }
     let (mut task, mut launched) = runner.advance(id, |task| {
         if task.state == State::Waiting && runner.lease.follows_crash {
             task.check_was_cut_off(clock::now());

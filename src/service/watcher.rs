@@ -49,7 +49,8 @@ pub fn for_user(store: &Store, report: Report) -> Result<()> {
                 format!("another `delay watch` already serves {}", store.root().display()),
             )
         };
-        let claim = Lock::hold(store.path(CLAIM))?.ok_or_else(already)?;
+        // A watcher that was just killed lives on for an instant, in a child that it had not finished starting.
+        let claim = Lock::wait_at_most(store.path(CLAIM), Duration::from_secs(1))?.ok_or_else(already)?;
         let lock = loop {
             if let Some(lock) = Lock::hold(launch::watcher_lock(store))? {
                 break lock;

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use super::{Report, launch};
+use super::{Report, launch, runner::HEAD_START};
 use crate::{
     error::{Doing, Result},
     hosts::{self, Route},
@@ -97,8 +97,13 @@ impl<'a> Workload<'a> {
 
     fn need(&self, task: &Task, now: Time) -> Need {
         let is_stale = task.stale_at().is_some_and(|stale_at| now > stale_at);
-        if task.state.is_pending() && !is_stale && task.ready_at() > self.horizon.unwrap_or(now) {
-            return Need::Time(task.ready_at());
+        let start = if task.state == State::Waiting && self.horizon.is_none() {
+            task.due - HEAD_START
+        } else {
+            task.ready_at()
+        };
+        if task.state.is_pending() && !is_stale && start > self.horizon.unwrap_or(now) {
+            return Need::Time(start);
         }
         if self.store.is_leased(&task.id) {
             return Need::Patience(SOON);

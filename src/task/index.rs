@@ -50,6 +50,17 @@ impl Store {
         tasks
     }
 
+    /// The pending tasks of all of `host`'s sessions.
+    pub fn pending_for(&self, host: &str) -> Vec<Task> {
+        let folders = files::names(&self.path("sessions")).unwrap_or_default();
+        let folders = folders
+            .iter()
+            .filter(|name| name.starts_with(&format!("{host}-")) && name.ends_with(Shelf::Pending.name()));
+        let ids: Vec<_> =
+            folders.flat_map(|name| files::names(&self.path("sessions").join(name)).unwrap_or_default()).collect();
+        self.read_all(&ids).into_iter().filter(|task| task.state.is_pending()).collect()
+    }
+
     /// The tasks that wait for `host`, or that it is running, soonest first.
     pub fn wakes_for(&self, host: &str) -> Result<Vec<Task>> {
         let mut tasks = self.read_all(&files::names(&self.outbox(host))?);

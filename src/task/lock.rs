@@ -32,26 +32,30 @@ fn taken(attempt: Result<(), TryLockError>, path: &Path) -> Result<bool> {
 impl Lock {
     /// A short lock, around one read-modify-write.
     pub fn wait(path: PathBuf) -> Result<Self> {
-        Self::take(path, true).map(|lock| lock.expect("a patient taker gets the lock or an error"))
+        let held = || {
+            Error::failed(
+                "locked",
+                format!("gave up after {PATIENCE:?}: another process holds the lock {}", path.display()),
+            )
+        };
+        Self::wait_at_most(path.clone(), PATIENCE)?.ok_or_else(held)
+    }
+
+    pub fn wait_at_most(path: PathBuf, patience: Duration) -> Result<Option<Self>> {
+        Self::take(path, |_, waited| waited > patience)
     }
 
     /// A long lock, which says "someone is at work here". `None` if someone else is.
     pub fn hold(path: PathBuf) -> Result<Option<Self>> {
-        Self::take(path, false)
+        // Someone who only looks holds it shared, for an instant.
+        Self::take(path, |path, waited| is_held(path) || waited > PATIENCE)
     }
 
-    fn take(path: PathBuf, patient: bool) -> Result<Option<Self>> {
+    fn take(path: PathBuf, gives_up: impl Fn(&Path, Duration) -> bool) -> Result<Option<Self>> {
         let (file, watch) = (files::open(&path)?, Stopwatch::start());
         while !taken(file.try_lock(), &path)? {
-            // Someone who only looks holds it shared, for an instant.
-            if !patient && is_held(&path) {
+            if gives_up(&path, watch.read()) {
                 return Ok(None);
-            }
-            if watch.read() > PATIENCE {
-                return Err(Error::failed(
-                    "locked",
-                    format!("gave up after {PATIENCE:?}: another process holds the lock {}", path.display()),
-                ));
             }
             sleep((watch.read() / 8).clamp(Duration::from_micros(100), Duration::from_millis(10)));
         }

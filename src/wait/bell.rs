@@ -18,8 +18,10 @@ use nix::{
 };
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
-use super::clock::LONGEST_SLEEP;
+use super::{clock::LONGEST_SLEEP, platform};
 use crate::error::{Error, Result};
+
+const LONG_SLEEP: Duration = Duration::from_millis(500);
 
 static PIPE: LazyLock<(UnixStream, UnixStream)> = LazyLock::new(|| {
     let (ear, clapper) = UnixStream::pair().expect("two free file descriptors");
@@ -92,6 +94,9 @@ pub fn sleep_on(mut files: Vec<PollFd<'_>>, limit: Option<Duration>) -> Result<(
         }
     };
     files.push(PollFd::new(PIPE.0.as_fd(), PollFlags::POLLIN));
+    if files.len() == 1 && limit.is_none_or(|limit| limit >= LONG_SLEEP) {
+        platform::release_code();
+    }
     if poll(&mut files, timeout) != Ok(0) {
         let _ = (&PIPE.0).read(&mut [0; 512]);
     }

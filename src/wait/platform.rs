@@ -28,7 +28,7 @@ pub fn close_inherited_files() {
 mod imp {
     use std::{fs, path::PathBuf};
 
-    use nix::time::ClockId;
+    use nix::{libc, time::ClockId};
 
     use super::{Pid, Process};
 
@@ -55,6 +55,19 @@ mod imp {
 
     pub fn program(pid: Pid) -> Option<PathBuf> {
         fs::read_link(format!("/proc/{pid}/exe")).ok()
+    }
+
+    /// Lets go of this program's own code and constants, most of which only start-up needed. What is needed again is
+    /// mapped again from the page cache.
+    pub fn release_code() {
+        unsafe extern "C" {
+            static __executable_start: u8;
+            static etext: u8;
+        }
+        let (start, end) = (&raw const __executable_start, &raw const etext);
+        // SAFETY: the linker's two symbols enclose read-only pages of the program's file, so no content is lost.
+        // Rounding down keeps clear of the page that follows, at any page size.
+        unsafe { libc::madvise(start.cast_mut().cast(), (end.addr() - start.addr()) & !0xffff, libc::MADV_DONTNEED) };
     }
 
     /// Process ids mean nothing outside the boot and the namespace that this names.
@@ -110,6 +123,8 @@ mod imp {
     pub fn program(pid: Pid) -> Option<PathBuf> {
         output("/bin/ps", &["-o", "comm=", "-p", &pid.to_string()]).map(|path| path.trim().into())
     }
+
+    pub fn release_code() {}
 
     pub fn process_space() -> String {
         output("/usr/sbin/sysctl", &["-n", "kern.bootsessionuuid"]).unwrap_or_default().split_whitespace().collect()

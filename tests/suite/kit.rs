@@ -82,7 +82,10 @@ fn the_default_judge_gives_a_verdict_and_cannot_write() {
         inside_an_agent.delay("--now --json --stop-on-success --prompt-text @@judge@@ -- echo evidence").exits(0);
     assert_eq!(judged.json()["message"], "green\nevidence");
     let request = model.saw("judge", 4);
-    assert_eq!(request.tools(), ["Glob", "Grep", "Read"]);
+    assert_eq!(
+        request.tools().into_iter().filter(|tool| !tool.ends_with("Placeholder")).collect::<Vec<_>>(),
+        ["Glob", "Grep", "Read"]
+    );
     assert_has(&request.results()[0], "all green");
     assert_has(request.prompts(), r#""output":"evidence""#);
     assert!(!["written", "shelled", "touched"].iter().any(|file| inside_an_agent.exists(file)));

@@ -3,11 +3,13 @@
 
 mod support;
 
+mod browser;
 mod checks;
 mod claude;
 mod clocks;
 mod crashes;
 mod dsh;
+mod format;
 mod gate_faults;
 mod host_crashes;
 mod installs;

@@ -1,13 +1,180 @@
-//! Runs the examples in the README and the docs.
+//! Runs the examples in the README and the docs, and keeps the docs and the code in step.
 
-use crate::support::repository;
+use std::path::PathBuf;
+
+use serde_json::json;
+
+use crate::support::{
+    World, assert_has,
+    dsh::Dsh,
+    model::{call, say},
+    repository,
+    rig::Rig,
+};
+
+fn read(path: PathBuf) -> String {
+    std::fs::read_to_string(path).unwrap()
+}
+
+fn page(name: &str) -> String {
+    read(repository().join("docs").join(name))
+}
+
+fn examples(text: &str) -> impl Iterator<Item = &str> {
+    text.split("```sh\n").skip(1).filter_map(|rest| rest.split("```").next())
+}
 
 /// The one `sh` block of a page that holds `part`.
-pub fn example(page: &str, part: &str) -> String {
-    let text = std::fs::read_to_string(repository().join("docs").join(page)).unwrap();
-    let blocks = text.split("```sh\n").skip(1).filter_map(|rest| rest.split("```").next());
-    let [block] = blocks.filter(|block| block.contains(part)).collect::<Vec<_>>()[..] else {
-        panic!("{page} needs one example with {part:?}")
+pub fn example(name: &str, part: &str) -> String {
+    let text = page(name);
+    let [block] = examples(&text).filter(|block| block.contains(part)).collect::<Vec<_>>()[..] else {
+        panic!("{name} needs one example with {part:?}")
     };
     block.into()
+}
+
+/// Recipes wait for minutes, so their clock runs fast.
+fn hurried() -> World {
+    World::new()
+        .with("LD_PRELOAD", &crate::clocks::library())
+        .with("FAKETIME", "+0 x10")
+        .with("URL", "http://localhost/")
+}
+
+#[test]
+#[ignore = "needs libfaketime: run scripts/test"]
+fn the_recipes_for_a_server_and_a_rate_limit_work() {
+    let recipes = [("--successes 2", "7 0 7 0", 5), ("--backoff 2", "22 22 0", 3), ("headers.txt", "22 0", 2)];
+    for (part, codes, tries) in recipes {
+        let world = hurried();
+        world.exiting(codes);
+        world.program("curl", r"printf 'HTTP/1.1 429\r\nRetry-After: 3\r\n' >headers.txt; exec check");
+        world.sh(&example("recipes.md", part)).exits(0);
+        assert_eq!(world.read("tries").len(), tries, "{part}");
+    }
+}
+
+#[test]
+#[ignore = "needs libfaketime: run scripts/test"]
+fn the_recipe_for_a_pull_request_tells_pending_from_failed() {
+    for (codes, exit, action) in [("1 8 0", 0, "Action: merge\n"), ("1 1", 1, "Action: merge [failed]\n")] {
+        let world = hurried();
+        world.exiting(codes);
+        world.program("gh", "[ -e tries ] || echo \"no checks reported on the 'fix' branch\" >&2; exec check");
+        assert_has(world.sh(&example("recipes.md", "gh pr checks")).exits(exit).out, action);
+        assert_eq!(world.read("tries").len(), codes.split(' ').count());
+    }
+}
+
+#[test]
+fn the_recipe_for_another_agent_works() {
+    let world = World::new();
+    world.program("my-agent", "cat");
+    world.write("export.done", "");
+    let id = world.sh(&example("recipes.md", "my-agent")).exits(0).out;
+    world.delay(&format!("fire {id}")).exits(0);
+    assert_has(world.reaches(&id, "done")["reply"].as_str().unwrap(), r#""recheck":"did the export finish?""#);
+}
+
+#[test]
+#[ignore = "needs a real host: run scripts/test"]
+fn the_recipe_for_a_rollback_and_the_examples_for_agents_work() {
+    let dsh = Dsh::permissive();
+    let world = dsh.world();
+    world.program("kubectl", r#"echo "$@" >>kubectl.log; echo "web-1 CrashLoopBackOff @@wake@@""#);
+    let undo = call(Dsh::shell("kubectl rollout undo deploy/web"));
+    dsh.model.script("wake", [undo.clone(), undo, say("rolled back")]);
+    world.sh(&format!("{}delay fire $id", example("recipes.md", "kubectl get pods"))).exits(0);
+    assert_eq!(world.reaches(world.list()[0]["id"].as_str().unwrap(), "done")["reply"], "rolled back");
+    assert_eq!(world.read("kubectl.log"), "get pods -l app=web\nrollout undo deploy/web\n");
+
+    let readme = read(repository().join("README.md"));
+    let [_, wake, grant] = examples(&readme).collect::<Vec<_>>()[..] else { panic!("the README has other examples") };
+    let id = world.sh(&format!("set -e\n{wake}")).exits(0).out[..8].to_owned();
+    world
+        .sh(&format!("set -e\n{grant}{}", example("agents.md", "--revoke")).replace(" ID ", &format!(" {id} ")))
+        .exits(0);
+    world.reaches(&id, "done");
+    crate::pauses::start_slow_turn(&dsh);
+    world.sh(&format!("set -e\n{}", example("pause.md", "delay resume"))).exits(0);
+}
+
+#[test]
+fn the_other_examples_are_valid_as_they_stand() {
+    let world = World::unwatched().with("DELAY_JUDGE", "true");
+    let (readme, help) = (read(repository().join("README.md")), world.delay("--help").out);
+    let help_examples = help
+        .lines()
+        .filter_map(|line| line.strip_prefix("  ").filter(|line| line.starts_with("delay "))?.split("  ").next());
+    let prompt = example("prompt-checks.md", "kubectl");
+    for line in examples(&readme).next().unwrap().lines().chain(help_examples).chain([prompt.trim()]) {
+        let mut words = shlex::split(line).unwrap().split_off(1);
+        words.insert(words.iter().position(|word| word == "--").unwrap_or(words.len()), "--dry-run".into());
+        world.spawn(world.command("delay").args(words).env("DSH_SESSION_ID", "s")).finish().exits(0);
+    }
+}
+
+#[test]
+fn every_spelling_in_the_manual_is_read() {
+    let (text, now) = (page("times.md"), delay::wait::clock::Time::from_timestamp(1_798_864_000, 0).unwrap());
+    let (durations, instants) = text.split("| When the time is").next().unwrap().split_once("## Instants").unwrap();
+    let spellings = |table: &str| {
+        table
+            .lines()
+            .filter(|line| line.starts_with('|'))
+            .flat_map(|row| row.split('|').nth(2).unwrap().split('`').skip(1).step_by(2))
+            .map(String::from)
+            .collect::<Vec<_>>()
+    };
+    let unread: Vec<_> =
+        spellings(durations).into_iter().filter(|text| delay::wait::duration::parse(text).is_err()).collect();
+    let misread = |text: &String| delay::wait::instant::parse(text, now).is_err();
+    assert_eq!(json!([unread, spellings(instants).into_iter().filter(misread).collect::<Vec<_>>()]), json!([[], []]));
+}
+
+#[test]
+fn every_flag_is_in_the_manual_and_every_guarantee_names_a_test() {
+    let world = World::new();
+    let manual: String = delay::files::paths(&repository().join("docs"))
+        .filter(|path| path.extension().is_some_and(|kind| kind == "md"))
+        .map(read)
+        .collect();
+    let help = world
+        .sh("delay --help-all; for command in add list wait grant pause watch install; do delay $command --help; done")
+        .exits(0)
+        .out;
+    let flags = regex_lite::Regex::new("--[a-z][a-z-]+").unwrap();
+    flags
+        .find_iter(&help)
+        .map(|flag| flag.as_str())
+        .filter(|flag| !["--help", "--version"].contains(flag))
+        .for_each(|flag| assert!(manual.contains(flag), "{flag}"));
+
+    let tests = world.spawn(world.command(std::env::current_exe().unwrap()).arg("--list")).finish().out;
+    let guarantees = page("guarantees.md");
+    let rows = guarantees.split("## The trust boundary").next().unwrap().lines().filter(|line| line.starts_with('|'));
+    rows.flat_map(|row| row.split('|').nth(2).unwrap().split('`').skip(1).step_by(2))
+        .for_each(|name| assert!(tests.contains(name), "{name}"));
+}
+
+#[test]
+fn imports_point_one_way_and_only_the_command_line_prints() {
+    let layers = ["cli", "service", "hosts", "agent", "task", "wait"];
+    let imports = regex_lite::Regex::new(r"use crate::[^;]*;|crate::\w+").unwrap();
+    for (depth, layer) in layers.iter().enumerate().skip(1) {
+        let source = World::new()
+            .sh(&format!("find {}/src/{layer} -name '*.rs' -exec cat {{}} +", repository().display()))
+            .exits(0)
+            .out;
+        let upward = regex_lite::Regex::new(&format!(
+            r"(crate::|crate::\{{|\n    |\n    \w+, )({})\b",
+            layers[..depth].join("|")
+        ))
+        .unwrap();
+        assert_eq!(
+            imports.find_iter(&source).map(|import| import.as_str()).find(|import| upward.is_match(import)),
+            None
+        );
+        assert!(!["println!", "process::exit"].iter().any(|call| source.contains(call)), "{layer}");
+    }
 }

@@ -18,12 +18,7 @@ use std::{
     sync::Arc,
 };
 
-use super::{
-    Host, Link, Live, Route,
-    changes::Changes,
-    diagnosis::{self, Diagnosis},
-    presence,
-};
+use super::{Host, Link, Live, Route, changes::Changes, diagnosis::Diagnosis, presence};
 use crate::{
     agent::{gate::Toolbox, pause::Mode},
     error::Result,
@@ -163,7 +158,7 @@ impl Host for Claude {
     }
 
     fn examine(&self, store: &Store) -> Vec<Diagnosis> {
-        install::examine(store, &self.home(), &diagnosis::tasks_for(store, NAME))
+        install::examine(store, &self.home(), &store.pending_for(NAME))
     }
 
     fn prepare(&self, environment: &mut Environment) {

@@ -17,7 +17,7 @@ use serde_json::json;
 use super::{
     Host, Link, Live, Route,
     changes::{self, Changes},
-    diagnosis::{self, Diagnosis},
+    diagnosis::Diagnosis,
     presence,
 };
 use crate::{
@@ -183,7 +183,7 @@ impl Host for Dsh {
     }
 
     fn examine(&self, store: &Store) -> Vec<Diagnosis> {
-        let is_needed = !diagnosis::tasks_for(store, NAME).is_empty();
+        let is_needed = !store.pending_for(NAME).is_empty();
         let version = which::which(NAME).map(|program| {
             let mut command = Command::new(program);
             command.arg("--version").env("DSH_HOME", self.home());

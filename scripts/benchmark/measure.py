@@ -1,0 +1,67 @@
+"""Ways to measure, and to print a row."""
+
+import json
+import re
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+Env = dict[str, str]
+
+
+def run(*command: str, env: Env | None = None, stdin: str = "") -> str:
+    return subprocess.run(command, env=env, input=stdin, text=True, capture_output=True, check=True).stdout
+
+
+def start(*command: str, env: Env | None = None) -> subprocess.Popen[bytes]:
+    return subprocess.Popen(command, env=env, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+
+
+def until(condition: Callable[[], object], seconds: float = 120) -> bool:
+    end = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > end:
+            return False
+        time.sleep(0.01)
+    return True
+
+
+def whole_process(commands: list[str], runs: int, env: Env | None = None, prepare: str | None = None) -> list[float]:
+    """Median milliseconds of each command. They take turns, so that a noisy moment falls on all alike."""
+    times: list[list[float]] = [[] for _ in commands]
+    for _ in range(5):
+        with tempfile.NamedTemporaryFile() as report:
+            flags = ["--warmup", str(runs // 50), "--runs", str(max(runs // 5, 1)), "--export-json", report.name]
+            run("hyperfine", "-N", *flags, *(["--prepare", prepare] if prepare else []), *commands, env=env)
+            for kept, result in zip(times, json.loads(Path(report.name).read_text())["results"]):
+                kept += result["times"]
+    return [1000 * statistics.median(kept) for kept in times]
+
+
+def milliseconds(work: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    work()
+    return 1000 * (time.perf_counter() - began)
+
+
+def status(path: Path, field: str) -> int:
+    return sum(map(int, re.findall(rf"^{field}:\s+(\d+)", path.read_text(), re.MULTILINE)))
+
+
+def idle_minute(pids: dict[str, int]) -> dict[str, tuple[float, int]]:
+    """Each process's resident MiB, and how often its threads went to sleep in one minute."""
+
+    def sleeps(pid: int) -> int:
+        return sum(status(thread / "status", "voluntary_ctxt_switches") for thread in Path(f"/proc/{pid}/task").iterdir())
+
+    time.sleep(5)
+    before = {name: sleeps(pid) for name, pid in pids.items()}
+    time.sleep(60)
+    return {name: (status(Path(f"/proc/{pid}/status"), "VmRSS") / 1024, sleeps(pid) - before[name]) for name, pid in pids.items()}
+
+
+def row(measure: str, ours: str, peers: str, ratio: str, target: str, met: bool) -> None:
+    print(f"| {measure} | {ours} | {peers} | {ratio} | {target} | {'met' if met else '**missed**'} |", flush=True)

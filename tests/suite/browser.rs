@@ -1,0 +1,91 @@
+//! DSH's real page in Chromium: the pause button, its setting, and the approval of `delay_poll`.
+//!
+//! Screenshots are left in `target/tmp/screenshots`.
+
+use serde_json::json;
+
+use crate::support::{
+    assert_has,
+    dsh::{Dsh, http},
+    model::{call, say},
+    repository,
+    rig::Rig,
+    until,
+};
+
+fn with_page() -> Dsh {
+    let preload = format!("--require={}", repository().join("tests/fixtures/find_picker.cjs").display());
+    let dsh = Dsh::new(|world| world.with("NODE_OPTIONS", &preload));
+    dsh.model.script("work", [call(Dsh::slow()), say("finished")]);
+    dsh
+}
+
+#[track_caller]
+fn browse(dsh: &Dsh, scenario: &str) {
+    let mut node = dsh.world.command(which::which("node").unwrap());
+    node.env_remove("NODE_OPTIONS").env("CHROMIUM", which::which("chromium").unwrap());
+    node.env("SCREENSHOTS", concat!(env!("CARGO_TARGET_TMPDIR"), "/screenshots"));
+    dsh.world
+        .spawn(node.arg(repository().join("tests/fixtures/page.mjs")).args([&dsh.url, scenario]))
+        .finish()
+        .exits(0);
+}
+
+#[test]
+#[ignore = "needs a real host and Chromium: run scripts/test"]
+fn the_button_pauses_and_resumes_and_has_its_four_looks() {
+    let dsh = with_page();
+    browse(&dsh, "looks");
+    assert_eq!((dsh.model.steps("work"), dsh.world.read("finished")), (vec![0, 1], "\n".into()));
+    browse(&dsh, "hidden");
+}
+
+#[test]
+#[ignore = "needs a real host and Chromium: run scripts/test"]
+fn the_setting_survives_a_restart_and_the_keyboard_follows_it() {
+    let mut dsh = with_page();
+    dsh.world.write("../home/.dsh/dsh-pause.json", "{");
+    browse(&dsh, "choose");
+    dsh.stop();
+    dsh.restart();
+    browse(&dsh, "force");
+    assert_has(dsh.model.saw("work", 1).prompts(), "Go on from where you stopped");
+    assert!(!dsh.world.exists("finished"));
+}
+
+#[test]
+#[ignore = "needs a real host and Chromium: run scripts/test"]
+fn a_declined_poll_stores_nothing_and_an_approved_one_runs() {
+    let dsh = with_page();
+    for key in ["declined", "approved"] {
+        dsh.model
+            .script(key, [call(Dsh::later("delay_poll", "wake", json!({ "command": ["touch", key], "after": "1s" })))]);
+    }
+    browse(&dsh, "approve");
+    until("the approved command has run", || dsh.world.exists("approved"));
+    assert_has(&dsh.model.saw("declined", 1).results()[0], "nothing was stored");
+    assert_eq!((dsh.world.list().len(), dsh.world.exists("declined")), (1, false));
+}
+
+#[test]
+#[ignore = "needs a real host: run scripts/test"]
+fn the_routes_refuse_a_request_with_no_cookie_or_from_another_origin() {
+    let dsh = Dsh::sandboxed();
+    for (method, route, allowed) in
+        [("GET", "state", 200), ("POST", "pause", 400), ("POST", "resume", 400), ("POST", "setting", 200)]
+    {
+        let status = |cookie: &str, origin: &str| {
+            let address = format!("{}/api/delay/{route}?session={}&mode=safe", dsh.origin(), dsh.session);
+            let request = ureq::http::Request::builder()
+                .method(method)
+                .uri(address)
+                .header("cookie", cookie)
+                .header("origin", origin);
+            http().run(request.body(()).unwrap()).unwrap().status().as_u16()
+        };
+        assert_eq!(
+            [status("", dsh.origin()), status(&dsh.cookie, "http://elsewhere.test"), status(&dsh.cookie, dsh.origin())],
+            [401, 403, allowed]
+        );
+    }
+}
