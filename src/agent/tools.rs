@@ -228,11 +228,11 @@ fn in_tool_terms(mut error: Error) -> Error {
     error
 }
 
-/// What the user is asked before a `delay_poll` is stored.
+/// What the user is asked before a `delay_poll` is stored. A line break is spelled out, since it changes what a shell does.
 pub fn question(command: &[String]) -> String {
     format!(
         "delay will run this later, unattended and outside the sandbox, in follow-ups too: {}",
-        text::one_line(&text::shell_line(command))
+        text::one_line(&text::shell_line(command).replace('\n', "\\n"))
     )
 }
 

@@ -117,10 +117,12 @@ window.__ModuleLoader__.load({
       apply(ctx) {
         document.getElementById('delay-style')?.remove()
         document.head.append(Object.assign(document.createElement('style'), { id: 'delay-style', textContent: STYLE }))
-        for (const [name, view] of Object.entries({ 'conversation.input.right': PauseButton, 'settings.general.item': PauseSetting })) {
-          // The highest order stands last in its slot, which for the button is nearest to Send.
-          ctx.slots.inject(name, () => ctx.slots.register({ name, id: 'delay', order: 1000 }, view))
-        }
+        // The button comes last in its slot, which is as near to Send as DSH allows.
+        const seats = [
+          { name: 'conversation.input.right', order: 1000, view: PauseButton },
+          { name: 'settings.general.item', order: 50, view: PauseSetting },
+        ]
+        for (const { name, order, view } of seats) ctx.slots.inject(name, () => ctx.slots.register({ name, id: 'delay', order }, view))
       },
     }
   },
