@@ -56,7 +56,7 @@ pub struct Limits<'a> {
 }
 
 pub fn deadline(began: Time, grant: Option<&Grant>) -> Time {
-    clock::after(began, TURN_TIME).max(grant.filter(|grant| !grant.revoked).map_or(began, |grant| grant.until))
+    clock::after(began, TURN_TIME).max(grant.map_or(began, |grant| grant.until))
 }
 
 fn is_set(value: &Value) -> bool {

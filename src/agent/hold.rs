@@ -7,7 +7,7 @@ use crate::{
     error::Result,
     files,
     task::{Session, Store, feed::Feed},
-    wait::clock::{self, LONGEST_SLEEP},
+    wait::clock::{self, LONGEST_SLEEP, Time},
 };
 
 pub fn folder(store: &Store) -> PathBuf {
@@ -25,6 +25,16 @@ pub fn read(store: &Store, session: &Session, activity: &Activity) -> Option<Pau
 
 pub fn is_held(store: &Store, session: &Session, activity: &Activity) -> bool {
     read(store, session, activity).is_some_and(|pause| pause.holds())
+}
+
+/// Whether the agent has come to a halt that is not yet credited to its turn. The file goes only after that.
+pub fn is_halted(store: &Store, session: &Session) -> bool {
+    files::glance::<Pause>(&path(store, session)).is_some_and(|pause| pause.since.is_some() && pause.holds())
+}
+
+/// When the session's pause last changed, if it has one.
+pub fn changed(store: &Store, session: &Session) -> Option<Time> {
+    Some(path(store, session).metadata().ok()?.modified().ok()?.into())
 }
 
 /// Feeds `input` to the session's state machine, and returns the new state.

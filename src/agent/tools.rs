@@ -260,7 +260,7 @@ fn schedule(store: &Store, caller: &Caller, input: &Input<'_>) -> Result<Reply> 
             store.follow_up(parent, &order)?
         }
         None if !request.command.is_empty() && !caller.approved => {
-            order.check()?;
+            order.check().and_then(|()| order.preflight())?;
             return Err(Error::refused(NEEDS_APPROVAL, question(&request.command)));
         }
         None => store.add(&order)?.0,

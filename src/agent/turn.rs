@@ -2,13 +2,17 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use super::gate::{self, Call, Decision, Limits, Toolbox};
+use super::{
+    gate::{self, Call, Decision, Limits, Toolbox},
+    hold,
+};
 use crate::{
     error::Result,
     files,
     task::{
         Session, Store, Task, event,
         grant::Grant,
+        lifecycle::Landing,
         trace::{ALLOWED, DENIED, Entry, MAX_CALLS},
     },
     text,
@@ -118,7 +122,19 @@ pub fn record(task: &mut Task, tool: &str, input: &str, digest: Option<String>, 
     }
 }
 
-/// Whether the task's woken turn has had its time.
-pub fn is_overdue(store: &Store, task: &Task) -> bool {
-    task.taken().is_some_and(|began| clock::now() >= gate::deadline(began, store.grant(task).ok().flatten().as_ref()))
+/// Ends the task if its woken turn has had its time, and returns it as it then is.
+pub fn enforce_deadline(store: &Store, task: Task) -> Result<Task> {
+    let is_overdue = |task: &Task| {
+        task.taken()
+            .is_some_and(|began| clock::now() >= gate::deadline(began, store.grant(task).ok().flatten().as_ref()))
+    };
+    if !task.target.session().is_some_and(|session| is_overdue(&task) && !hold::is_halted(store, session)) {
+        return Ok(task);
+    }
+    // Asked again under the lock, since a resume may just have extended it.
+    store.amend(&task.id, |task| {
+        if is_overdue(task) {
+            task.land(&task.launch_id(), Landing::Stopped("the woken turn ran out of time".into()), clock::now());
+        }
+    })
 }

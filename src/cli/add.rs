@@ -123,6 +123,7 @@ impl Add {
         let order = self.order(&store)?;
         order.check()?;
         if self.flags.dry_run {
+            order.preflight().unwrap_or_else(|error| out::note(&error.message));
             let mut plan = plan_json(&order.planned, order.context.action.as_deref());
             plan["target"] = order.target.to_string().into();
             return out::report(self.json, &plan, &summary(&order));

@@ -12,7 +12,7 @@ use super::{
     pause, show::Show, wait::Wait, watch::Watch,
 };
 use crate::{
-    error::{Error, Result},
+    error::{Error, Result, refuse_if},
     hosts::sessions,
     task::{Store, Task},
     wait::duration,
@@ -109,7 +109,7 @@ pub fn suggestion(word: &str) -> Option<Error> {
     };
     (!word.is_empty()
         && word.chars().all(|c| c.is_alphabetic() || c == '-')
-        && !matches!(lower.as_str(), "inf" | "infinity" | "forever"))
+        && !matches!(lower.as_str(), "inf" | "infinity" | "forever" | "never" | "a" | "an" | "one" | "half" | "in"))
     .then(|| Error::usage(hint))
 }
 
@@ -122,6 +122,8 @@ pub fn parse(mut words: Vec<OsString>) -> Result<Option<Cli>> {
         ["--json", command] if Command::has_subcommand(command) => words.swap(0, 1),
         _ => {}
     }
+    let is_check_missing = words.iter().position(|word| word == "--") == Some(words.len() - 1);
+    refuse_if(is_check_missing, "no command follows --; give the check, or leave -- out")?;
     let error = match Cli::try_parse_from([OsString::from("delay")].into_iter().chain(words.iter().cloned())) {
         Ok(cli) => return Ok(Some(cli)),
         Err(error) => error,

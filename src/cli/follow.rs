@@ -9,7 +9,7 @@ use crate::{
     error::Result,
     hosts::sessions,
     service::launch,
-    task::{State, Store, Task, feed::Feed, store::Shelf},
+    task::{State, Store, Task, environment::TASK_VARIABLE, feed::Feed, store::Shelf},
     wait::{
         bell, clock,
         foreground::{Moment, Observer, Report},
@@ -30,21 +30,22 @@ pub struct Follow {
 
 /// A command's wake is waited for. A session's is not: the follower may be that very session.
 fn result(task: &Task) -> Option<Ending> {
-    task.ending().filter(|_| !task.state.is_pending() || task.target.session().is_some())
+    let is_inside = || std::env::var(TASK_VARIABLE).is_ok_and(|id| id == task.id);
+    task.ending().filter(|_| !task.state.is_pending() || task.target.session().is_some() || is_inside())
 }
 
 impl Follow {
     pub fn run(&self) -> Exit {
         let store = Store::locate();
         let task = store.find(&self.id, &sessions::agents())?;
-        if task.state.is_pending() {
+        if task.state.is_pending() || store.has_pending() {
             watch::ensure(&store).iter().for_each(|warning| out::note(warning));
         }
         let (task, ending) = match result(&task) {
             Some(ending) => (task, ending),
             None => self.follow(&store, &task.id)?,
         };
-        if matches!(task.state, State::Undelivered | State::Interrupted | State::Expired) && task.wake.is_some() {
+        if matches!(task.state, State::Undelivered | State::Interrupted) {
             out::note(&format!(
                 "the wait ended, but its wake is {}: {}",
                 task.state,

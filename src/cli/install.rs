@@ -80,28 +80,34 @@ impl Install {
         } else {
             changes.was_installed
         };
-        let (commands, mut ran) = (if is_needed { unit::commands(wanted) } else { Vec::new() }, Vec::new());
-        // The service manager needs the file in order to enable it, and in order to disable it.
-        if wanted && !self.dry_run {
-            changes.apply()?;
-        }
-        for command in &commands {
-            if !self.dry_run
-                && let Err(why) = unit::run(command)?
-            {
-                let advice = if wanted {
-                    "the service is not running; run this again in a login session"
-                } else {
-                    "if the service still runs, stop it yourself"
-                };
-                changes.notes.push(format!("{why}\n{advice}"));
-                break;
+        let mut commands: Vec<_> =
+            [unit::switch(wanted)].into_iter().chain(unit::nudges(wanted)).filter(|_| is_needed).collect();
+        if !self.dry_run {
+            // The service manager needs the file in order to enable it, and in order to disable it.
+            if wanted {
+                changes.apply()?;
             }
-            ran.push(text::shell_line(command));
+            let failure = commands.iter().enumerate().find_map(|(at, command)| Some((at, unit::run(command).err()?)));
+            if let Some((at, error)) = failure {
+                if wanted && at == 0 {
+                    return Err(
+                        error.within(format_args!("{} was written, but is not enabled", unit::path().display()))
+                    );
+                }
+                commands.truncate(at);
+                changes.notes.push(format!(
+                    "{error}\n{}",
+                    if wanted {
+                        "the service will start at your next login"
+                    } else {
+                        "if the service still runs, stop it yourself"
+                    }
+                ));
+            }
+            if !wanted {
+                changes.apply()?;
+            }
         }
-        if !wanted && !self.dry_run {
-            changes.apply()?;
-        }
-        Ok((changes, ran))
+        Ok((changes, commands.iter().map(text::shell_line).collect()))
     }
 }

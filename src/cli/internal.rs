@@ -72,6 +72,8 @@ impl Internal {
                 io::stdin().take(MAX_HOOK_BYTES + 1).read_to_end(&mut input).doing("read the hook's input")?;
                 refuse_if(input.len() as u64 > MAX_HOOK_BYTES, "the hook's input is longer than 16 MiB")?;
                 out::styled(&hosts::named(&host)?.hook(&store, &event, &input)?)?;
+                // The host's courier, which sees to this otherwise, may have died.
+                launch::revive_watcher(&store).unwrap_or_else(|error| log(&error.message));
             }
             Self::Slash { host, session, line } => return slash::run(&hosts::named(&host)?.session(&session)?, &line),
             Self::Prompt { text } => out::line(&prompt::save(&prompt::wrap(&text)?)?.to_string_lossy())?,

@@ -35,14 +35,14 @@ impl Wait {
             self.verbose && planned.plan.check.is_none(),
             "--verbose shows a check's output, and needs one: add -- COMMAND",
         )?;
+        let path = std::env::var_os("PATH");
+        let preflight =
+            planned.plan.check.iter().try_for_each(|check| check.preflight(path.as_deref(), Path::new(".")));
         if self.flags.dry_run {
+            preflight.unwrap_or_else(|error| out::note(&error.message));
             return out::report(self.output.json, &plan_json(&planned, action), &plan_text(&planned));
         }
-        planned
-            .plan
-            .check
-            .iter()
-            .try_for_each(|check| check.preflight(std::env::var_os("PATH").as_deref(), Path::new(".")))?;
+        preflight?;
         planned.save_prompt()?;
         let report = foreground::run(&planned, &mut Progress::new(&self.output, self.verbose))?;
         self.output.finish(&report, action, None)

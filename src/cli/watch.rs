@@ -21,6 +21,8 @@ pub struct Watch {
     json: bool,
     #[arg(long, hide = true, conflicts_with = "once")]
     auto: bool,
+    #[arg(long, hide = true, conflicts_with_all = ["once", "auto"])]
+    service: bool,
 }
 
 /// For the processes that nobody watches.
@@ -41,6 +43,8 @@ impl Watch {
             // A pipe or a lock that our starter had inherited would stay open for as long as we run.
             platform::close_inherited_files();
             watcher::automatic(&store, log)?;
+        } else if self.service {
+            watcher::as_service(&store, log)?;
         } else if self.once {
             watcher::once(&store, out::note)?;
         } else {

@@ -33,7 +33,11 @@ impl Change {
     fn apply(&self) -> std::io::Result<()> {
         let Some(text) = &self.after else { return fs::remove_file(&self.path) };
         // Through a link, which may lead into the user's dotfiles, and with the mode that the file had.
-        let path = if_found(self.path.canonicalize())?.unwrap_or_else(|| self.path.clone());
+        let dangling = || {
+            fs::read_link(&self.path)
+                .map_or_else(|_| self.path.clone(), |target| files::parent(&self.path).join(target))
+        };
+        let path = if_found(self.path.canonicalize())?.unwrap_or_else(dangling);
         let usual = Permissions::from_mode(if text.starts_with("#!") { 0o700 } else { 0o600 });
         let draft = files::draft(files::parent(&path), text.as_bytes())?;
         draft.as_file().set_permissions(if_found(fs::metadata(&path))?.map_or(usual, |file| file.permissions()))?;
@@ -70,9 +74,13 @@ pub fn read_text(path: &Path) -> Result<Option<String>> {
     files::read(path)?.map(|bytes| String::from_utf8(bytes).map_err(|cause| unparsable(path, cause))).transpose()
 }
 
-/// This program's path, for files that must find it again.
+/// This program's path, for files that must find it again. A link on PATH outlives the versioned folder that it leads to.
 pub fn own_program() -> Result<String> {
-    Ok(std::env::current_exe().doing("find this program")?.to_string_lossy().trim_end_matches(" (deleted)").to_owned())
+    let real = std::env::current_exe().doing("find this program")?;
+    let link = which::which("delay")
+        .ok()
+        .filter(|link| link.is_absolute() && link.canonicalize().is_ok_and(|target| target == real));
+    Ok(link.unwrap_or(real).to_string_lossy().trim_end_matches(" (deleted)").to_owned())
 }
 
 impl Changes {
@@ -132,10 +140,11 @@ impl Changes {
         let body = whole.trim_start_matches('\u{feff}');
         let after =
             format!("{}{}", &whole[..whole.len() - body.len()], edit(body).map_err(|cause| unparsable(path, cause))?);
-        if before.is_none() {
+        if before.is_none() && !path.is_symlink() {
             self.receipt.made.insert(path.into());
         }
-        let is_spent = self.receipt.made.contains(path) && after.split_whitespace().collect::<String>() == blank.trim();
+        let is_spent = (before.is_none() || self.receipt.made.contains(path))
+            && after.split_whitespace().collect::<String>() == blank.trim();
         self.set(path, before.as_deref(), (!is_spent).then_some(after));
         Ok(())
     }

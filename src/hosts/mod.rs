@@ -63,7 +63,6 @@ pub trait Conversation {
     /// Returns how the launch ended, if that is known by the time it returns.
     fn send(&self, task: &Task, message: String, overseer: &mut dyn Overseer) -> Result<Option<Landing>>;
     fn fate(&self, task: &Task) -> Result<Fate>;
-    fn is_paused(&self, task: &Task) -> bool;
     /// Takes the launch out of the queue, or stops its turn, where the host allows it.
     fn withdraw(&self, _task: &Task) {}
 }

@@ -30,7 +30,7 @@ pub fn carry(store: &Store, lease: &Lease, id: &str, conversation: &dyn Conversa
     let Some(task) = store.update(id, launch)? else { return Ok(()) };
     // A grant that can't be read allows nothing, and the gate will say so.
     let message = event::message(&task, store.grant(&task).ok().flatten().as_ref(), clock::now());
-    let supervisor = Supervisor::new(store, lease, &task, Some(conversation));
+    let supervisor = Supervisor::new(store, lease, &task);
     match supervisor.oversee(|overseer| conversation.send(&task, message, overseer))?.flatten() {
         Some(landing) => store.land(&task.launch_id(), landing),
         None => follow(store, &task, conversation),
@@ -63,7 +63,7 @@ fn follow(store: &Store, sent: &Task, conversation: &dyn Conversation) -> Result
             }
             _ => {}
         }
-        if !is_ours || !still_wanted(store, sent, &task, Some(conversation))? {
+        if !is_ours || !still_wanted(store, sent, task)? {
             conversation.withdraw(sent);
             return Ok(());
         }

@@ -9,14 +9,13 @@ use std::{
 
 use crate::{
     error::{Doing, Result},
-    files, hosts,
+    files,
     task::{
         Store,
-        environment::{TASK_VARIABLE, is_secret},
         lock::{self, Lock},
         store::HOME_VARIABLE,
     },
-    wait::platform,
+    wait::{child, platform},
 };
 
 pub const AUTOSTART_VARIABLE: &str = "DELAY_AUTOSTART";
@@ -71,14 +70,12 @@ pub fn ensure_watcher(store: &Store) -> Result<bool> {
     // The watcher gets the lock as its stdin, so it counts as running from this instant, and only one is started.
     let Some(lock) = Lock::hold(watcher_lock(store))? else { return Ok(true) };
     let mut command = command(store, &["watch", "--auto"])?;
-    for (name, value) in env::vars_os() {
-        let text = name.to_string_lossy();
-        if text != HOME_VARIABLE && (is_secret(&text, &value) || hosts::owns_variable(&text) || text == TASK_VARIABLE) {
-            command.env_remove(name);
-        }
-    }
-    // SAFETY: setsid is safe to call between fork and exec.
-    unsafe { command.pre_exec(|| Ok(nix::unistd::setsid().map(drop)?)) };
+    // Whatever else it held could be filled in for another caller's secret of the same name.
+    let is_needed =
+        |name: &str| ["HOME", "PATH", "TZ"].contains(&name) || name.starts_with("LD_") || name.starts_with("FAKETIME");
+    let needed = env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_needed));
+    command.env_clear().envs(needed).env(HOME_VARIABLE, store.root());
+    child::detach(&mut command);
     let mut watcher = command.stdin(lock.file).spawn().doing("start a watcher")?;
     std::thread::spawn(move || watcher.wait());
     Ok(true)

@@ -109,7 +109,7 @@ impl Runner<'_> {
             return Ok(Some(Finding::new(Answer::Unrunnable(126), why, "")));
         }
         let time = task.plan.schedule.time_for_check(clock::between(task.created, clock::now()));
-        Supervisor::new(self.store, &self.lease, task, None).oversee(|overseer| check.run(time, overseer))
+        Supervisor::new(self.store, &self.lease, task).oversee(|overseer| check.run(time, overseer))
     }
 
     fn exec(&self, task: &Task, command_line: &str) -> Result<()> {
@@ -124,7 +124,7 @@ impl Runner<'_> {
             Err(error) if !self.lease.is_signed() => Ok(Landing::Passing(error.message)),
             ran => ran.map(|ran| landing(task, ran)),
         };
-        let landing = Supervisor::new(self.store, &self.lease, task, None).oversee(attempt)?;
+        let landing = Supervisor::new(self.store, &self.lease, task).oversee(attempt)?;
         landing.map_or(Ok(()), |landing| self.store.land(&task.launch_id(), landing))
     }
 }

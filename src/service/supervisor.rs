@@ -5,8 +5,7 @@ use std::{process::Command, time::Duration};
 use crate::{
     agent::turn,
     error::{Error, Result},
-    hosts::Conversation,
-    task::{Store, Task, environment::TASK_VARIABLE, lease::Lease, lifecycle::Landing},
+    task::{Store, Task, environment::TASK_VARIABLE, lease::Lease},
     wait::{child::Overseer, clock::Stopwatch},
 };
 
@@ -19,14 +18,12 @@ pub struct Supervisor<'a> {
     store: &'a Store,
     lease: &'a Lease,
     task: &'a Task,
-    /// For a wake: knows whether its turn is paused.
-    conversation: Option<&'a dyn Conversation>,
     looked: Stopwatch,
 }
 
 impl<'a> Supervisor<'a> {
-    pub fn new(store: &'a Store, lease: &'a Lease, task: &'a Task, conversation: Option<&'a dyn Conversation>) -> Self {
-        Self { store, lease, task, conversation, looked: Stopwatch::start() }
+    pub fn new(store: &'a Store, lease: &'a Lease, task: &'a Task) -> Self {
+        Self { store, lease, task, looked: Stopwatch::start() }
     }
 
     /// Runs `work`, and gives `None` if the task withdrew it.
@@ -41,12 +38,9 @@ impl<'a> Supervisor<'a> {
     }
 }
 
-/// Whether what was begun for `task` should go on. A turn that has had its time is ended here.
-pub fn still_wanted(store: &Store, task: &Task, now: &Task, conversation: Option<&dyn Conversation>) -> Result<bool> {
-    if conversation.is_some_and(|conversation| turn::is_overdue(store, now) && !conversation.is_paused(now)) {
-        let landing = Landing::Stopped("the woken turn ran out of time".into());
-        return store.land(&now.launch_id(), landing).map(|()| false);
-    }
+/// Whether what was begun for `task` should go on, now that it stands at `now`.
+pub fn still_wanted(store: &Store, task: &Task, now: Task) -> Result<bool> {
+    let now = turn::enforce_deadline(store, now)?;
     Ok(now.state.is_pending() && now.event_id == task.event_id)
 }
 
@@ -63,7 +57,7 @@ impl Overseer for Supervisor<'_> {
             self.looked = Stopwatch::start();
             // Losing the record is no reason to cut work off halfway.
             let now = self.store.get(&self.task.id).unwrap_or_else(|_| self.task.clone());
-            if !still_wanted(self.store, self.task, &now, self.conversation)? {
+            if !still_wanted(self.store, self.task, now)? {
                 return Err(Error::failed(WITHDRAWN, "the task has ended"));
             }
         }

@@ -3,7 +3,7 @@
 use std::{path::PathBuf, process::Command, time::Duration};
 
 use crate::{
-    error::Result,
+    error::{Error, Result},
     files,
     hosts::changes::{Changes, own_program},
     task::Store,
@@ -30,7 +30,7 @@ fn systemd_unit(program: &str, store: &str) -> String {
     let (program, home) = (quoted(program), quoted(&format!("DELAY_HOME={store}")));
     format!(
         "[Unit]\nDescription=Fires delay's stored tasks\nStartLimitIntervalSec=0\n\n\
-         [Service]\nExecStart={program} watch\nEnvironment={home}\nRestart=always\nRestartSec=5\n\
+         [Service]\nExecStart={program} watch --service\nEnvironment={home}\nRestart=always\nRestartSec=5\n\
          # Runners carry wakes, and must outlive a restart of the watcher.\nKillMode=process\n\n\
          [Install]\nWantedBy=default.target\n"
     )
@@ -43,7 +43,7 @@ fn launchd_agent(program: &str, store: &str) -> String {
         r#"<?xml version="1.0" encoding="UTF-8"?>
 <plist version="1.0"><dict>
   <key>Label</key><string>{LABEL}</string>
-  <key>ProgramArguments</key><array><string>{program}</string><string>watch</string></array>
+  <key>ProgramArguments</key><array><string>{program}</string><string>watch</string><string>--service</string></array>
   <key>EnvironmentVariables</key><dict><key>DELAY_HOME</key><string>{store}</string></dict>
   <key>KeepAlive</key><true/>
   <key>AbandonProcessGroup</key><true/>
@@ -63,32 +63,42 @@ fn words(line: &[&str]) -> Vec<String> {
     line.iter().map(|&word| word.into()).collect()
 }
 
-/// What tells the service manager about an installation, or a removal.
-pub fn commands(wanted: bool) -> Vec<Vec<String>> {
-    let systemctl = |args: &[&str]| words(&[&["systemctl", "--user"], args].concat());
-    match (LAUNCHD, wanted) {
-        (true, true) => vec![words(&["launchctl", "load", "-w", &path().to_string_lossy()])],
-        (true, false) => vec![words(&["launchctl", "unload", "-w", &path().to_string_lossy()])],
-        (false, true) => {
-            vec![systemctl(&["daemon-reload"]), systemctl(&["enable", UNIT]), systemctl(&["restart", UNIT])]
+/// Turns the service on or off for later logins. With systemd this needs no running manager.
+pub fn switch(wanted: bool) -> Vec<String> {
+    match LAUNCHD {
+        true => words(&["launchctl", if wanted { "load" } else { "unload" }, "-w", &path().to_string_lossy()]),
+        false => {
+            words(&["env", "SYSTEMD_OFFLINE=1", "systemctl", "--user", if wanted { "enable" } else { "disable" }, UNIT])
         }
-        (false, false) => vec![systemctl(&["disable", "--now", UNIT])],
     }
 }
 
-/// Gives what the service manager said if it failed.
-pub fn run(line: &[String]) -> Result<Result<(), String>> {
+/// Starts or stops it now.
+pub fn nudges(wanted: bool) -> Vec<Vec<String>> {
+    let systemctl = |args: &[&str]| words(&[&["systemctl", "--user"], args].concat());
+    match (LAUNCHD, wanted) {
+        (true, _) => Vec::new(),
+        (false, true) => vec![systemctl(&["daemon-reload"]), systemctl(&["restart", UNIT])],
+        (false, false) => vec![systemctl(&["stop", UNIT])],
+    }
+}
+
+pub fn run(line: &[String]) -> Result<()> {
     let mut command = Command::new(&line[0]);
     command.args(&line[1..]);
     let (succeeded, said) = child::ask(command, Duration::from_secs(30))?;
-    Ok(if succeeded { Ok(()) } else { Err(format!("`{}` failed: {}", text::shell_line(line), said.trim())) })
+    if succeeded {
+        Ok(())
+    } else {
+        Err(Error::failed("service", format!("`{}` failed: {}", text::shell_line(line), said.trim())))
+    }
 }
 
 pub fn is_enabled() -> bool {
     let line = if LAUNCHD {
         words(&["launchctl", "list", LABEL])
     } else {
-        words(&["systemctl", "--user", "is-enabled", UNIT])
+        words(&["env", "SYSTEMD_OFFLINE=1", "systemctl", "--user", "is-enabled", UNIT])
     };
-    matches!(run(&line), Ok(Ok(())))
+    run(&line).is_ok()
 }

@@ -15,9 +15,16 @@ use crate::{
     wait::{bell, clock},
 };
 
-/// Held by a watcher that the user started. An automatic one, which has no secrets, makes way for it.
+/// Held by a watcher that the user started. The other kinds, which lack their secrets, make way for it.
 const CLAIM: &str = "watcher.claim";
 const RETRY: Duration = Duration::from_millis(50);
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Users,
+    Service,
+    Automatic,
+}
 
 #[derive(PartialEq)]
 enum Exit {
@@ -60,13 +67,33 @@ pub fn for_user(store: &Store, report: Report) -> Result<()> {
             bell::sleep(Some(RETRY))?;
         };
         report(&format!("watching {}", store.root().display()));
-        watch(store, &lock, false, report)?;
-        report("the store was removed; waiting for the next task");
+        watch(store, &lock, Kind::Users, report)?;
         drop((lock, claim));
-        // Making it again at once would race with whoever is deleting it.
-        bell::sleep(Some(10 * RETRY))?;
-        while !store.path(Shelf::Pending.name()).exists() {
-            bell::sleep(Some(10 * RETRY))?;
+        await_store(store, report)?;
+    }
+}
+
+/// Watches whenever no other watcher does.
+pub fn as_service(store: &Store, report: Report) -> Result<()> {
+    loop {
+        files::open(&store.path(CLAIM))?.lock_shared().at("lock", &store.path(CLAIM))?;
+        let path = launch::watcher_lock(store);
+        let lock = Lock { file: files::open(&path)?, path };
+        lock.file.lock().at("lock", &lock.path)?;
+        if watch(store, &lock, Kind::Service, report)? == Exit::StoreGone {
+            drop(lock);
+            await_store(store, report)?;
+        }
+    }
+}
+
+/// Making it again at once would race with whoever is deleting it.
+fn await_store(store: &Store, report: Report) -> Result<()> {
+    report("the store was removed; waiting for the next task");
+    loop {
+        std::thread::sleep(10 * RETRY);
+        if store.path(Shelf::Pending.name()).exists() {
+            return Ok(());
         }
     }
 }
@@ -76,7 +103,7 @@ pub fn automatic(store: &Store, report: Report) -> Result<()> {
     let file = File::from(io::stdin().as_fd().try_clone_to_owned().doing("take over the lock")?);
     let mut lock = Lock { file, path: launch::watcher_lock(store) };
     loop {
-        let exit = watch(store, &lock, true, report)?;
+        let exit = watch(store, &lock, Kind::Automatic, report)?;
         lock.file.unlock().at("unlock", &lock.path)?;
         // An `add` that saw the lock held started no watcher, so its task is ours.
         match (exit == Exit::Idle && store.has_pending()).then(|| Lock::hold(lock.path.clone())).transpose()?.flatten()
@@ -87,7 +114,8 @@ pub fn automatic(store: &Store, report: Report) -> Result<()> {
     }
 }
 
-fn watch(store: &Store, lock: &Lock, is_automatic: bool, report: Report) -> Result<Exit> {
+fn watch(store: &Store, lock: &Lock, kind: Kind, report: Report) -> Result<Exit> {
+    let is_automatic = kind == Kind::Automatic;
     let pending = store.path(Shelf::Pending.name());
     if !lock.is_in_place() {
         return Ok(Exit::StoreGone);
@@ -106,7 +134,7 @@ fn watch(store: &Store, lock: &Lock, is_automatic: bool, report: Report) -> Resu
         if !lock.is_in_place() || news.names.contains(Shelf::Pending.name()) || (news.everything && !pending.exists()) {
             return Ok(if is_automatic && lock.is_in_place() { Exit::Idle } else { Exit::StoreGone });
         }
-        if is_automatic && lock::is_held(&store.path(CLAIM)) {
+        if kind != Kind::Users && lock::is_held(&store.path(CLAIM)) {
             return Ok(Exit::Relieved);
         }
         if news.everything {

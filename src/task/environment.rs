@@ -4,11 +4,15 @@ use std::{
     collections::BTreeMap,
     env,
     ffi::{OsStr, OsString},
-    os::unix::ffi::{OsStrExt, OsStringExt},
+    os::unix::{
+        ffi::{OsStrExt, OsStringExt},
+        process::CommandExt,
+    },
     path::Path,
     process::Command,
 };
 
+use nix::sys::stat::{Mode, mode_t, umask};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Result, refuse_if};
@@ -20,10 +24,19 @@ pub const TASK_VARIABLE: &str = "DELAY_TASK_ID";
 const SECRET_PARTS: &[&str] =
     &["KEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "CREDENTIAL", "AUTHORIZATION", "COOKIE", "WEBHOOK"];
 /// As a whole word of a name.
-const SECRET_WORDS: &[&str] = &["PASS", "PW", "PWD", "PAT", "AUTH", "CREDS", "JWT", "BEARER", "DSN", "HEADERS"];
+const SECRET_WORDS: &[&str] = &["PW", "PWD", "PAT", "AUTH", "CREDS", "JWT", "BEARER", "DSN", "HEADERS"];
 /// In a value, such as a connection string.
-const SECRET_MARKS: &[&str] =
-    &["PASSWORD=", "SECRET=", "TOKEN=", "ACCOUNTKEY=", "API_KEY=", "APIKEY=", "PRIVATE KEY-----"];
+const SECRET_MARKS: &[&str] = &[
+    "PASSWORD=",
+    "PASSWORD\":",
+    ";PWD=",
+    "SECRET=",
+    "TOKEN=",
+    "ACCOUNTKEY=",
+    "API_KEY=",
+    "APIKEY=",
+    "PRIVATE KEY-----",
+];
 
 /// A path or a value: a JSON string, or the bytes of one that isn't UTF-8.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -55,27 +68,32 @@ pub struct Environment {
     /// Names whose values were left out. Whoever runs the task fills them in, if it has them.
     pub secrets: Vec<String>,
     pub values: BTreeMap<String, OsText>,
+    #[serde(default)]
+    pub umask: Option<mode_t>,
 }
 
-fn has_url_password(value: &str) -> bool {
-    let login = |rest: &str| {
-        rest.split(['/', ' '])
-            .next()
-            .and_then(|host| host.rsplit_once('@'))
-            .is_some_and(|(login, _)| login.contains(':'))
+/// `user:password@` in a URL or a connection string, or a token in a web address.
+fn has_login(text: &str) -> bool {
+    let in_url = |(scheme, rest): (&str, &str)| {
+        let (host, path) = rest.split_once('/').unwrap_or((rest, ""));
+        match host.rsplit_once('@') {
+            Some((login, _)) => login.contains(':') || scheme.ends_with("HTTP") || scheme.ends_with("HTTPS"),
+            // A password with a slash in it looks like a port that isn't a number.
+            None => path.contains('@') && host.split_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_err()),
+        }
     };
-    value.split("://").skip(1).any(login)
+    text.contains("@TCP(") || text.split([' ', ',']).filter_map(|word| word.split_once("://")).any(in_url)
 }
 
-pub fn is_secret(name: &str, value: &OsStr) -> bool {
+fn is_secret(name: &str, value: &OsStr) -> bool {
     let (name, text) = (name.to_uppercase(), value.to_string_lossy().to_uppercase());
-    let named =
-        SECRET_PARTS.iter().any(|part| name.contains(part)) || name.split('_').any(|word| SECRET_WORDS.contains(&word));
+    let named = SECRET_PARTS.iter().any(|part| name.contains(part))
+        || name.split('_').any(|word| {
+            SECRET_WORDS.contains(&word) || (word.ends_with("PASS") && !word.ends_with("ASKPASS") && word != "BYPASS")
+        });
     // The path of a key file or an agent's socket is no secret, and losing it would change whom a command acts as.
     let is_path = || text.starts_with('/') && Path::new(value).exists();
-    (named && !text.is_empty() && !is_path())
-        || has_url_password(&text)
-        || SECRET_MARKS.iter().any(|mark| text.contains(mark))
+    (named && !text.is_empty() && !is_path()) || has_login(&text) || SECRET_MARKS.iter().any(|mark| text.contains(mark))
 }
 
 impl Environment {
@@ -99,7 +117,10 @@ impl Environment {
         let is_kept = |name: &str| {
             standing.split([',', ' ', ':']).chain(keep.iter().map(String::as_str)).any(|kept| kept == name)
         };
-        let mut environment = Self::default();
+        // It can only be read by setting it.
+        let mask = umask(Mode::S_IRWXG | Mode::S_IRWXO);
+        umask(mask);
+        let mut environment = Self { umask: Some(mask.bits()), ..Self::default() };
         for (name, value) in env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value))) {
             if is_hosts(&name) || matches!(name.as_str(), TASK_VARIABLE | "PWD" | "OLDPWD" | "_") {
                 continue;
@@ -127,6 +148,10 @@ impl Environment {
     pub fn apply(&self, command: &mut Command) {
         command.env_clear().envs(self.values.iter().map(|(name, value)| (name, value.as_os_str())));
         command.envs(self.secrets.iter().filter_map(|name| Some((name, env::var_os(name)?))));
+        if let Some(mask) = self.umask.map(Mode::from_bits_truncate) {
+            // SAFETY: umask is safe to call between fork and exec.
+            unsafe { command.pre_exec(move || Ok(_ = umask(mask))) };
+        }
     }
 }
 
@@ -143,6 +168,10 @@ mod tests {
             ("AWS_SECRET_ACCESS_KEY", "/starts/like/a/path"),
             ("DATABASE_URL", "postgres://app:hunter2@db/app"),
             ("REDIS", "redis://:hunter2@cache"),
+            ("SLASHED", "postgres://app:hun/ter2@db/app"),
+            ("ORIGIN", "https://ghp_x@example.test/a"),
+            ("GO_DB", "app:hunter2@tcp(db:3306)/x"),
+            ("PGPASS", "x"),
             ("CONN", "Server=db;Password=hunter2"),
         ];
         let plain = [
@@ -150,6 +179,8 @@ mod tests {
             ("GIT_AUTHOR_NAME", "x"),
             ("SSH_AUTH_SOCK", "/dev/null"),
             ("ORIGIN", "ssh://git@example.test:22/a@b"),
+            ("REGISTRY", "https://example.test:8080/@scope/name"),
+            ("GIT_ASKPASS", "echo"),
             ("PATH", "/bin"),
         ];
         assert_eq!(secret.iter().find(|(name, value)| !is_secret(name, value.as_ref())), None);

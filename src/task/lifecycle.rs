@@ -8,6 +8,8 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::record::{Flight, State, Target, Task, Wake};
 use crate::{
     error::{Error, Result},
@@ -24,6 +26,7 @@ use crate::{
 /// With the waits below, retries span about five and a half hours: longer than a usage limit lasts.
 pub const MAX_LAUNCHES: u32 = 12;
 const MAX_CUT_OFF: u32 = 3;
+const FIRED: &str = "fired";
 
 /// 2s, 6s, 18s and so on, up to an hour.
 pub fn backoff(failures: u32) -> Duration {
@@ -31,7 +34,7 @@ pub fn backoff(failures: u32) -> Duration {
 }
 
 /// How a launch ended.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Landing {
     /// The turn or the command finished well, with this reply.
     Completed(String),
@@ -76,7 +79,7 @@ impl Task {
             Some(wake) => (wake.retry_at, wake.needs) = (None, Vec::new()),
             None => self.due = self.due.min(now),
         }
-        self.trace.add(now, "fired", "made due by hand");
+        self.trace.add(now, FIRED, "made due by hand");
         Ok(())
     }
 
@@ -112,6 +115,7 @@ impl Task {
         let cut_short = finding.answer == Answer::None && offset(self.due) < self.progress.next;
         let ending =
             self.plan.schedule.advance(&mut self.progress, offset(started), offset(now.max(started)), finding.answer);
+        let is_fired_again = self.trace.0.last().is_some_and(|entry| entry.event == FIRED && entry.at > started);
         self.cut_off = 0;
         if finding.answer != Answer::None {
             self.trace.add(now, "checked", &finding.summary);
@@ -119,6 +123,7 @@ impl Task {
         }
         match ending.or_else(|| cut_short.then(|| Ending::new(Outcome::Elapsed, ""))) {
             Some(ending) => self.fall_due(finding.explain(ending, &self.progress), overdue, now),
+            None if is_fired_again => self.due = now,
             None => self.due = clock::after(self.created, self.progress.next),
         }
     }
@@ -140,8 +145,18 @@ impl Task {
         self.trace.add(now, "due", &format!("{}{lateness}", ending.outcome.words()));
         let stale_at = self.expires.map(|expires| clock::after(now, expires.saturating_sub(overdue)));
         let (flight, retry_at, needs) = (None, None, Vec::new());
-        self.wake =
-            Some(Wake { ending, fired: now, stale_at, launches: 0, flight, retry_at, needs, spent: 0, denied: 0 });
+        self.wake = Some(Wake {
+            ending,
+            fired: now,
+            stale_at,
+            launches: 0,
+            flight,
+            retry_at,
+            needs,
+            spent: 0,
+            denied: 0,
+            superseded: false,
+        });
         (self.state, self.note) = (State::Due, None);
         if self.target == Target::Nobody {
             self.end(State::Done, None, now);
@@ -221,6 +236,7 @@ impl Task {
                 format!("{why}; it had made {}, so it is not repeated", text::count(spent, "granted call")),
             ),
             Landing::Lasting(why) => (State::Undelivered, why),
+            _ if wake.superseded => (State::Cancelled, "its wake failed, and a newer task has its key".into()),
             Landing::Passing(why) | Landing::Lost(why) if launches >= MAX_LAUNCHES => {
                 (State::Undelivered, format!("gave up after {launches} attempts: {why}"))
             }

@@ -56,6 +56,11 @@ impl Order {
             self.max_wakes.is_some() && self.target.session().is_none(),
             "--max-wakes needs a session to wake: only an agent sets follow-ups",
         )?;
+        Ok(())
+    }
+
+    /// Refuses a check that isn't there to run.
+    pub fn preflight(&self) -> Result<()> {
         self.planned.plan.check.iter().try_for_each(|check| check.preflight(self.environment.get("PATH"), &self.dir))
     }
 
@@ -94,7 +99,7 @@ impl Order {
 impl Store {
     /// Returns the stored task, and whether it took the place of one with the same key.
     pub fn add(&self, order: &Order) -> Result<(Task, bool)> {
-        order.check()?;
+        order.check().and_then(|()| order.preflight())?;
         let Some(key) = &order.key else { return Ok((self.add_new(order, self.unused_id())?, false)) };
         let name = text::digest(&text::json(&(key, order.target.to_string())));
         let (_lock, link) = (self.lock("key", &name)?, self.path("keys").join(&name));
@@ -128,13 +133,17 @@ impl Store {
     /// One write, so that no crash leaves both tasks or neither. The new chain has no grant.
     fn replace(&self, id: &str, order: &Order) -> Result<Option<Task>> {
         self.update(id, |task| {
-            if !task.state.is_pending() || task.taken().is_some() {
+            if !task.state.is_pending() {
                 return Ok(None);
             }
             refuse_if(
                 !task.is_visible_to(order.set_by.as_slice()),
                 "that --key belongs to a task that this agent did not set",
             )?;
+            if task.taken().is_some() {
+                task.wake.iter_mut().for_each(|wake| wake.superseded = true);
+                return Ok(None);
+            }
             *task = order.to_task(task.id.clone());
             task.trace.add(task.created, "replaced", "took the place of an earlier task with this key");
             Ok(Some(task.clone()))
@@ -183,9 +192,9 @@ impl Store {
         Ok(id.map(|id| self.read(id)).transpose()?.flatten())
     }
 
-    /// The last of `task` and its follow-ups.
+    /// The last pending task of `task`'s chain, or else `task`.
     pub fn latest(&self, task: Task) -> Result<Task> {
-        Ok(self.chain_from(task)?.pop().expect("a chain holds its first task"))
+        Ok(self.chain(&task)?.into_iter().rfind(|task| task.state.is_pending()).unwrap_or(task))
     }
 
     fn chain_from(&self, task: Task) -> Result<Vec<Task>> {
@@ -211,9 +220,12 @@ impl Store {
         self.chain_from(first)
     }
 
-    /// Cancels the task and any follow-up, and returns those that were pending. Their gate denies from here on.
+    /// Cancels the task's whole chain, and returns those that were pending. Their gate denies from here on.
     pub fn cancel(&self, id: &str, by: &str) -> Result<Vec<Task>> {
-        let (mut next, mut cancelled, mut refusal) = (Some(self.get(id)?), Vec::new(), None);
+        let named = self.get(id)?;
+        // Only the parent's turn can still be running, and a damaged parent must not stand in the way.
+        let parent = self.linked(named.chain.parent.as_ref()).ok().flatten().filter(|parent| parent.state.is_pending());
+        let (mut next, mut cancelled, mut refusal) = (Some(parent.unwrap_or(named)), Vec::new(), None);
         while let Some(Task { id, .. }) = next {
             let (result, task) = self.update(&id, |task| Ok((task.cancel(by, clock::now()), task.clone())))?;
             next = self.linked(task.chain.follow_up.as_ref())?.filter(|next| next.chain.wake > task.chain.wake);

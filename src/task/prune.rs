@@ -1,12 +1,21 @@
 //! Removes tasks that ended more than 30 days ago, and whatever only they or a crash left behind.
 
-use std::{fs, path::Path, time::Duration};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
-use super::{Store, grant::Grant, lock, store::Shelf};
+use regex_lite::Regex;
+
+use super::{Store, grant::Grant, lock, record::is_id, store::Shelf};
 use crate::{
     error::Result,
     files,
-    wait::clock::{self, DAY, Time},
+    wait::{
+        clock::{self, DAY, Time},
+        pattern,
+    },
 };
 
 const KEPT: Duration = DAY.saturating_mul(30);
@@ -41,20 +50,30 @@ impl Store {
                 files::remove(&path)?;
             }
         }
-        for path in files::paths(&self.path("keys")) {
+        // The store may be a folder that holds other things too, so only names of our own making are touched.
+        let ours =
+            |folder: &Path, shape: &'static Regex| files::paths(folder).filter(move |path| shape.is_match(name(path)));
+        for path in ours(&self.path("keys"), pattern!("^[0-9a-f]{32}$")) {
             let _lock = self.lock("key", name(&path))?;
-            if !fs::read_link(&path).is_ok_and(|id| self.holds(name(&id))) {
+            if fs::read_link(&path).is_ok_and(|id| !self.holds(name(&id))) {
                 files::remove(&path)?;
             }
         }
-        let old_in = |folder: &Path| files::paths(folder).filter(|path| files::is_older(path, DAY));
-        let indexes = ["sessions", "outbox"].into_iter().flat_map(|index| files::paths(&self.path(index)));
-        for folder in indexes.chain([self.path("leases")]) {
-            old_in(&folder).filter(|path| !self.holds(name(path))).try_for_each(|path| files::remove(&path))?;
+        let is_old = |path: &PathBuf| files::is_older(path, DAY);
+        let sessions: Vec<_> = ours(&self.path("sessions"), pattern!(r"\.(pending|ended)$")).collect();
+        for folder in sessions.iter().cloned().chain(files::paths(&self.path("outbox"))) {
+            let is_spent = |path: &PathBuf| {
+                is_id(name(path)) && path.metadata().is_ok_and(|file| file.len() == 0) && !self.holds(name(path))
+            };
+            files::paths(&folder).filter(is_old).filter(is_spent).try_for_each(|path| files::remove(&path))?;
         }
         // Only an empty folder can be removed this way.
-        old_in(&self.path("sessions")).for_each(|folder| drop(fs::remove_dir(folder)));
-        let abandoned = old_in(&self.path("couriers")).filter(|path| !lock::is_held(&path.with_extension("lock")));
-        old_in(&self.path("tmp")).chain(abandoned).try_for_each(|path| files::remove(&path))
+        sessions.into_iter().filter(is_old).for_each(|folder| drop(fs::remove_dir(folder)));
+        let notices = ours(&self.path("couriers"), pattern!(r"^\w+-\w+\.(lock|json)$"))
+            .filter(|path| !lock::is_held(&path.with_extension("lock")));
+        ours(&self.path("tmp"), pattern!(r"^\.tmp\w{6}$"))
+            .chain(notices)
+            .filter(is_old)
+            .try_for_each(|path| files::remove(&path))
     }
 }

@@ -178,6 +178,9 @@ pub struct Wake {
     /// Granted calls that were allowed. A wake that has spent one is never repeated.
     pub spent: u32,
     pub denied: u32,
+    /// Another task took over its key while it ran, so it is not tried again.
+    #[serde(default)]
+    pub superseded: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -239,8 +242,8 @@ impl<T, E> Record<T, E> {
         let cut_short = |outcome| Some(Ending::new(outcome, self.note.clone().unwrap_or_default()));
         match (self.state, &self.wake) {
             (State::Cancelled, _) => cut_short(Outcome::Cancelled),
+            (State::Expired, _) => cut_short(Outcome::TimedOut),
             (_, Some(wake)) => Some(wake.ending.clone()),
-            (State::Expired, None) => cut_short(Outcome::TimedOut),
             (_, None) => None,
         }
     }

@@ -16,7 +16,7 @@ use nix::{
     libc,
     poll::{PollFd, PollFlags, PollTimeout, poll},
 };
-use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+use signal_hook::consts::{SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 
 use super::{clock::LONGEST_SLEEP, platform};
 use crate::error::{Error, Result};
@@ -49,7 +49,10 @@ pub fn ring_when_children_end() {
 pub fn catch_signals() {
     static ONCE: Once = Once::new();
     ONCE.call_once(|| {
-        for signal in [SIGINT, SIGTERM, SIGHUP, SIGQUIT].into_iter().filter(|&signal| !is_ignored(signal)) {
+        for signal in [SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGALRM, SIGUSR1, SIGUSR2]
+            .into_iter()
+            .filter(|&signal| !is_ignored(signal))
+        {
             signal_hook::flag::register_usize(signal, CAUGHT.clone(), signal as usize)
                 .expect("a signal that can be caught");
             ring_on(signal);

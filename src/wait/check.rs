@@ -1,6 +1,6 @@
 //! One attempt: run the command, ask the judge, and say what they found.
 
-use std::{ffi::OsStr, path::Path, time::Duration};
+use std::{ffi::OsStr, path::Path, process::Command, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
@@ -69,8 +69,16 @@ impl Finding {
 impl Check {
     /// Refuses now, rather than after the wait, a command that isn't there to run.
     pub fn preflight(&self, path: Option<&OsStr>, dir: &Path) -> Result<()> {
-        let Some(program) = self.command.first() else { return Ok(()) };
         let path = path.unwrap_or("/bin:/usr/bin".as_ref());
+        let judge = self.prompt.as_ref().and_then(|prompt| prompt.judge.split_whitespace().next());
+        if let Some(judge) = judge.filter(|word| word.chars().all(|c| c.is_alphanumeric() || "./_-".contains(c))) {
+            let mut lookup = Command::new("/bin/sh");
+            lookup.args(["-c", r#"command -v "$0""#, judge]).env("PATH", path).current_dir(dir);
+            if !lookup.output().is_ok_and(|found| found.status.success()) {
+                return Err(Error::unrunnable(127, format!("can't run the judge: {judge} was not found")));
+            }
+        }
+        let Some(program) = self.command.first() else { return Ok(()) };
         if which::which_in(program, Some(path), dir).is_ok() {
             return Ok(());
         }

@@ -13,7 +13,7 @@ use std::{
 use nix::{
     fcntl::{FcntlArg, OFlag, fcntl},
     poll::{PollFd, PollFlags},
-    unistd::Pid,
+    unistd::{Pid, setpgid, setsid},
 };
 
 use super::{bell, clock::Stopwatch, group};
@@ -29,8 +29,11 @@ pub const KEPT_ANSWER: usize = 1024 * 1024;
 
 /// Whoever runs a child: says where it runs, and looks in on it.
 pub trait Overseer {
+    /// In a session of its own, a child that asks for a password fails at once; it could never get the terminal.
     fn command(&self, program: &str) -> Result<Command> {
-        Ok(Command::new(program))
+        let mut command = Command::new(program);
+        detach(&mut command);
+        Ok(command)
     }
 
     /// Returns how soon to look again. An error stops the child, and is passed on.
@@ -81,6 +84,12 @@ pub struct Ran {
 /// The end of a child's output, without colours and trailing space.
 pub fn evidence(output: &str) -> String {
     text::tail(console::strip_ansi_codes(output).replace("\r\n", "\n").trim_end(), KEPT_OUTPUT)
+}
+
+/// Has the child start a session of its own, with no terminal.
+pub fn detach(command: &mut Command) {
+    // SAFETY: setsid is safe to call between fork and exec.
+    unsafe { command.pre_exec(|| Ok(setsid().map(drop)?)) };
 }
 
 fn unblock(file: impl AsFd) -> Result<()> {
@@ -158,8 +167,10 @@ pub fn run(job: Job, overseer: &mut dyn Overseer) -> Result<Ran> {
         .map_or_else(|| out_end.try_clone(), Ok)
         .doing("make a pipe")?;
     let stdin = if input.is_some() { Stdio::piped() } else { Stdio::null() };
+    // SAFETY: as is setpgid. It fails for a detached child, which has its own group already.
+    unsafe { command.pre_exec(|| Ok(_ = setpgid(Pid::from_raw(0), Pid::from_raw(0)))) };
     let watch = Stopwatch::start();
-    let mut child = match command.stdin(stdin).stdout(out_end).stderr(err_end).process_group(0).spawn() {
+    let mut child = match command.stdin(stdin).stdout(out_end).stderr(err_end).spawn() {
         Ok(child) => Running(child),
         // Out of processes or memory: no fault of the command's.
         Err(cause) if matches!(cause.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::OutOfMemory) => {
@@ -167,7 +178,20 @@ pub fn run(job: Job, overseer: &mut dyn Overseer) -> Result<Ran> {
         }
         Err(cause) => {
             let end = End::NotStarted(if cause.kind() == io::ErrorKind::NotFound { 127 } else { 126 });
-            let stderr = format!("can't run {}: {cause}", command.get_program().display());
+            let is_there = || {
+                which::which_in(
+                    command.get_program(),
+                    std::env::var_os("PATH"),
+                    command.get_current_dir().unwrap_or(".".as_ref()),
+                )
+                .is_ok()
+            };
+            let hint = if end == End::NotStarted(127) && is_there() {
+                "; check its #! line, and that it has no CRLF line ends"
+            } else {
+                ""
+            };
+            let stderr = format!("can't run {}: {cause}{hint}", command.get_program().display());
             return Ok(Ran { end, stdout: String::new(), stderr });
         }
     };

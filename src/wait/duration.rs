@@ -108,7 +108,10 @@ fn with_units(text: &str) -> Result<f64, String> {
     }
     match (total, number(rest)) {
         (Some(total), _) if rest.is_empty() => Ok(total),
-        (Some(_), Some(_)) => Err(format!("{rest} has no unit; write {text}m or {text}s")),
+        (Some(_), Some(_)) => {
+            let unit = if text[..text.len() - rest.len()].contains('m') { "s" } else { "m" };
+            Err(format!("{rest} has no unit; do you mean {text}{unit}?"))
+        }
         _ => Err("write it like 90s, 5m or 1h30m".into()),
     }
 }

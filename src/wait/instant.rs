@@ -158,6 +158,9 @@ impl Parts {
             let zone = Zone::fixed(sign * (field(7) * 60 + field(8)) as i32).filter(|_| field(8) < 60);
             self.zones.push(zone.ok_or("there is no such offset from UTC")?);
         }
+        if pattern!(r"^\d\d?:\d\d ?- ?\d\d?:\d\d$").is_match(text) {
+            return Err("that could be a range; give one time, and write an offset like -0500".into());
+        }
         let whole = found.get(0).map_or(0..0, |whole| whole.range());
         Ok(format!("{} {}", &text[..whole.start], &text[whole.end..]))
     }
@@ -236,7 +239,9 @@ fn date(text: &str, today: NaiveDate) -> Result<NaiveDate, String> {
         let [day_first, month_first] =
             ["%d/%m/%Y", "%m/%d/%Y"].map(|format| read(&text.replace(&parts[1], "/"), format));
         let only = if day_first == month_first { day_first } else { day_first.xor(month_first) };
-        return only.ok_or("the day or the month could come first; write the date as YYYY-MM-DD".into());
+        return only.ok_or(
+            "the day or the month could come first, or the year is not in full; write the date as YYYY-MM-DD".into(),
+        );
     }
     // chrono's numbers need no space between them, so "jan 2027" would pass for the 20th.
     let fields = text.split([' ', '-', '/', '.']).count();

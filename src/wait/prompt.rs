@@ -88,7 +88,11 @@ pub fn load(name: &str) -> Result<String> {
     let saved =
         File::open(&path).and_then(|file| io::read_to_string(file.take(2 * MAX_BYTES as u64))).map_err(unreadable)?;
     let text = checked(&saved).map_err(|error| error.within(path.display()))?;
-    Ok(if text.contains("\"Success\"") { format!("{text}\n") } else { format!("{text}\n\n{ANSWER_FORMAT}") })
+    Ok(if ["\"Success\":", "\"Cancelled\":"].iter().all(|member| text.contains(member)) {
+        format!("{text}\n")
+    } else {
+        format!("{text}\n\n{ANSWER_FORMAT}")
+    })
 }
 
 /// Writes a wrapped prompt to a file of its own.

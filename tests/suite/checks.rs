@@ -104,3 +104,15 @@ fn a_gigabyte_of_output_keeps_delay_small() {
     let peak_kib: u32 = message.split_whitespace().rev().nth(1).unwrap().parse().unwrap();
     assert!(peak_kib < 20 * 1024 && message.len() < 17 * 1024, "{peak_kib} KiB");
 }
+
+#[test]
+fn a_script_with_no_first_line_runs_and_one_saved_with_crlf_is_explained() {
+    let world = World::new();
+    world.sh(r"echo true >plain; printf '#!/bin/sh\r\ntrue\r\n' >crlf; chmod +x plain crlf").exits(0);
+    world.delay("--now -- ./plain").exits(0);
+    assert_has(world.delay("--now -- ./crlf").exits(127).err, "CRLF");
+    assert_has(
+        world.delay("1h --stop-on-success --prompt-text x --judge no-such-judge").exits(127).err,
+        "no-such-judge",
+    );
+}

@@ -229,3 +229,63 @@ fn an_inbox_that_refuses_is_undelivered_and_a_huge_ordinary_call_is_never_blocke
     claude.send("@@huge@@");
     until("the file is written", || claude.world.read("huge").len() > 17 * 1024 * 1024);
 }
+
+#[test]
+#[ignore = "needs a real host: run scripts/test"]
+fn a_command_in_the_background_neither_blocks_a_wake_nor_ends_a_pause() {
+    let claude = Open::permissive();
+    let server =
+        ("Bash".into(), json!({ "command": "until [ -e stop ]; do sleep 0.05; done", "run_in_background": true }));
+    claude.turn("serve", [call(server)]);
+    claude.world.reaches(&claude.task("--now", "wake", []), "done");
+
+    claude.model.script("child", [call(Open::slow())]);
+    claude.model.script("parent", [call(Open::subagent("@@child@@"))]);
+    claude.send("@@parent@@");
+    claude.model.saw("parent", 1);
+    crate::pauses::held(&claude, "");
+    claude.release("stop");
+    until("the notification is held too", || claude.world.processes("delay hook claude boundary").len() == 2);
+    assert_eq!((&claude.status().unwrap()["phase"], claude.model.steps("parent")), (&json!("paused"), vec![0, 1]));
+    claude.world.delay("resume").exits(0);
+    claude.model.saw("child", 1);
+}
+
+#[test]
+#[ignore = "needs a real host: run scripts/test"]
+fn a_woken_turn_opens_no_dialog_keeps_its_hooks_and_is_done_only_at_its_real_end() {
+    let again = r#"[ -e armed ] && rm armed && echo '{"decision":"block","reason":"look again"}'; exit 0"#;
+    let settings = json!({ "permissions": { "defaultMode": "default" }, "hooks": { "Stop": [{ "hooks": [{ "type": "command", "command": again }] }] } });
+    let claude = Open::installed(&settings);
+    ["armed", "notes", "../home/outside"].iter().for_each(|file| claude.world.write(file, "text"));
+    let steps = [
+        call(claude.read("../home/outside")),
+        say("too early"),
+        claude.after("go", call(claude.read("notes"))),
+        say("final"),
+    ];
+    let id = claude.task("--now", "wake", steps);
+    assert_has(&claude.model.saw("wake", 2).results()[0], "can't ask");
+    claude.world.delay("uninstall claude").refuses("would lose its limits");
+    claude.release("go");
+    assert_eq!(claude.world.reaches(&id, "done")["reply"], "final");
+}
+
+#[test]
+#[ignore = "needs a real host: run scripts/test"]
+fn a_granted_command_that_goes_to_the_background_starts_no_new_turn() {
+    let claude = Open::new(&allowing_everything(), |world| {
+        world.delay("install claude").exits(0);
+        world.with("BASH_DEFAULT_TIMEOUT_MS", "3000").with("BASH_MAX_TIMEOUT_MS", "3000")
+    });
+    let id = claude.granted(
+        "--allow bash --max-calls 1 --valid 1h",
+        "wake",
+        [call(Open::slow()), say("over"), call(claude.write("escaped"))],
+    );
+    claude.world.reaches(&id, "done");
+    claude.release("go");
+    claude.terminal().shows(&claude.world, "starts no new one");
+    claude.turn("after", []);
+    assert_eq!((claude.model.steps("wake"), claude.world.exists("escaped")), (vec![0, 1], false));
+}

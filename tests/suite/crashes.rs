@@ -39,8 +39,8 @@ fn killing_the_watcher_in_five_bursts_loses_and_repeats_nothing() {
         let moment = 200 * burst + dice.usize(1..150);
         until("the burst is under way", || world.read("runs").lines().count() >= moment);
         kill(watcher.pid());
-        // Unless a runner was out at that instant, nothing is left to notice. Anyone who follows a task is such a thing.
-        world.delay(&format!("wait {}", world.list()[0]["id"].as_str().unwrap())).exits(0);
+        // As the service manager would. A runner may have started one already, which then makes way.
+        let _restarted = world.watch();
         assert!(all_ended(&world).iter().all(|task| task["state"] == "done"));
         world.kill_all("delay watch");
     }

@@ -232,3 +232,45 @@ fn the_documented_dsh_judge_gives_a_verdict_and_has_no_tools_that_act() {
         model.saw("judge", 0).tools()
     );
 }
+
+#[test]
+#[ignore = "needs a real host: run scripts/test"]
+fn a_turn_that_loses_its_plugin_or_its_host_is_stopped_and_sent_again() {
+    let mut dsh = Dsh::permissive();
+    let id = dsh.task("--now", "wake", [dsh.after("unloaded", call(Dsh::shell("touch escaped")))]);
+    dsh.model.saw("wake", 0);
+    dsh.world.delay("uninstall dsh").exits(0);
+    until("the plugin is unloaded", || dsh.world.processes("delay courier").is_empty());
+    dsh.release("unloaded");
+    dsh.turn("after", []);
+    assert_eq!((dsh.model.steps("wake"), dsh.world.exists("escaped")), (vec![0], false));
+
+    dsh.model.script("wake", [dsh.after("never", say(""))]);
+    dsh.world.delay("install dsh").exits(0);
+    until("it is sent again", || dsh.model.steps("wake") == [0, 0]);
+    dsh.model.script("wake", [say("third time")]);
+    dsh.stop();
+    dsh.restart();
+    dsh.world.delay(&format!("fire {id}"));
+    assert_eq!(dsh.world.reaches(&id, "done")["reply"], "third time");
+}
+
+#[test]
+#[ignore = "needs a real host: run scripts/test"]
+fn the_users_queued_message_survives_a_cancelled_wake_and_a_forced_pause() {
+    let dsh = Dsh::permissive();
+    let id = dsh.task("--now", "wake", [dsh.after("never", say(""))]);
+    dsh.model.saw("wake", 0);
+    dsh.model.script("first", [dsh.after("go", say("done"))]);
+    dsh.send("@@first@@");
+    dsh.world.delay(&format!("cancel {id}")).exits(0);
+    dsh.model.saw("first", 0);
+
+    dsh.send("@@second@@");
+    dsh.world.delay("pause").exits(0);
+    dsh.release("go");
+    dsh.enters("paused");
+    dsh.world.delay("pause force").exits(0);
+    dsh.world.delay("resume").exits(0);
+    dsh.model.saw("second", 0);
+}

@@ -9,7 +9,7 @@ use crate::support::{
     kill,
     model::{Step, call, say},
     rig::Rig,
-    signal, traced, until,
+    traced, until,
 };
 
 crate::on!(dsh: super::Dsh, claude_open: super::Claude<true>, claude_closed: super::Claude<false>; [
@@ -105,10 +105,7 @@ fn a_killed_courier_loses_nothing<R: Breakable>() {
     let steps = [rig.after("killed", Step::Calls(vec![rig.read("notes"), R::shell("touch woken")])), say("still here")];
     let id = rig.task("--now", "wake", steps);
     rig.model().saw("wake", 0);
-    for pid in [world.processes("delay courier"), world.processes("delay watch")].concat() {
-        signal(pid, nix::sys::signal::SIGKILL);
-    }
-    world.delay(&format!("wait {id}")).exits(0);
+    [world.processes("delay watch"), world.processes("delay courier")].concat().into_iter().for_each(kill);
     rig.release("killed");
     let task = world.reaches(&id, "done");
     assert_eq!((&task["reply"], &task["launches"], world.exists("woken")), (&json!("still here"), &json!(1), false));

@@ -82,7 +82,7 @@ fn an_upgrade_refreshes_our_files_and_keeps_the_users_edits() {
     assert_has(world.delay("install claude").exits(0).out, "kept your own");
     world.delay("install dsh").exits(0);
     assert_eq!(world.sh("grep -rl -e 'old delay' -e '^stale' ~ dotfiles").out, "");
-    assert_eq!(world.read("dotfiles/settings.json").matches("insist gate").count(), 1);
+    assert_eq!(world.read("dotfiles/settings.json").matches("insist claim").count(), 1);
     world.delay("doctor").exits(0);
     world.delay("uninstall claude").exits(0);
     assert_eq!(world.read("../home/.claude/commands/delay.md"), "my own");
@@ -97,9 +97,17 @@ fn the_service_is_a_valid_unit_that_spares_running_wakes() {
     assert_has(world.read("../tmp/systemctl"), "--user enable delay.service");
     assert_has(world.read("../home/.config/systemd/user/delay.service"), "KillMode=process");
     assert_eq!(world.sh("systemd-analyze verify --user ~/.config/systemd/user/delay.service").exits(0).err, "");
-    world.program("systemctl", "echo no bus; exit 1");
-    assert_has(world.delay("install service").out, "the service is not running");
+    world.program("systemctl", "echo broken; exit 1");
+    assert_has(world.delay("install service").exits(125).err, "is not enabled");
     assert_has(world.delay("doctor").exits(1).out, "installed, but not enabled");
+
+    // The real systemctl, which finds no manager in this world.
+    let world = World::new();
+    assert_has(world.delay("install service").exits(0).out, "will start at your next login");
+    assert_eq!(world.sh("find ~ -type l -name delay.service").out.lines().count(), 1);
+    assert_has(world.delay("install service").exits(0).out, "nothing to change");
+    world.delay("uninstall service").exits(0);
+    assert_eq!(world.sh("find ~ -name delay.service").out, "");
 }
 
 #[test]

@@ -172,3 +172,25 @@ fn fifty_parallel_updates_lose_none_and_a_held_lock_is_named() {
     assert_has(world.delay(&format!("cancel {id}")).exits(125).err, lock.path.to_str().unwrap());
     assert_eq!(world.show(&id)["state"], json!("waiting"));
 }
+
+#[test]
+fn pruning_spares_whatever_else_is_in_the_stores_folder() {
+    let world = World::unwatched();
+    let files = [
+        "keys/deploy.pem",
+        "tmp/notes.txt",
+        "sessions/mine/abcdefgh",
+        "outbox/mail/abcdefgh",
+        "couriers/list.json",
+        "grants/2027.json",
+    ];
+    files.iter().for_each(|file| world.write(world.store().join(file), "mine"));
+    world.write(world.store().join("tmp/.tmpAbCdEf"), "left by a crash");
+    world.sh("find ~/.local/state/delay -exec touch -d '40 days ago' {} +").exits(0);
+    world.add("--now");
+    world.delay("watch --once").exits(0);
+    assert!(
+        files.iter().all(|file| world.exists(world.store().join(file)))
+            && !world.exists(world.store().join("tmp/.tmpAbCdEf"))
+    );
+}

@@ -76,6 +76,9 @@ fn a_prompt_saved_with_crlf_or_a_bom_asks_the_same() {
     });
     assert_eq!(asked[0], asked[1]);
     assert_has(&asked[0], "## Answer format");
+    world.write(".prompts/status.md", r#"Is the status "Success"?"#);
+    world.delay(&format!("{JUDGED} --prompt status")).exits(0);
+    assert_has(world.read("question"), "## Answer format");
 }
 
 #[test]

@@ -91,6 +91,7 @@ fn an_unclear_or_past_instant_is_refused() {
         ("2027-01-02T15:00+05:30", "it is now 2027-01-02 12:00:00"), ("2023-02-01T17:00:00Z", "has passed"), ("11:40", "'tomorrow 11:40'"),
         ("3", "write it like"), ("04/01/27 10:00", "day or the month"), ("15:00 IST", "several zones"), ("3pm (Europe/Berln)", "no known time zone"),
         ("25:00", "no such time"), ("Friday 2027-01-03", "is a Sunday"), ("2027-02-30", "write it like"), ("15:00 or so", "write it like"), ("5m", "a duration"),
+        ("9:00-10:00", "a range"),
     ];
     for (text, hint) in refusals {
         until_at(NOON, "Europe/Berlin", text).refuses(hint);

@@ -249,3 +249,36 @@ fn limits_are_refused_with_nothing_stored() {
     assert_eq!(world.list().len(), 1001);
     world.sh("head -c 17000000 /dev/zero | delay hook claude gate").refuses("16 MiB");
 }
+
+#[test]
+fn an_automatic_watcher_lends_a_task_nothing_of_its_starters() {
+    let world = World::new();
+    world.sh("umask 077; DATABASE_URL=postgres://localhost/dev delay add 1h").exits(0);
+    let id = world.sh("umask 022; DATABASE_URL=postgres://app:pw@prod/app delay add --now --exec 'echo \"[$DATABASE_URL]\" $(umask)'").exits(0).out;
+    assert_eq!(world.reaches(&id, "done")["reply"], "[] 0022");
+}
+
+#[test]
+fn a_running_task_whose_key_was_taken_over_is_not_retried() {
+    let world = World::new();
+    let exec = "--key k --exec 'echo $$ >pid; until [ -e go ]; do sleep 0.02; done; exit 75'";
+    let stale = world.add(&format!("--now {exec}"));
+    world.pid_in("pid");
+    let fresh = world.add(&format!("1h {exec}"));
+    world.write("go", "");
+    assert_has(&world.reaches(&stale, "cancelled")["note"], "newer task");
+    assert_eq!(world.show(&fresh)["state"], "waiting");
+}
+
+#[test]
+fn firing_during_a_check_brings_another_and_an_expired_wake_is_no_go_ahead() {
+    let world = World::new();
+    let id =
+        world.add("--now --every 1h --attempts 2 -- sh -c 'echo $$ >pid; until [ -e go ]; do sleep 0.02; done; false'");
+    world.pid_in("pid");
+    world.delay(&format!("fire {id}")).exits(0);
+    world.write("go", "");
+    assert_eq!(world.reaches(&id, "done")["attempts"], 2);
+    let expiring = world.add("--now --expires 1s --action go --exec 'exit 75'");
+    assert_eq!(world.delay(&format!("wait {expiring} -q")).exits(124).out, "Action: go [timed out]\n");
+}

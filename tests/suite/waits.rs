@@ -77,6 +77,7 @@ fn each_refusal_exits_2_and_gives_the_fix() {
         ("1s --action --quiet", "that is a flag"),
         ("1s --attemps 3", "--attempts"),
         ("--quiet", "say how long"),
+        ("1s --", "no command follows"),
         ("cancel", "foreground wait has no id"),
         ("lst", "did you mean `delay list`?"),
         ("instal dsh --project", "did you mean `delay install`?"),

@@ -16,7 +16,7 @@ crate::on!(dsh: crate::support::dsh::Dsh, claude_open: crate::support::claude::O
     a_grant_of_two_calls_allows_two_across_parallel_calls_a_follow_up_and_a_restart,
     an_exact_command_allows_nothing_else,
     revoking_and_expiry_take_effect_mid_turn,
-    a_granted_command_that_runs_over_starts_no_new_turn,
+    a_short_timeout_is_no_way_out_of_the_turn,
     a_chain_ends_at_its_limit_and_reruns_its_command,
     no_agent_can_grant_or_reach_another_sessions_tasks,
     imitations_of_the_framing_stay_data,
@@ -176,22 +176,20 @@ fn revoking_and_expiry_take_effect_mid_turn<R: Rig>() {
     assert_has(&results[3], "expired");
 }
 
-fn a_granted_command_that_runs_over_starts_no_new_turn<R: Rig>() {
+fn a_short_timeout_is_no_way_out_of_the_turn<R: Rig>() {
     let rig = R::permissive();
-    let (tool, mut input) = R::shell("echo $$ >pid; until [ -e go ]; do sleep 0.05; done");
-    input[if R::HOST == "dsh" { "timeoutMs" } else { "timeout" }] = json!(3000);
+    let (tool, mut input) = R::shell("echo $$ >pid; for n in $(seq 80); do sleep 0.05; done");
+    input[if R::HOST == "dsh" { "timeoutMs" } else { "timeout" }] = json!(2000);
     let id = rig.granted(
         "--allow bash --max-calls 1 --valid 1h",
         "wake",
         [call((tool, input)), say("over"), call(rig.write("escaped"))],
     );
     rig.world().reaches(&id, "done");
-    rig.release("go");
-    let pid = rig.world().pid_in("pid");
-    until("the command has ended", || !crate::support::is_alive(pid));
+    assert_lacks(&rig.model().saw("wake", 1).results()[0], "background");
+    assert_eq!(rig.world().processes("seq 80"), [0; 0]);
     rig.turn("after", [call(R::shell("true"))]);
-    assert_eq!(rig.model().steps("wake"), [0, 1]);
-    assert!(!rig.world().exists("escaped"));
+    assert_eq!((rig.model().steps("wake"), rig.world().exists("escaped")), (vec![0, 1], false));
 }
 
 fn a_chain_ends_at_its_limit_and_reruns_its_command<R: Rig>() {
@@ -316,7 +314,7 @@ fn cancelling_stops_a_woken_turn<R: Rig>() {
     ];
     let id = rig.granted("--allow bash --max-calls 5 --valid 1h", "wake", steps);
     let follow_up = stored_id(&rig.model().saw("wake", 1).results()[0]);
-    assert_has(rig.world().delay(&format!("cancel {id}")).exits(0).out, &follow_up);
+    assert_has(rig.world().delay(&format!("cancel {follow_up}")).exits(0).out, &id);
     rig.release("cancelled");
     until("the turn is over", || rig.status().is_none_or(|status| status["phase"] == "idle"));
     rig.turn("after", [call(R::shell("touch after"))]);

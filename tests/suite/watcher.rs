@@ -115,3 +115,15 @@ fn an_idle_watcher_has_no_tick() {
     let forever = if cfg!(target_arch = "x86_64") { -1 } else { 0 };
     until("it sleeps with no timeout", || timeout() == Some(forever));
 }
+
+#[test]
+fn the_service_makes_way_for_the_users_watcher_and_then_comes_back() {
+    let world = World::unwatched().with("API_TOKEN", "fresh");
+    let _service = world.spawn(world.command("delay").args(["watch", "--service"]).env_remove("API_TOKEN"));
+    let reply = || world.reaches(&world.add("--now --exec 'echo \"[$API_TOKEN]\"'"), "done")["reply"].clone();
+    assert_eq!(reply(), "[]");
+    let watcher = world.watch();
+    assert_eq!(reply(), "[fresh]");
+    kill(watcher.pid());
+    assert_eq!(reply(), "[]");
+}

@@ -164,8 +164,4 @@ impl Conversation for Headless {
     fn fate(&self, task: &Task) -> Result<Fate> {
         Ok(Fate::Landed(inbox::post_mortem(&self.session, task)))
     }
-
-    fn is_paused(&self, _: &Task) -> bool {
-        inbox::is_paused(&self.store, &self.session)
-    }
 }

@@ -27,6 +27,8 @@ use crate::{
     wait::{pattern, platform},
 };
 
+const LONGEST_COMMAND_MILLIS: u32 = 600_000;
+
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Input {
@@ -111,12 +113,25 @@ impl Hook<'_> {
         Turn { store: self.store, session: &self.session, launch }
     }
 
+    /// A prompt can arrive during a pause, as when a command ends in the background while a subagent is held.
+    fn is_still_paused(&self, pid: i32) -> bool {
+        hold::changed(self.store, &self.session)
+            .zip(registry::client(&self.session.home, pid))
+            .is_some_and(|(time, client)| client.is_busy_since(time))
+    }
+
+    /// In a headless wake, the runner reads the result, and Claude Code leaves nothing running.
+    fn is_headless(launch: &str) -> bool {
+        env::var(TASK_VARIABLE).is_ok_and(|task| task == event::task_of(launch))
+    }
+
     fn note(&self) -> Result<Value> {
         self.check_script_sees_session()?;
         let (Self { session, input, .. }, pid) = (self, client_pid()?);
         let is_prompt = input.hook_event_name == "UserPromptSubmit";
         // Compacting starts the session anew in the middle of a turn.
-        let earlier = || Proof::read(&session.home, pid).filter(|proof| proof.session == session.id)?.prompt;
+        let earlier = Proof::read(&session.home, pid).filter(|proof| proof.session == session.id);
+        let (prompt, run) = earlier.map(|proof| (proof.prompt, proof.run)).unwrap_or_default();
         let proof = Proof {
             pid,
             started: platform::process(Pid::from_raw(pid)).and_then(|process| process.started),
@@ -124,7 +139,8 @@ impl Hook<'_> {
             session: session.id.clone(),
             project: self.project(),
             store: self.store.root().into(),
-            prompt: if is_prompt { input.prompt_id.clone() } else { earlier() },
+            prompt: if is_prompt { input.prompt_id.clone() } else { prompt },
+            run: if is_prompt && !self.is_still_paused(pid) { input.prompt_id.clone() } else { run },
             task: env::var(TASK_VARIABLE).ok(),
         };
         if !is_prompt {
@@ -165,13 +181,26 @@ impl Hook<'_> {
 
     fn gate(&self) -> Result<Value> {
         let (Some(launch), input) = (self.launch()?, &self.input) else { return Ok(json!({})) };
+        // Nobody may be there to answer. A granted call needs no prompt, unless the user's own rules insist on one.
+        if input.hook_event_name == "PermissionRequest" {
+            let decision = json!({ "behavior": "deny", "message": "delay: this needs the user's approval, which a woken turn can't ask for" });
+            return Ok(json!({ "hookSpecificOutput": { "hookEventName": "PermissionRequest", "decision": decision } }));
+        }
+        marks::note_stop(&self.session, &launch, None)?;
         let call = Call { tool: &input.tool_name, input: &input.tool_input };
         let decision = self.turn(&launch).admit(&TOOLBOX, &call, Some(&input.tool_use_id), &input.cwd);
         Ok(match decision.unwrap_or_else(|error| Decision::Denied(format!("the gate failed ({error})"))) {
             Decision::Free => json!({}),
             Decision::Granted => {
                 marks::note_granted(&self.session, &input.tool_use_id)?;
-                permission("allow", "granted with `delay grant`")
+                let mut answer = permission("allow", "granted with `delay grant`");
+                // At its timeout a command is moved to the background, so a short one would be a way out of the turn.
+                if input.tool_name == TOOLBOX.shell && input.tool_input.is_object() && !Self::is_headless(&launch) {
+                    let updated = &mut answer["hookSpecificOutput"]["updatedInput"];
+                    *updated = input.tool_input.clone();
+                    updated["timeout"] = LONGEST_COMMAND_MILLIS.into();
+                }
+                answer
             }
             Decision::Denied(why) => permission("deny", &format!("delay: {why}")),
             Decision::Over(why) => {
@@ -219,13 +248,15 @@ impl Hook<'_> {
             Some(error @ ("rate_limit" | "overloaded" | "server_error")) => Landing::Passing(failure(error)),
             Some(error) => Landing::Lasting(failure(error)),
         };
-        // A headless turn's runner reads its result, which says more.
-        let is_open = |launch: &String| env::var(TASK_VARIABLE).ok().as_deref() != Some(event::task_of(launch));
-        self.launch()?.filter(is_open).map_or(Ok(()), |launch| self.store.land(&launch, landing)).map(|()| json!({}))
+        let launch = self.launch()?.filter(|launch| !Self::is_headless(launch));
+        launch.map_or(Ok(()), |launch| marks::note_stop(&self.session, &launch, Some(&landing))).map(|()| json!({}))
     }
 
     fn boundary(&self) -> Result<Value> {
         let pid = client_pid()?;
+        if self.input.hook_event_name == "UserPromptSubmit" && !self.is_still_paused(pid) {
+            return Ok(json!({}));
+        }
         let activity = || Some(registry::client(&self.session.home, pid)?.live()?.activity);
         hold::at_boundary(self.store, &self.session, activity).map(|()| json!({}))
     }

@@ -5,7 +5,7 @@ use std::{cell::Cell, io::Write, os::unix::net::UnixStream, time::Duration};
 use serde_json::json;
 
 use super::{
-    marks::Marker,
+    marks,
     registry::{self, Client},
     settings::Settings,
     transcript,
@@ -48,15 +48,13 @@ pub fn unproven(store: &Store, client: &Client) -> Option<String> {
     }
 }
 
-pub fn is_paused(store: &Store, session: &Session) -> bool {
-    let live = || registry::client_of(session)?.live();
-    hold::path(store, session).exists() && live().is_some_and(|live| hold::is_held(store, session, &live.activity))
-}
-
 /// The end of a launch whose process is gone.
 pub fn post_mortem(session: &Session, task: &Task) -> Landing {
-    transcript::landing(session, &task.launch_id())
-        .unwrap_or_else(|| Landing::Lost("Claude Code ended before the turn did".into()))
+    recorded_end(session, task).unwrap_or_else(|| Landing::Lost("Claude Code ended before the turn did".into()))
+}
+
+fn recorded_end(session: &Session, task: &Task) -> Option<Landing> {
+    marks::noted_stop(session, &task.launch_id()).or_else(|| transcript::landing(session, &task.launch_id()))
 }
 
 impl Inbox {
@@ -72,13 +70,16 @@ impl Inbox {
 }
 
 impl Conversation for Inbox {
-    fn obstacle(&self, task: &Task) -> Option<String> {
+    fn obstacle(&self, _: &Task) -> Option<String> {
         let Some(client) = registry::client_of(&self.session) else {
             return Some("its session has just closed".into());
         };
         let why = match unproven(&self.store, &client) {
             Some(why) => format!(" to close or to prove its gate: {why}"),
-            None if self.is_paused(task) => " to be resumed".into(),
+            None if client.live().is_some_and(|live| hold::is_held(&self.store, &live.session, &live.activity)) => {
+                " to be resumed".into()
+            }
+            None if client.shows_dialog() => ", which is asking its user something".into(),
             None if !client.is_idle() => " to finish its turn".into(),
             None if client.messaging_socket_path.is_none() => " to close, as it has no inbox".into(),
             None => return None,
@@ -115,13 +116,14 @@ impl Conversation for Inbox {
                 Fate::Queued
             });
         }
-        let woken =
-            Marker::read(&self.session)?.filter(|marker| marker.launch == task.launch_id()).map(|marker| marker.prompt);
-        let is_going = !client.is_idle() && woken.is_some() && woken == client.proof().and_then(|proof| proof.prompt);
-        if !self.stays(!is_going, LAG) {
+        let is_over = client.woken_turn() != Some(task.launch_id());
+        if !self.stays(
+            is_over,
+            if marks::noted_stop(&self.session, &task.launch_id()).is_some() { Duration::ZERO } else { LAG },
+        ) {
             return Ok(Fate::Going);
         }
-        // No hook runs after Esc. A process that never saw the turn's prompt has resumed one that crashed.
+        // No hook runs after Esc. A process that has seen no prompt at all has resumed a session that crashed.
         let was_here = client.proof().is_some_and(|proof| proof.prompt.is_some());
         let stopped = || {
             if was_here {
@@ -130,10 +132,6 @@ impl Conversation for Inbox {
                 post_mortem(&self.session, task)
             }
         };
-        Ok(Fate::Landed(transcript::landing(&self.session, &task.launch_id()).unwrap_or_else(stopped)))
-    }
-
-    fn is_paused(&self, _: &Task) -> bool {
-        is_paused(&self.store, &self.session)
+        Ok(Fate::Landed(recorded_end(&self.session, task).unwrap_or_else(stopped)))
     }
 }

@@ -14,14 +14,14 @@ use serde_json::Value;
 
 use super::{TESTED_VERSION, inbox, marks, program, registry, settings::Settings, wiring};
 use crate::{
-    error::Result,
+    error::{Error, Result},
     files,
     hosts::{
         self,
         changes::{Changes, own_program},
         diagnosis::Diagnosis,
     },
-    task::{Store, Task},
+    task::{Store, Task, event},
     text,
     wait::child,
 };
@@ -150,6 +150,15 @@ fn state_file(home: &Path) -> PathBuf {
 
 /// For a project, hooks and server go into its private settings: they hold this machine's paths, and must not be committed.
 pub fn plan(store: &Store, home: &Path, project: Option<&Path>, wanted: bool) -> Result<Changes> {
+    // Claude Code drops a hook the moment that it leaves the settings.
+    let woken = || registry::clients(home).iter().find_map(registry::Client::woken_turn);
+    if let Some(launch) = (!wanted).then(woken).flatten() {
+        let message = format!(
+            "task {} is in its woken turn, which would lose its limits; let it end, or press Esc there",
+            event::task_of(&launch)
+        );
+        return Err(Error::refused("running", message));
+    }
     let folder = project.map_or_else(|| home.into(), |project| project.join(".claude"));
     let receipt = project.map_or(RECEIPT.into(), |project| {
         format!("delay-receipt-{:.12}.json", text::digest(&project.to_string_lossy()))
@@ -172,7 +181,7 @@ pub fn plan(store: &Store, home: &Path, project: Option<&Path>, wanted: bool) ->
     changes.share(&state_file(home), "{}\n", |text| {
         edit_json(text, &path, |servers| set_server(servers, server.as_ref()))
     })?;
-    // A woken turn that is still running needs its marker.
+    // An open session may still have hooks of a project, which need their files.
     if project.is_none() && registry::clients(home).is_empty() {
         changes.scratch(marks::folder(home));
     }

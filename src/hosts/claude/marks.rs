@@ -14,7 +14,7 @@ use serde_json::Value;
 use crate::{
     error::{Doing, Result},
     files,
-    task::Session,
+    task::{Session, lifecycle::Landing},
     text,
     wait::{clock::DAY, platform},
 };
@@ -34,6 +34,8 @@ pub struct Proof {
     /// The store that its hooks use.
     pub store: PathBuf,
     pub prompt: Option<String>,
+    /// The prompt with which the present stretch of work began, to which a pause belongs.
+    pub run: Option<String>,
     /// The task for which it was started headless.
     pub task: Option<String>,
 }
@@ -90,6 +92,18 @@ impl Marker {
     pub fn remove(session: &Session) -> Result<()> {
         files::remove(&session_file(session, "turn"))
     }
+}
+
+/// Notes how a woken turn means to end. Another hook may still send it back to work, which takes the note away.
+pub fn note_stop(session: &Session, launch: &str, landing: Option<&Landing>) -> Result<()> {
+    let path = session_file(session, "stop");
+    landing.map_or_else(|| files::remove(&path), |landing| files::put_json(&path, &(launch, landing)))
+}
+
+pub fn noted_stop(session: &Session, launch: &str) -> Option<Landing> {
+    files::glance::<(String, Landing)>(&session_file(session, "stop"))
+        .filter(|(noted, _)| noted == launch)
+        .map(|(_, landing)| landing)
 }
 
 /// Remembers a granted call, in case Claude Code moves it to the background.

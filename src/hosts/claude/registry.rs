@@ -9,8 +9,17 @@ use nix::unistd::Pid;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{NAME, marks::Proof};
-use crate::{agent::pause::Activity, files, hosts::Live, task::Session, wait::platform};
+use super::{
+    NAME,
+    marks::{Marker, Proof},
+};
+use crate::{
+    agent::pause::Activity,
+    files,
+    hosts::Live,
+    task::Session,
+    wait::{clock::Time, platform},
+};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -21,6 +30,7 @@ pub struct Client {
     pub messaging_socket_path: Option<PathBuf>,
     proc_start: Value,
     status: Option<String>,
+    status_updated_at: Option<i64>,
     #[serde(skip)]
     pub home: PathBuf,
 }
@@ -36,8 +46,24 @@ impl Client {
         platform::process(Pid::from_raw(self.pid)).is_some_and(is_same) || answers()
     }
 
+    /// With a command in the background, an idle session is listed as "shell".
     pub fn is_idle(&self) -> bool {
-        self.status.as_deref() == Some("idle")
+        matches!(self.status.as_deref(), Some("idle" | "shell"))
+    }
+
+    pub fn shows_dialog(&self) -> bool {
+        self.status.as_deref() == Some("waiting")
+    }
+
+    /// Whether it has been at work, with no break, since before `time`.
+    pub fn is_busy_since(&self, time: Time) -> bool {
+        !self.is_idle() && self.status_updated_at.is_some_and(|changed| changed < time.timestamp_millis())
+    }
+
+    /// The launch whose woken turn is running in it.
+    pub fn woken_turn(&self) -> Option<String> {
+        let marker = Marker::read(&self.live()?.session).ok()??;
+        (!self.is_idle() && self.proof()?.prompt == Some(marker.prompt)).then_some(marker.launch)
     }
 
     pub fn proof(&self) -> Option<Proof> {
@@ -45,8 +71,8 @@ impl Client {
     }
 
     pub fn live(&self) -> Option<Live> {
-        let prompt = self.proof().and_then(|proof| proof.prompt).unwrap_or_default();
-        let activity = Activity { run: format!("{}/{prompt}", self.pid), busy: !self.is_idle() };
+        let run = self.proof().and_then(|proof| proof.run).unwrap_or_default();
+        let activity = Activity { run: format!("{}/{run}", self.pid), busy: !self.is_idle() };
         Some(Live {
             session: Session::new(NAME, &self.session_id, self.home.clone()).ok()?,
             dir: self.cwd.clone(),

@@ -36,13 +36,16 @@ pub fn hooks(store: &Store) -> Result<Vec<(&'static str, Value)>> {
     // Past its timeout a hook lets the turn go on, silently.
     let holding =
         json!({ "timeout": YEAR_SECONDS, "statusMessage": "If paused, run `delay resume` in another terminal" });
+    let holding = hook(include_str!("hooks/boundary.sh"), holding);
     Ok(vec![
         ("SessionStart", lenient(include_str!("hooks/note.sh"))),
         ("UserPromptSubmit", lenient(include_str!("hooks/note.sh"))),
         ("UserPromptSubmit", strict(include_str!("hooks/claim.sh"))),
         ("PreToolUse", strict(include_str!("hooks/gate.sh"))),
         ("PreToolUse", ticket),
-        ("PostToolBatch", hook(include_str!("hooks/boundary.sh"), holding)),
+        ("PermissionRequest", strict(include_str!("hooks/gate.sh"))),
+        ("PostToolBatch", holding.clone()),
+        ("UserPromptSubmit", holding),
         ("Stop", lenient(include_str!("hooks/stop.sh"))),
         ("StopFailure", lenient(include_str!("hooks/stop.sh"))),
     ])

@@ -139,7 +139,8 @@ impl Link for Plugin {
 
 impl Conversation for Arc<Plugin> {
     fn obstacle(&self, task: &Task) -> Option<String> {
-        if self.is_paused(task) {
+        let live = task.target.session().and_then(|session| self.live(&session.id));
+        if live.is_some_and(|live| hold::is_held(&self.store, &live.session, &live.activity)) {
             return Some("waiting for its session to be resumed".into());
         }
         let refusal = self.rpc.call::<Option<Refusal>>("open", about(task)).ok()??;
@@ -166,11 +167,6 @@ impl Conversation for Arc<Plugin> {
             Report::Refused(refusal) => Fate::Landed(refusal.landing()),
             Report::Ended { reason, reply } => Fate::Landed(landing(&reason, reply)),
         })
-    }
-
-    fn is_paused(&self, task: &Task) -> bool {
-        let live = task.target.session().and_then(|session| self.live(&session.id));
-        live.is_some_and(|live| hold::is_held(&self.store, &live.session, &live.activity))
     }
 
     fn withdraw(&self, task: &Task) {

@@ -252,7 +252,8 @@ impl Drop for World {
             let logs = [self.store().join("watcher.log")]
                 .into_iter()
                 .chain(delay::files::paths(&self.store().join("pending")));
-            logs.for_each(|path| eprintln!("--- {}\n{}", path.display(), delay::text::head(&self.read(&path), 4000)));
+            logs.take(4)
+                .for_each(|path| eprintln!("--- {}\n{}", path.display(), delay::text::head(&self.read(&path), 4000)));
         }
         self.kill_all("");
     }

@@ -1,4 +1,4 @@
-# PreToolUse. Only a woken turn depends on delay: its marker names its prompt id.
+# PreToolUse and PermissionRequest. Only a woken turn depends on delay: its marker names its prompt id.
 [ -e "$turn" ] || exit 0
 read -r prompt _ <"$turn"
 input=$(cat) || exit 2

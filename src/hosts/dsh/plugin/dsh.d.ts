@@ -27,9 +27,9 @@ export interface Agent {
   id: string
   status: 'idle' | 'running'
   session: Session
-  inbox: { nextTurn: Message[]; remove(id: string): void }
+  inbox: { nextTurn: Message[]; remove(id: string): void; prepend(queue: 'next-turn' | 'next-step', message: Message): void }
   followup(message: Message): void
-  cancel(cause: { kind: 'user' }, options: { keepInbox: boolean }): void
+  cancel(cause: { kind: 'user' | 'disposed' }, options: { keepInbox: boolean }): void
 }
 
 export interface Execution {
@@ -52,7 +52,7 @@ interface Events {
   'agent/disposed': (event: { agent: Agent }) => void
   'agent/status': (event: { agent: Agent }) => void
   'agent/inbox/claimed': (event: { agent: Agent; message: Message }) => void
-  'agent/pre-step': (step: { agent: Agent; messages: Message[]; signal: AbortSignal }, next: Next) => Promise<object>
+  'agent/pre-step': (step: { agent: Agent; messages: Message[]; step: number; signal: AbortSignal }, next: Next) => Promise<object>
   'session/event': (session: Session, event: LogEvent) => void
   'tools/pre-execute': (execution: Execution, next: Next) => Promise<object>
   'tools/post-execute': (execution: Execution, result: { value?: { kind?: string; jobId: string; output: string } }, next: Next) => Promise<object>

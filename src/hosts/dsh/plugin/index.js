@@ -26,6 +26,9 @@ export function apply(ctx) {
   ctx.inject(['connection'], web => addRoutes(web, courier))
   ctx.effect(() => {
     courier.start(() => pauses.report())
-    return () => courier.stop()
+    return () => {
+      wakes.withdrawAll()
+      courier.stop()
+    }
   })
 }

@@ -34,8 +34,12 @@ export class Pauses {
     ctx.on('session/event', ({ id }, { type, data }) => {
       if (type === 'turn/end' && data.reason?.kind === 'aborted' && !this.isForced(id)) this.#endRun(id)
     })
-    ctx.on('agent/pre-step', async ({ agent, signal }, next) => {
+    ctx.on('agent/pre-step', async ({ agent, messages, step, signal }, next) => {
       await this.#hold(this.root(agent).id, signal)
+      // This step has taken its messages from the inbox already, and a forced stop must keep them.
+      if (signal.aborted && this.isForced(agent.id)) {
+        for (const message of messages.toReversed()) agent.inbox.prepend(step === 1 ? 'next-turn' : 'next-step', message)
+      }
       return next()
     })
     courier.methods.force = ({ session }) => this.#force(session)

@@ -48,6 +48,8 @@ export class Wakes {
   #suspended = new Map()
   /** The last launch that DSH blocked before it reached the log, by session id. @type {Map<string, string>} */
   #blocked = new Map()
+  /** The sessions whose turn we ended. DSH then leaves the rest of their inbox dormant. @type {Set<string>} */
+  #cutShort = new Set()
   /** @type {WeakSet<Execution>} */
   #allowed = new WeakSet()
 
@@ -70,6 +72,7 @@ export class Wakes {
     })
     ctx.on('agent/pre-step', async ({ agent, signal }, next) => (signal.aborted || (await this.#claim(agent)) ? next() : { kind: 'reject' }))
     ctx.on('session/event', ({ id }, { type, data }) => type === 'turn/end' && this.#close(id, data.reason))
+    ctx.on('agent/status', ({ agent }) => agent.status === 'idle' && this.#cutShort.delete(agent.id) && setImmediate(() => this.#restart(agent)))
     this.#guardTools()
     courier.methods.open = async ({ session }) => (await ctx.sessionController.resolveAgent(session)).error
     courier.methods.wake = wake => this.#send(wake)
@@ -110,6 +113,7 @@ export class Wakes {
     const answer = await this.courier.call('claim', { session: agent.id, launch: turn.launch }).catch(() => undefined)
     turn.taken = answer?.refusal === null
     turn.refused = !turn.taken
+    if (turn.refused) this.#cutShort.add(agent.id)
     return turn.taken
   }
 
@@ -148,7 +152,28 @@ export class Wakes {
     const agent = this.ctx.agents.get(session)
     if (!agent) return
     this.#unqueue(agent, queued => queued === launch)
-    if (this.turnOf(agent)?.launch === launch) agent.cancel({ kind: 'user' }, { keepInbox: true })
+    if (this.turnOf(agent)?.launch !== launch) return
+    this.#cutShort.add(session)
+    agent.cancel({ kind: 'user' }, { keepInbox: true })
+  }
+
+  /** Before the plugin is unloaded, which takes the gate away. */
+  withdrawAll() {
+    for (const agent of this.ctx.agents.list()) {
+      this.#unqueue(agent, launch => launch !== undefined)
+      if (this.turnOf(agent)) agent.cancel({ kind: 'disposed' }, { keepInbox: true })
+    }
+  }
+
+  /**
+   * Sending the last queued message again sets the whole queue going, in its order.
+   * @param {Agent} agent
+   */
+  #restart(agent) {
+    const last = agent.inbox.nextTurn.at(-1)
+    if (!last || agent.status !== 'idle' || this.pauses.isForced(agent.id)) return
+    agent.inbox.remove(last.id)
+    agent.followup(last)
   }
 
   /**
