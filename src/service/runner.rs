@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// A runner is started this long before its task is due, so that its own start-up makes nothing late.
-pub const HEAD_START: Duration = Duration::from_millis(100);
+pub const HEAD_START: Duration = Duration::from_millis(300);
 const EXEC_TIME: Duration = Duration::from_secs(30 * 60);
 /// `EX_TEMPFAIL`.
 const TRY_AGAIN: i32 = 75;

@@ -33,7 +33,7 @@ enum Lane {
 }
 
 /// In the order of `Lane`, which is also the order in which they are served.
-const CAPS: [usize; 5] = [32, 256, 16, 256, 8];
+const CAPS: [usize; 5] = [256, 256, 16, 256, 8];
 
 enum Need {
     Runner(Lane),

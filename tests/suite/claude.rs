@@ -289,3 +289,12 @@ fn a_granted_command_that_goes_to_the_background_starts_no_new_turn() {
     claude.turn("after", []);
     assert_eq!((claude.model.steps("wake"), claude.world.exists("escaped")), (vec![0, 1], false));
 }
+
+#[test]
+#[ignore = "needs a real host: run scripts/test"]
+fn the_spinner_says_how_to_resume() {
+    let claude = Open::permissive();
+    start_slow_turn(&claude);
+    crate::pauses::held(&claude, "");
+    claude.terminal().shows(&claude.world, "run `delay resume` in another terminal");
+}

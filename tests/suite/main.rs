@@ -11,6 +11,7 @@ mod crashes;
 mod dsh;
 mod format;
 mod gate_faults;
+mod grants;
 mod host_crashes;
 mod installs;
 mod kit;
