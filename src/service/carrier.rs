@@ -10,7 +10,7 @@ use crate::{
     wait::clock,
 };
 
-const QUEUED: &str = "sent, and queued behind the session's own turn";
+const QUEUED: &str = "sent, and queued behind the session's own turn or dialog";
 
 /// Returns once the wake has landed, or at once if it can't be sent now.
 pub fn carry(store: &Store, lease: &Lease, id: &str, conversation: &dyn Conversation) -> Result<()> {

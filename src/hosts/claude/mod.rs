@@ -111,6 +111,8 @@ impl Host for Claude {
         let needs = task.wake.as_ref().map_or(&[][..], |wake| &wake.needs);
         match registry::client_of(session) {
             Some(client) if presence::is_present(store, NAME, &client.pid.to_string()) => Route::Courier,
+            // A session in bypass mode holds what comes from outside behind a dialog, so its own courier is worth waiting for.
+            Some(client) if client.is_starting() && task.flight().is_none() => Route::Courier,
             // Claude Code does not restart an MCP server that has died, so the wake is posted from outside.
             Some(_) => Route::Direct(Box::new(inbox::Inbox::new(store, session))),
             None if !needs.is_empty() && needs.iter().all(|name| std::env::var_os(name).is_none()) => {

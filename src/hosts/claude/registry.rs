@@ -18,8 +18,13 @@ use crate::{
     files,
     hosts::Live,
     task::Session,
-    wait::{clock::Time, platform},
+    wait::{
+        clock::{self, Time},
+        platform,
+    },
 };
+
+const START_UP_MILLIS: i64 = 15_000;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -31,6 +36,7 @@ pub struct Client {
     proc_start: Value,
     status: Option<String>,
     status_updated_at: Option<i64>,
+    started_at: Option<i64>,
     #[serde(skip)]
     pub home: PathBuf,
 }
@@ -49,6 +55,12 @@ impl Client {
     /// With a command in the background, an idle session is listed as "shell".
     pub fn is_idle(&self) -> bool {
         matches!(self.status.as_deref(), Some("idle" | "shell"))
+    }
+
+    /// Whether it may not have started its MCP servers yet.
+    pub fn is_starting(&self) -> bool {
+        self.started_at
+            .is_some_and(|started| (0..START_UP_MILLIS).contains(&(clock::now().timestamp_millis() - started)))
     }
 
     pub fn shows_dialog(&self) -> bool {

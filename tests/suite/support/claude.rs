@@ -45,6 +45,7 @@ pub fn world_for(model: &Model, settings: &Value) -> World {
     let other = json!({ "command": "python3", "args": [repository().join("tests/fixtures/other_server.py"), world.dir.join("touched")] });
     let state = json!({
         "hasCompletedOnboarding": true,
+        "hasSeenAutoDefaultNudge": true,
         "theme": "dark",
         "customApiKeyResponses": { "approved": [&KEY[KEY.len() - 20..]], "rejected": [] },
         "projects": { world.dir.to_str().unwrap(): { "hasTrustDialogAccepted": true } },
