@@ -74,6 +74,17 @@ pub fn parse_json<T: DeserializeOwned>(bytes: &[u8]) -> serde_json::Result<T> {
     serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes))
 }
 
+/// For settings that people edit by hand: comments and trailing commas are fine.
+pub fn read_settings(path: &Path) -> Result<Option<serde_json::Value>> {
+    let parse = |bytes: Vec<u8>| {
+        let text = crate::text::clean(&String::from_utf8_lossy(&bytes));
+        let root =
+            jsonc_parser::cst::CstRootNode::parse(&text, &Default::default()).map_err(|cause| damaged(path, cause))?;
+        root.to_serde_value().ok_or_else(|| damaged(path, "it is empty"))
+    };
+    read(path)?.map(parse).transpose()
+}
+
 pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
     read(path)?.map(|bytes| parse_json(&bytes).map_err(|cause| damaged(path, cause))).transpose()
 }

@@ -97,7 +97,10 @@ fn public_command() -> clap::Command {
 }
 
 fn man_pages(folder: &Path) -> crate::error::Result<()> {
-    let command = public_command().after_long_help(super::args::HELP);
+    // A man page reflows its lines, so each example becomes a paragraph.
+    let examples =
+        super::args::HELP.lines().take_while(|line| !line.is_empty()).filter_map(|line| line.trim().split("  ").next());
+    let command = public_command().after_long_help(examples.collect::<Vec<_>>().join("\n\n"));
     std::fs::create_dir_all(folder).and_then(|()| clap_mangen::generate_to(command, folder)).at("write to", folder)
 }
 

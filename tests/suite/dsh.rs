@@ -208,7 +208,7 @@ fn a_bare_pause_follows_the_setting_and_a_damaged_one_means_safe() {
     let said = dsh.slash("/pause");
     assert_has(&said, "dsh-pause.json is damaged");
     assert_has(&said, "pausing (mode safe");
-    dsh.world.write(&setting, "\u{feff}{\"Mode\": \"Stop\"}\r\n");
+    dsh.world.write(&setting, "\u{feff}{\"Mode\": \"Stop\", // mine\r\n}\r\n");
     dsh.slash("/pause");
     assert_eq!(dsh.enters("paused")["mode"], "force");
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::wiring;
-use crate::{files, text};
+use crate::files;
 
 const MANAGED: &str =
     if cfg!(target_os = "macos") { "/Library/Application Support/ClaudeCode" } else { "/etc/claude-code" };
@@ -23,11 +23,6 @@ const OVERRIDING_FLAGS: &[&str] = &[
 /// Each file that applies, weakest first.
 pub struct Settings(Vec<Value>);
 
-fn read(path: &Path) -> Option<Value> {
-    let text = text::clean(&std::fs::read_to_string(path).ok()?);
-    jsonc_parser::cst::CstRootNode::parse(&text, &Default::default()).ok()?.to_serde_value()
-}
-
 impl Settings {
     pub fn load(home: &Path, project: &Path) -> Self {
         let own = [
@@ -38,7 +33,7 @@ impl Settings {
         let managed = [Path::new(MANAGED).join("managed-settings.json")]
             .into_iter()
             .chain(files::paths(&Path::new(MANAGED).join("managed-settings.d")));
-        Self(own.into_iter().chain(managed).filter_map(|path| read(&path)).collect())
+        Self(own.into_iter().chain(managed).filter_map(|path| files::read_settings(&path).ok()?).collect())
     }
 
     fn value(&self, pointer: &str) -> Option<&Value> {

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use serde_json::{Map, Value};
+use serde_json::{Value, json};
 
 use crate::{agent::pause::Mode, error::Result, files};
 
@@ -16,16 +16,22 @@ fn is_mode(name: &str) -> bool {
 
 pub fn read(home: &Path) -> Result<Mode> {
     let path = path(home);
-    let Some(setting) = files::read_json::<Map<String, Value>>(&path)?.filter(|setting| !setting.is_empty()) else {
+    let Some(setting) = files::read_settings(&path)?.filter(|setting| *setting != json!({})) else {
         return Ok(Mode::Safe);
     };
-    let mode = setting.iter().find(|(name, _)| is_mode(name)).and_then(|(_, mode)| mode.as_str()?.parse().ok());
+    let mode = setting
+        .as_object()
+        .into_iter()
+        .flatten()
+        .find(|(name, _)| is_mode(name))
+        .and_then(|(_, mode)| mode.as_str()?.parse().ok());
     mode.ok_or_else(|| files::damaged(&path, r#""mode" must be "safe" or "force""#))
 }
 
-/// Keeps whatever else the file holds.
+/// Keeps any other members of the file.
 pub fn write(home: &Path, mode: Mode) -> Result<()> {
-    let mut setting: Map<String, Value> = files::glance(&path(home)).unwrap_or_default();
+    let earlier = files::read_settings(&path(home)).unwrap_or_default();
+    let mut setting = earlier.and_then(|setting| setting.as_object().cloned()).unwrap_or_default();
     setting.retain(|name, _| !is_mode(name));
     setting.insert("mode".into(), mode.to_string().into());
     files::put(&path(home), format!("{:#}\n", Value::Object(setting)).as_bytes())
