@@ -34,10 +34,10 @@ pub fn example(name: &str, part: &str) -> String {
 }
 
 /// Recipes wait for minutes, so their clock runs fast.
-fn hurried() -> World {
+fn hurried(times: u32) -> World {
     World::new()
         .with("LD_PRELOAD", &crate::clocks::library())
-        .with("FAKETIME", "+0 x10")
+        .with("FAKETIME", &format!("+0 x{times}"))
         .with("URL", "http://localhost/")
 }
 
@@ -46,7 +46,7 @@ fn hurried() -> World {
 fn the_recipes_for_a_server_and_a_rate_limit_work() {
     let recipes = [("--successes 2", "7 0 7 0", 5), ("--backoff 2", "22 22 0", 3), ("headers.txt", "22 0", 2)];
     for (part, codes, tries) in recipes {
-        let world = hurried();
+        let world = hurried(2);
         world.exiting(codes);
         world.program("curl", r"printf 'HTTP/1.1 429\r\nRetry-After: 3\r\n' >headers.txt; exec check");
         world.sh(&example("recipes.md", part)).exits(0);
@@ -58,7 +58,7 @@ fn the_recipes_for_a_server_and_a_rate_limit_work() {
 #[ignore = "needs libfaketime: run scripts/test"]
 fn the_recipe_for_a_pull_request_tells_pending_from_failed() {
     for (codes, exit, action) in [("1 8 0", 0, "Action: merge\n"), ("1 1", 1, "Action: merge [failed]\n")] {
-        let world = hurried();
+        let world = hurried(10);
         world.exiting(codes);
         world.program("gh", "[ -e tries ] || echo \"no checks reported on the 'fix' branch\" >&2; exec check");
         assert_has(world.sh(&example("recipes.md", "gh pr checks")).exits(exit).out, action);
