@@ -55,6 +55,13 @@ struct Receipt {
     made: BTreeSet<PathBuf>,
 }
 
+impl Receipt {
+    /// Notes the folders that writing `file` will make.
+    fn note_folders_for(&mut self, file: &Path) {
+        self.made.extend(file.ancestors().skip(1).take_while(|folder| !folder.exists()).map(Path::to_path_buf));
+    }
+}
+
 pub struct Changes {
     pub list: Vec<Change>,
     pub notes: Vec<String>,
@@ -66,11 +73,11 @@ pub struct Changes {
     scratch: Vec<PathBuf>,
 }
 
-pub fn unparsable(path: &Path, cause: impl std::fmt::Display) -> Error {
+fn unparsable(path: &Path, cause: impl std::fmt::Display) -> Error {
     Error::refused("unparsable", format!("can't parse {}, so nothing was changed: {cause}", path.display()))
 }
 
-pub fn read_text(path: &Path) -> Result<Option<String>> {
+fn read_text(path: &Path) -> Result<Option<String>> {
     files::read(path)?.map(|bytes| String::from_utf8(bytes).map_err(|cause| unparsable(path, cause))).transpose()
 }
 
@@ -101,9 +108,7 @@ impl Changes {
 
     fn set(&mut self, path: &Path, before: Option<&str>, after: Option<String>) {
         if after.is_some() {
-            self.receipt
-                .made
-                .extend(path.ancestors().skip(1).take_while(|folder| !folder.exists()).map(Path::to_path_buf));
+            self.receipt.note_folders_for(path);
         }
         if before != after.as_deref() {
             self.list.push(Change { path: path.into(), existed: before.is_some(), after });
@@ -157,9 +162,7 @@ impl Changes {
     pub fn apply(&mut self) -> Result<()> {
         if self.wanted {
             // First, so that a failure halfway can still be undone.
-            self.receipt.made.extend(
-                self.receipt_path.ancestors().skip(1).take_while(|folder| !folder.exists()).map(Path::to_path_buf),
-            );
+            self.receipt.note_folders_for(&self.receipt_path);
             if files::read(&self.receipt_path)?.as_deref() != Some(text::json(&self.receipt).as_bytes()) {
                 files::put_json(&self.receipt_path, &self.receipt)?;
             }

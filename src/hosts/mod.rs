@@ -162,7 +162,7 @@ fn call_tool(store: &Store, tool: Tool, caller: &Caller, input: &Value) -> Resul
 }
 
 /// How a turn landed when its model request failed, with this HTTP status if there was an answer at all.
-fn model_failure(status: Option<u16>, detail: &str) -> Landing {
+fn model_failure(status: Option<u64>, detail: &str) -> Landing {
     let code = status.map(|status| format!(" with HTTP {status}")).unwrap_or_default();
     let why = format!("the model request failed{code}: {}", text::head(detail.trim(), 300));
     if matches!(status, None | Some(408 | 409 | 425 | 429 | 500..)) {

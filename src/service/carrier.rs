@@ -48,7 +48,7 @@ fn explain(store: &Store, task: &Task, why: &str) -> Result<()> {
 fn follow(store: &Store, sent: &Task, conversation: &dyn Conversation) -> Result<()> {
     loop {
         let mut task = store.get(&sent.id)?;
-        if task.stale_at().is_some_and(|stale_at| clock::now() > stale_at) {
+        if task.is_stale(clock::now()) {
             task = store.amend(&sent.id, |task| _ = task.expire_if_stale(clock::now()))?;
         }
         // The host's word comes before the time limit: after a long outage, the turn may have ended well long ago.

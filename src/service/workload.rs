@@ -96,7 +96,7 @@ impl<'a> Workload<'a> {
     }
 
     fn need(&self, task: &Task, now: Time) -> Need {
-        let is_stale = task.stale_at().is_some_and(|stale_at| now > stale_at);
+        let is_stale = task.is_stale(now);
         let start = if task.state == State::Waiting && self.horizon.is_none() {
             task.due - HEAD_START
         } else {

@@ -91,9 +91,13 @@ impl Task {
         }
     }
 
+    pub fn is_stale(&self, now: Time) -> bool {
+        self.stale_at().is_some_and(|stale_at| now > stale_at)
+    }
+
     /// Returns whether it has now expired.
     pub fn expire_if_stale(&mut self, now: Time) -> bool {
-        let stale = self.state.is_pending() && self.stale_at().is_some_and(|stale_at| now > stale_at);
+        let stale = self.state.is_pending() && self.is_stale(now);
         if stale {
             let (late, most) =
                 (duration::rough(clock::between(self.due, now)), duration::exact(self.expires.unwrap_or_default()));

@@ -119,13 +119,7 @@ impl Store {
         ids: &[String],
         pick: impl Fn(Brief) -> Option<T> + Sync,
     ) -> Vec<Result<T>> {
-        let read = |id: &String| {
-            let path = self.record_path(shelf, id);
-            files::read(&path)
-                .and_then(|bytes| bytes.map(|bytes| parse(&bytes, id, &path)).transpose())
-                .map(|task| pick(task?))
-                .transpose()
-        };
+        let read = |id: &String| self.load(shelf, id).map(|task| pick(task?)).transpose();
         let read_all = |ids: &[String]| ids.iter().filter_map(read).collect::<Vec<_>>();
         if ids.len() < 200 {
             return read_all(ids);
@@ -137,8 +131,12 @@ impl Store {
         })
     }
 
-    /// Needs no lock: a record is never seen half-written.
     pub fn read_from(&self, shelf: Shelf, id: &str) -> Result<Option<Task>> {
+        self.load(shelf, id)
+    }
+
+    /// Needs no lock: a record is never seen half-written.
+    fn load<T: DeserializeOwned, E: DeserializeOwned>(&self, shelf: Shelf, id: &str) -> Result<Option<Record<T, E>>> {
         let path = self.record_path(shelf, id);
         files::read(&path)?.map(|bytes| parse(&bytes, id, &path)).transpose()
     }

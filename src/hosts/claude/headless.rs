@@ -118,7 +118,7 @@ impl Headless {
             };
         };
         let said = result["result"].as_str().unwrap_or_default();
-        let status = result["api_error_status"].as_u64().and_then(|status| status.try_into().ok());
+        let status = result["api_error_status"].as_u64();
         let is_login = matches!(status, Some(401 | 403)) || (status.is_none() && said.contains("/login"));
         let mut missing = task.environment.as_ref().map(program::withheld_logins).unwrap_or_default();
         missing.retain(|name| std::env::var_os(name).is_none());

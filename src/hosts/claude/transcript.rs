@@ -55,7 +55,7 @@ pub fn landing(session: &Session, launch: &str) -> Option<Landing> {
     let last =
         turn.filter(is_said).take_while(|entry| entry["type"] != "user" || entry["promptId"] == prompt).last()?;
     if last["isApiErrorMessage"] == true {
-        Some(model_failure(last["apiErrorStatus"].as_u64().and_then(|status| status.try_into().ok()), &text_of(&last)))
+        Some(model_failure(last["apiErrorStatus"].as_u64(), &text_of(&last)))
     } else {
         // On resuming a turn that was cut off, the client makes up a closing message of its own.
         let is_final = last["message"]["stop_reason"] == "end_turn" && last["message"]["model"] != "<synthetic>";

@@ -90,7 +90,7 @@ fn landing(reason: &Value, reply: String) -> Landing {
         "aborted" if reason["reason"]["kind"] == "user" => Landing::Stopped("the user stopped the turn".into()),
         "aborted" | "interrupted" => Landing::Lost("DSH stopped during the turn".into()),
         "error" => {
-            let status = reason["error"]["status"].as_u64().and_then(|status| status.try_into().ok());
+            let status = reason["error"]["status"].as_u64();
             model_failure(status, reason["error"]["message"].as_str().unwrap_or_default())
         }
         "blocked" => Landing::Lasting("DSH blocked the turn, as it does in an archived session".into()),

@@ -31,7 +31,7 @@ pub fn edit(text: &str, wanted: bool) -> Result<String, String> {
     let candidates = if wanted {
         additions(&lines, end)
     } else {
-        removals(&lines, if theirs.is_empty() { format!("[]{end}") } else { String::new() })
+        removals(&lines, end, if theirs.is_empty() { format!("[]{end}") } else { String::new() })
     };
     let is_right = |text: &String| {
         rows(text)
@@ -64,8 +64,8 @@ fn additions(lines: &[&str], end: &str) -> Vec<String> {
     candidates
 }
 
-fn removals(lines: &[&str], filler: String) -> Vec<String> {
-    let (text, end) = (lines.concat(), if lines.iter().any(|line| line.ends_with("\r\n")) { "\r\n" } else { "\n" });
+fn removals(lines: &[&str], end: &str, filler: String) -> Vec<String> {
+    let text = lines.concat();
     let mut candidates = vec![text.replacen(&format!("{end}{{ {ROW} }},{end}"), "", 1)];
     candidates.extend((!filler.is_empty()).then(|| text.replacen(&format!("- {ROW}"), "[]", 1)));
     for at in (0..lines.len()).filter(|&at| lines[at].contains(ENTRY)) {
