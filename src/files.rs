@@ -118,7 +118,12 @@ pub fn is_older(path: &Path, age: Duration) -> bool {
 pub fn folder_from(variable: &str) -> Option<PathBuf> {
     let path = PathBuf::from(std::env::var_os(variable).filter(|value| !value.is_empty())?);
     // A tilde reaches us when it was quoted, or set in a settings file.
-    std::path::absolute(path.strip_prefix("~").map_or_else(|_| path.clone(), |rest| home().join(rest))).ok()
+    std::path::absolute(with_home(&path)).ok()
+}
+
+/// `path`, with a leading `~` spelled out.
+pub fn with_home(path: &Path) -> PathBuf {
+    path.strip_prefix("~").map_or_else(|_| path.into(), |rest| home().join(rest))
 }
 
 pub fn home() -> PathBuf {

@@ -35,14 +35,14 @@ pub fn one_line(text: &str) -> Cow<'_, str> {
     escape(text, |_| false)
 }
 
-/// One line of JSON with no raw control character, and with `also` escaped inside strings too.
-pub fn json_escaping(value: &impl Serialize, also: impl Fn(&str, char, &str) -> bool) -> String {
+/// One line of JSON with no raw control character. `also` picks more to escape, by a character and the text after it.
+pub fn json_escaping(value: &impl Serialize, also: impl Fn(char, &str) -> bool) -> String {
     let json = serde_json::to_string(value).expect("reports hold only strings, numbers and collections");
     let mut out = String::with_capacity(json.len());
     let mut copied = 0;
     for (at, c) in json.char_indices() {
         let end = at + c.len_utf8();
-        if (c > '~' && acts(c)) || also(&json[..at], c, &json[end..]) {
+        if (c > '~' && acts(c)) || also(c, &json[end..]) {
             out.push_str(&json[copied..at]);
             let _ = write!(out, "\\u{:04x}", c as u32);
             copied = end;
@@ -52,7 +52,7 @@ pub fn json_escaping(value: &impl Serialize, also: impl Fn(&str, char, &str) -> 
 }
 
 pub fn json(value: &impl Serialize) -> String {
-    json_escaping(value, |_, _, _| false)
+    json_escaping(value, |_, _| false)
 }
 
 /// At most `max` bytes from the start of `text`, with an ellipsis where it was cut.

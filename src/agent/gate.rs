@@ -1,36 +1,20 @@
-//! Decides one tool call of a woken turn. Pure, and the same for every host: a host only names its tools.
+//! Decides one action of a limited turn, the same way for every host.
 
-use std::{path::Path, time::Duration};
+use std::time::Duration;
 
-use serde_json::Value;
-
-use super::tools::Tool;
+use super::{action::Action, places::Places};
 use crate::{
     task::grant::{Grant, Rule},
     wait::clock::{self, Time},
 };
 
 const TURN_TIME: Duration = Duration::from_secs(30 * 60);
-
-/// A host's tools, by what they can do. A tool that is in no list is denied.
-pub struct Toolbox {
-    /// Local read and search.
-    pub reading: &'static [&'static str],
-    pub grantable: &'static [&'static str],
-    /// They start work that outlives the turn, and so the gate.
-    pub outliving: &'static [&'static str],
-    pub shell: &'static str,
-    /// Inputs that leave the sandbox or the turn.
-    pub escapes: &'static [&'static str],
-    /// Inputs of the shell tool that can't change what its command does.
-    pub remarks: &'static [&'static str],
-    /// What the host puts before the names of `delay`'s own tools.
-    pub own_prefix: &'static str,
-}
+pub const STORE_IS_CLOSED: &str = "delay's store is closed to a woken turn, and so is /proc; use delay_list";
 
 pub struct Call<'a> {
+    /// As the host names it, which is how a grant does.
     pub tool: &'a str,
-    pub input: &'a Value,
+    pub action: Action,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -46,68 +30,66 @@ pub enum Decision {
 
 /// What a turn is held to.
 pub struct Limits<'a> {
-    pub toolbox: &'a Toolbox,
     pub grant: Option<&'a Grant>,
-    pub began: Time,
-    /// Whether a path, as a tool got it, is inside the store.
-    pub is_private: &'a dyn Fn(&Path) -> bool,
-    /// Whether a path is part of what sets up the gate.
-    pub is_setting: &'a dyn Fn(&Path) -> bool,
+    /// When the wake's own turn began. A turn that only continues it has no time limit but the grant's.
+    pub began: Option<Time>,
+    pub places: &'a Places,
+    /// The tool to search with.
+    pub search: &'a str,
 }
 
 pub fn deadline(began: Time, grant: Option<&Grant>) -> Time {
     clock::after(began, TURN_TIME).max(grant.map_or(began, |grant| grant.until))
 }
 
-fn is_set(value: &Value) -> bool {
-    !matches!(value, Value::Null | Value::Bool(false)) && value != "false" && value != ""
-}
-
-impl Toolbox {
-    pub fn own(&self, tool: &str) -> Option<Tool> {
-        Tool::named(tool.strip_prefix(self.own_prefix)?)
-    }
-
-    fn covers(&self, rule: &Rule, call: &Call<'_>) -> bool {
-        let is_plain = |(name, value): (&String, &Value)| {
-            name == "command" || self.remarks.contains(&name.as_str()) || !is_set(value)
-        };
-        let is_exactly = |command: &String| {
-            call.input["command"].as_str().is_some_and(|asked| asked.trim_matches([' ', '\n']) == command)
-                && call.input.as_object().is_some_and(|input| input.iter().all(is_plain))
-        };
-        rule.tool.eq_ignore_ascii_case(call.tool) && rule.command.as_ref().is_none_or(is_exactly)
-    }
+fn covers(rule: &Rule, call: &Call<'_>) -> bool {
+    let fits = match (&rule.command, &call.action) {
+        (None, _) => true,
+        (Some(allowed), Action::Run { command, is_altered: false }) => command.trim_matches([' ', '\n']) == allowed,
+        (Some(_), _) => false,
+    };
+    fits && rule.tool.eq_ignore_ascii_case(call.tool)
 }
 
 pub fn decide(call: &Call<'_>, limits: &Limits<'_>, now: Time) -> Decision {
-    let Limits { toolbox, grant, .. } = *limits;
-    let (tool, deny) = (call.tool, Decision::Denied);
-    let paths = || {
-        ["path", "file_path", "notebook_path"].into_iter().filter_map(|name| call.input[name].as_str()).map(Path::new)
-    };
-    if now >= deadline(limits.began, grant) {
+    if limits.began.is_some_and(|began| now >= deadline(began, limits.grant)) {
         return Decision::Over("this woken turn has run out of time".into());
     }
-    if paths().any(limits.is_private) {
-        return deny("delay's store is closed to a woken turn; use delay_list".into());
-    }
-    match toolbox.own(tool) {
-        Some(own) if own.is_free() => return Decision::Free,
-        Some(_) => return deny(format!("a woken turn may not use {tool}")),
-        None if toolbox.reading.contains(&tool) => return Decision::Free,
-        None => {}
-    }
-    let Some(grant) = grant else { return deny(format!("this woken turn is reassess-only, so {tool} is not allowed")) };
+    let places = limits.places;
+    let why = match &call.action {
+        Action::Read(path) | Action::Write(path) if places.is_private(path) => STORE_IS_CLOSED.into(),
+        Action::Search(folders) if folders.iter().any(|folder| places.reaches_private(folder)) => {
+            "this search would reach delay's store, which is closed to a woken turn; search a folder beside it".into()
+        }
+        Action::Harmless | Action::Read(_) | Action::Search(_) => return Decision::Free,
+        Action::Own(tool) if tool.is_free() => return Decision::Free,
+        Action::Own(_) => format!("a woken turn may not use {}", call.tool),
+        _ => match why_not_granted(call, limits, now) {
+            None => return Decision::Granted,
+            Some(why) if matches!(call.action, Action::Run { .. }) => {
+                format!("{why}; to search, use {}", limits.search)
+            }
+            Some(why) => why,
+        },
+    };
+    Decision::Denied(why)
+}
+
+fn why_not_granted(call: &Call<'_>, limits: &Limits<'_>, now: Time) -> Option<String> {
+    let tool = call.tool;
+    let Some(grant) = limits.grant else {
+        return Some(format!("this woken turn is reassess-only, so {tool} is not allowed"));
+    };
     if let Some(lapse) = grant.lapse(now) {
-        deny(format!("the grant is {lapse}, so this turn is reassess-only, and {tool} is not allowed"))
-    } else if toolbox.outliving.contains(&tool) || !grant.allow.iter().any(|rule| toolbox.covers(rule, call)) {
-        deny(format!("this call of {tool} is outside the grant"))
-    } else if let Some(escape) = toolbox.escapes.iter().find(|escape| is_set(&call.input[**escape])) {
-        deny(format!("no grant covers {escape}"))
-    } else if paths().any(limits.is_setting) {
-        deny("no grant covers the host's own settings".into())
-    } else {
-        Decision::Granted
+        return Some(format!("the grant is {lapse}, so this turn is reassess-only, and {tool} is not allowed"));
+    }
+    let is_covered = grant.allow.iter().any(|rule| covers(rule, call));
+    match &call.action {
+        Action::Escape(input) => Some(format!("no grant covers {input}")),
+        Action::Write(path) if limits.places.is_setting(path) => Some("no grant covers a host's own settings".into()),
+        Action::Write(_) | Action::Run { .. } | Action::Network | Action::Housekeeping | Action::Mcp if is_covered => {
+            None
+        }
+        _ => Some(format!("this call of {tool} is outside the grant")),
     }
 }

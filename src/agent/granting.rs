@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use super::{gate::Toolbox, tools::Tool};
+use super::{
+    action::{Does, Toolbox, is_mcp_tool},
+    tools::Tool,
+};
 use crate::{
     error::{Error, Result, refuse_if},
     task::{
@@ -21,30 +24,32 @@ pub struct Request {
     pub valid: Duration,
 }
 
-/// `mcp__SERVER__TOOL`, in full: a whole server's tools can change under a grant.
-fn is_foreign_tool(name: &str) -> bool {
-    let parts = name.strip_prefix("mcp__").and_then(|rest| rest.split_once("__"));
-    parts.is_some_and(|(server, tool)| !server.is_empty() && !tool.is_empty())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c))
-}
-
 fn tool_named(typed: &str, toolbox: &Toolbox) -> Result<String> {
+    const NEEDLESS: &str = "needs no grant: every woken turn may use it";
+    const OUTSIDE: &str = "can't be granted: it acts outside the woken turn, where the limits don't reach";
     let lower = typed.to_lowercase();
     let spelled = |name: &str| name.to_lowercase().replace(['_', '-'], "");
-    let among = |tools: &[&'static str]| tools.iter().copied().find(|tool| spelled(tool) == spelled(typed));
-    let own = toolbox.own(&lower).or(Tool::named(&lower));
-    let why = if let Some(tool) = among(toolbox.grantable) {
-        return Ok(tool.into());
-    } else if among(toolbox.reading).is_some() || own.is_some_and(Tool::is_free) {
-        "needs no grant: every woken turn may use it".to_owned()
-    } else if among(toolbox.outliving).is_some() || own.is_some() {
-        "can't be granted: it acts outside the woken turn, where the limits don't reach".to_owned()
-    } else if is_foreign_tool(&lower) {
-        return Ok(typed.into());
-    } else {
-        format!("is no tool that can be granted; these can: {}, and mcp__SERVER__TOOL", toolbox.grantable.join(", "))
+    let listed = toolbox.tools.iter().find(|(name, _)| spelled(name) == spelled(typed));
+    let why = match (listed, toolbox.own(&lower).or(Tool::named(&lower))) {
+        (Some((name, does)), _) if does.is_grantable() => return Ok((*name).into()),
+        (Some((_, does)), _) if does.is_free() => NEEDLESS.into(),
+        (None, Some(own)) if own.is_free() => NEEDLESS.into(),
+        (Some(_), _) | (None, Some(_)) => OUTSIDE.into(),
+        (None, None) if is_mcp_tool(&lower) => return Ok(typed.into()),
+        (None, None) => {
+            let tools = Vec::from_iter(toolbox.grantable()).join(", ");
+            format!("is no tool that can be granted; these can: {tools}, and mcp__SERVER__TOOL")
+        }
     };
     Err(Error::refused("bad_tool", format!("{:?} {why}", text::head(typed, 80))))
+}
+
+/// Whether `command` is written as the hosts write their own rules. As an exact command it would match nothing meant.
+fn is_pattern(command: &str) -> bool {
+    let last = command.rsplit(' ').next().unwrap_or(command);
+    let ends_open = last.ends_with(":*") || (last.ends_with('*') && !last.contains(['/', '.', '$']));
+    let is_quoted = command.contains(['"', '\'']);
+    ends_open || command.starts_with('*') || (!is_quoted && command.contains(" * "))
 }
 
 /// `all`, `write`, `write,edit` or `bash(exact command)`.
@@ -53,35 +58,30 @@ fn rules(typed: &str, toolbox: &Toolbox) -> Result<Vec<Rule>> {
     let typed = typed.trim();
     if let Some((tool, command)) = typed.strip_suffix(')').and_then(|typed| typed.split_once('(')) {
         let (tool, command) = (tool_named(tool.trim(), toolbox)?, command.trim());
-        refuse_if(
-            tool != toolbox.shell,
-            format_args!("only {} takes an exact command; write --allow {tool}", toolbox.shell),
-        )?;
+        let is_shell = toolbox.tools.iter().any(|(name, does)| *name == tool && matches!(does, Does::Run { .. }));
+        refuse_if(!is_shell, format_args!("only bash takes an exact command; write --allow {tool}"))?;
         refuse_if(command.is_empty(), format_args!("{tool}() names no command; write --allow {tool} for any command"))?;
-        refuse_if(command == "*" || command.ends_with(":*"), "a grant takes no patterns: write the exact command")?;
+        refuse_if(
+            is_pattern(command),
+            "a grant takes no patterns: write the exact command, with ./* where the shell is to expand a star",
+        )?;
         return Ok(vec![Rule { tool, command: Some(command.into()) }]);
     }
     let tools = match typed.eq_ignore_ascii_case("all") {
-        true => toolbox.grantable.iter().map(|&tool| tool.into()).collect(),
+        true => toolbox.grantable().map(String::from).collect(),
         false => typed.split(',').map(|tool| tool_named(tool.trim(), toolbox)).collect::<Result<Vec<_>>>()?,
     };
     Ok(tools.into_iter().map(|tool| Rule { tool, command: None }).collect())
 }
 
-/// Changes the grant of a pending task, and traces it.
+/// Changes the grant of a task, and traces it.
 fn change(
     store: &Store,
     id: &str,
     event: &str,
     change: impl FnOnce(&Task, Option<Grant>) -> Result<Grant>,
 ) -> Result<Grant> {
-    store.update(id, |task| {
-        if !task.state.is_pending() {
-            return Err(Error::refused(
-                "ended",
-                format!("task {id} is already {}, so there is no turn left to limit", task.state),
-            ));
-        }
+    store.update_even_if_ended(id, |task| {
         let grant = store.update_grant(task, |grant| Ok(grant.insert(change(task, grant.clone())?).clone()))?;
         task.trace.add(clock::now(), event, &grant.describe(clock::now()));
         Ok(grant)
@@ -106,6 +106,10 @@ impl Request {
             }
         }
         change(store, id, "granted", |task, _| {
+            if !task.state.is_pending() {
+                let message = format!("task {id} is already {}, so there is no wake left to allow more", task.state);
+                return Err(Error::refused("ended", message));
+            }
             let from = if task.state == State::Waiting { task.last_due().max(clock::now()) } else { clock::now() };
             Ok(Grant {
                 allow,
@@ -118,6 +122,7 @@ impl Request {
     }
 }
 
+/// An ended task's grant can be taken back too: a turn that continues its wake could still spend it.
 pub fn revoke(store: &Store, id: &str) -> Result<Grant> {
     let none = || Error::refused("no_grant", format!("task {id} has no grant; it is reassess-only already"));
     change(store, id, "revoked", |_, grant| Ok(Grant { revoked: true, ..grant.ok_or_else(none)? }))

@@ -7,15 +7,14 @@ use crate::{
     error::Result,
     files,
     task::{Session, Store, feed::Feed},
-    wait::clock::{self, LONGEST_SLEEP, Time},
+    wait::clock::{self, LONGEST_SLEEP},
 };
 
 pub fn folder(store: &Store) -> PathBuf {
     store.path("pauses")
 }
 
-/// Hosts test for this file before they ask `delay` anything, so an agent that nobody pauses pays nothing.
-pub fn path(store: &Store, session: &Session) -> PathBuf {
+fn path(store: &Store, session: &Session) -> PathBuf {
     folder(store).join(format!("{}.json", session.file_name()))
 }
 
@@ -32,9 +31,19 @@ pub fn is_halted(store: &Store, session: &Session) -> bool {
     files::glance::<Pause>(&path(store, session)).is_some_and(|pause| pause.since.is_some() && pause.holds())
 }
 
-/// When the session's pause last changed, if it has one.
-pub fn changed(store: &Store, session: &Session) -> Option<Time> {
-    Some(path(store, session).metadata().ok()?.modified().ok()?.into())
+/// The ids of `host`'s sessions that have a pause on file.
+pub fn sessions(store: &Store, host: &str) -> Vec<String> {
+    let id_in = |name: &String| Some(name.strip_prefix(host)?.strip_prefix('-')?.strip_suffix(".json")?.to_owned());
+    files::names(&folder(store)).unwrap_or_default().iter().filter_map(id_in).collect()
+}
+
+/// Hands the pause of a conversation that has moved to the run with which it goes on.
+pub fn hand_over(store: &Store, from: &Session, to: &Session, run: &str) -> Result<()> {
+    let _lock = store.lock("pause", &from.host)?;
+    if let Some(pause) = files::glance::<Pause>(&path(store, from)).filter(Pause::holds) {
+        files::put_json(&path(store, to), &Pause { run: run.into(), ..pause })?;
+    }
+    files::remove(&path(store, from))
 }
 
 /// Feeds `input` to the session's state machine, and returns the new state.

@@ -73,6 +73,16 @@ pub struct Pause {
     pub until: Option<Time>,
 }
 
+/// What came of a forced stop.
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stop {
+    Cancelled,
+    /// Only a subagent in the background is at work. Cancelling would end it for good, so it is held as in a safe pause.
+    Unstoppable,
+    Nothing,
+}
+
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Input {
     /// Nothing but the passing of time, and whatever the session has done.
@@ -84,10 +94,8 @@ pub enum Input {
     Resume,
     /// The agent is about to call the model.
     Boundary,
-    /// The host tried a forced stop, and found something running, or didn't.
-    Forced {
-        stopped: bool,
-    },
+    /// The host tried a forced stop.
+    Forced(Stop),
     /// The host sent the continuation.
     Continued,
 }
@@ -174,9 +182,11 @@ pub fn next(pause: Option<Pause>, activity: &Activity, input: Input, now: Time) 
         }
         (Input::Resume, None) => return Err(Error::refused("not_paused", "the agent is not paused")),
         (Input::Boundary, Some((Mode::Safe, Pausing))) => pause.map(|pause| pause.halted(now)),
-        (Input::Forced { stopped }, Some((Mode::Force, Pausing))) => {
-            pause.map(|pause| if stopped { pause.halted(now) } else { pause.at(Missed) })
-        }
+        (Input::Forced(stop), Some((Mode::Force, Pausing))) => pause.map(|pause| match stop {
+            Stop::Cancelled => pause.halted(now),
+            Stop::Unstoppable => Pause { mode: Mode::Safe, ..pause },
+            Stop::Nothing => pause.at(Missed),
+        }),
         (Input::Continued, Some((_, Resuming))) => None,
         _ => pause,
     })
@@ -212,7 +222,7 @@ mod tests {
 
     #[test]
     fn force_escalates_and_is_never_softened() {
-        let stopped = ("a", false, Input::Forced { stopped: true });
+        let stopped = ("a", false, Input::Forced(Stop::Cancelled));
         let steps = [("a", true, SAFE), ("a", true, Input::Boundary), ("a", true, FORCE), stopped, ("a", false, SAFE)];
         assert_eq!(after(&steps).unwrap(), Some((Mode::Force, Stage::Paused)));
         assert_eq!(
@@ -222,11 +232,18 @@ mod tests {
     }
 
     #[test]
+    fn what_cannot_be_stopped_is_held_and_needs_no_continuation() {
+        let forced = [("a", true, FORCE), ("a", true, Input::Forced(Stop::Unstoppable))];
+        assert_eq!(after(&forced).unwrap(), Some((Mode::Safe, Stage::Pausing)));
+        assert_eq!(after(&[&forced[..], &[("a", true, Input::Resume)]].concat()).unwrap(), None);
+    }
+
+    #[test]
     fn a_pause_never_outlives_its_run() {
         assert_eq!(after(&[("a", true, SAFE), ("a", false, Input::Look)]).unwrap(), Some((Mode::Safe, Stage::Missed)));
         assert_eq!(after(&[("a", true, SAFE), ("b", true, Input::Boundary)]).unwrap(), None);
         assert_eq!(
-            after(&[("a", true, FORCE), ("a", false, Input::Forced { stopped: true }), ("b", false, Input::Look)])
+            after(&[("a", true, FORCE), ("a", false, Input::Forced(Stop::Cancelled)), ("b", false, Input::Look)])
                 .unwrap(),
             None
         );

@@ -13,13 +13,12 @@ use crate::{
         check::Check,
         clock::{self, DAY, MINUTE},
         duration,
-        request::{self, First, Place, Request},
+        request::{self, First, Place, Planned, Request},
     },
 };
 
-/// The code of the refusal with which `delay_poll` asks its host to ask the user. Its message is the question.
-pub const NEEDS_APPROVAL: &str = "needs_approval";
-pub const MAX_INPUT_BYTES: usize = 256 * 1024;
+const APPROVE_VARIABLE: &str = "DELAY_APPROVE";
+const MAX_INPUT_BYTES: usize = 256 * 1024;
 const MAX_LISTED: usize = 50;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -37,13 +36,18 @@ pub struct Caller {
     pub environment: Environment,
     /// The task whose woken turn makes the call.
     pub woken_by: Option<String>,
-    /// The user approved this very call, or the session runs any command unasked and unconfined.
+    /// The user approved this very call, or the host says that its command would run unasked and unconfined.
     pub approved: bool,
 }
 
-pub struct Reply {
-    pub text: String,
-    pub added: Option<Task>,
+pub enum Reply {
+    Text(String),
+    Added(String, Box<Task>),
+    /// Nothing is stored until the call comes again, approved.
+    Ask {
+        question: String,
+        command: String,
+    },
 }
 
 impl Tool {
@@ -135,7 +139,7 @@ impl Tool {
                 )
             }
         };
-        Ok(Reply { text, added: None })
+        Ok(Reply::Text(text))
     }
 
     /// No host can be relied on to hold a call to its schema.
@@ -222,17 +226,34 @@ fn in_tool_terms(mut error: Error) -> Error {
         ("--attempts", "attempts"),
         ("--until", "until"),
     ];
-    if error.code != NEEDS_APPROVAL {
-        error.message = terms.iter().fold(error.message, |message, (flag, field)| message.replace(flag, field));
-    }
+    error.message = terms.iter().fold(error.message, |message, (flag, field)| message.replace(flag, field));
     error
 }
 
-/// What the user is asked before a `delay_poll` is stored. A line break is spelled out, since it changes what a shell does.
-pub fn question(command: &[String]) -> String {
+/// Whether the user has approved every check beforehand, for runs that nobody attends.
+fn are_checks_approved() -> Result<bool> {
+    match text::pasted(&std::env::var(APPROVE_VARIABLE).unwrap_or_default()).to_lowercase().as_str() {
+        "" => Ok(false),
+        "checks" => Ok(true),
+        other => Err(Error::usage(format!(
+            "{APPROVE_VARIABLE} is {:?}, but its only value is checks; nothing was stored",
+            text::head(other, 40)
+        ))),
+    }
+}
+
+/// What the user is asked before a check is stored. A line break is spelled out, since it changes what a shell does.
+fn question(command: &[String], planned: &Planned) -> String {
+    let schedule = &planned.plan.schedule;
+    let last = clock::local(clock::after(planned.start, schedule.last_due(&schedule.begin())));
+    let rhythm = match &schedule.poll {
+        Some(poll) => format!("every {} until {last}", duration::exact(poll.every)),
+        None => format!("once, at {last}"),
+    };
+    let command = text::shell_line(command).replace('\n', "\\n");
     format!(
-        "delay will run this later, unattended and outside the sandbox, in follow-ups too: {}",
-        text::one_line(&text::shell_line(command).replace('\n', "\\n"))
+        "delay will run this {rhythm}, unattended and outside the sandbox, in follow-ups too: {}",
+        text::one_line(&command)
     )
 }
 
@@ -259,9 +280,10 @@ fn schedule(store: &Store, caller: &Caller, input: &Input<'_>) -> Result<Reply> 
             inherit(&mut order, store.get(parent)?)?;
             store.follow_up(parent, &order)?
         }
-        None if !request.command.is_empty() && !caller.approved => {
+        None if !request.command.is_empty() && !caller.approved && !are_checks_approved()? => {
             order.check().and_then(|()| order.preflight())?;
-            return Err(Error::refused(NEEDS_APPROVAL, question(&request.command)));
+            let question = question(&request.command, &order.planned);
+            return Ok(Reply::Ask { question, command: text::shell_line(&request.command) });
         }
         None => store.add(&order)?.0,
     };
@@ -290,7 +312,7 @@ fn schedule(store: &Store, caller: &Caller, input: &Input<'_>) -> Result<Reply> 
          delay grant {} --allow TOOL --max-calls N --valid 30m",
         task.id
     ));
-    Ok(Reply { text: lines.join("\n"), added: Some(task) })
+    Ok(Reply::Added(lines.join("\n"), task.into()))
 }
 
 /// A follow-up runs what was approved for its parent, where and as its parent did, and nothing else.

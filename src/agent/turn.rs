@@ -1,16 +1,17 @@
-//! A woken turn's dealings with the store: it is claimed, and each call is decided and traced.
+//! A limited turn's dealings with the store: its wake is claimed, and each call is decided and traced.
 
-use std::path::{Component, Path, PathBuf};
+use serde_json::Value;
 
 use super::{
-    gate::{self, Call, Decision, Limits, Toolbox},
+    action::Toolbox,
+    gate::{self, Call, Decision, Limits},
     hold,
+    places::Places,
 };
 use crate::{
     error::Result,
-    files,
     task::{
-        Session, Store, Task, event,
+        Session, State, Store, Task, event,
         grant::Grant,
         lifecycle::Landing,
         trace::{ALLOWED, DENIED, Entry, MAX_CALLS},
@@ -19,83 +20,78 @@ use crate::{
     wait::clock::{self, Time},
 };
 
-/// One launch of a wake, as its host reports it.
+/// A turn under the limits of one launch of a wake, as its host reports it.
 pub struct Turn<'a> {
     pub store: &'a Store,
-    pub session: &'a Session,
     pub launch: &'a str,
-}
-
-/// Where `path` leads, with links followed as far as it exists.
-fn resolved(path: &Path, dir: &Path) -> PathBuf {
-    let path = path.strip_prefix("~").map_or_else(|_| dir.join(path), |rest| files::home().join(rest));
-    path.components().fold(PathBuf::new(), |mut so_far, part| {
-        if part == Component::ParentDir {
-            so_far.pop();
-        } else {
-            so_far.push(part);
-        }
-        so_far.canonicalize().unwrap_or(so_far)
-    })
+    /// It is not the wake's own turn, but a later one that the user did not start.
+    pub is_continuation: bool,
 }
 
 impl Turn<'_> {
-    pub fn task_id(&self) -> &str {
+    fn task_id(&self) -> &str {
         event::task_of(self.launch)
     }
 
-    /// Takes the wake for this session. The inner error says why it must be turned away.
-    pub fn claim(&self) -> Result<Result<(), String>> {
+    /// Takes the wake for `session`, and gives its message, which is to be had in no other way.
+    /// The inner error says why it must be turned away.
+    pub fn claim(&self, session: &Session) -> Result<Result<String, String>> {
         if self.store.read(self.task_id())?.is_none() {
             return Ok(Err("its task is gone".into()));
         }
         self.store.update(self.task_id(), |task| {
-            let is_ours = task.target.session() == Some(self.session);
-            Ok(if is_ours {
-                task.claim(self.launch, clock::now())
-            } else {
-                Err("it is meant for another session".into())
-            })
+            if task.target.session() != Some(session) {
+                return Ok(Err("it is meant for another session".into()));
+            }
+            let now = clock::now();
+            // A grant that can't be read allows nothing, and the gate will say so.
+            let grant = self.store.grant(task).ok().flatten();
+            Ok(task.claim(self.launch, now).map(|()| event::message(task, grant.as_ref(), now)))
         })
     }
 
-    /// Decides a call that the agent makes in `dir`. The debit and the trace are on disk before the answer is given.
-    ///
-    /// A host that may ask twice about one call gives its `id`, and gets the same answer at no further cost.
-    pub fn admit(&self, toolbox: &Toolbox, call: &Call<'_>, id: Option<&str>, dir: &Path) -> Result<Decision> {
-        let input = text::json(call.input);
-        let digest = id.map(|id| text::digest(&format!("{} {id} {} {input}", self.launch, call.tool)));
-        let (root, home) = (resolved(self.store.root(), dir), resolved(&self.session.home, dir));
-        let is_private = |path: &Path| resolved(path, dir).starts_with(&root);
-        let is_setting = |path: &Path| {
-            let path = resolved(path, dir);
-            let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-            let in_project =
-                name == ".mcp.json" || (name.starts_with("settings") && files::parent(&path).ends_with(".claude"));
-            in_project || path.starts_with(&home) || std::env::current_exe().is_ok_and(|program| program == path)
-        };
-        self.store.update(self.task_id(), |task| {
+    /// Notes that something other than the user has started a turn after the wake's own.
+    pub fn note_continuation(&self, cause: &str) -> Result<()> {
+        self.store.update_even_if_ended(self.task_id(), |task| {
+            if task.has_launch(self.launch) {
+                task.trace.add(
+                    clock::now(),
+                    "continued",
+                    &format!("under the same limits, by {}", text::head(cause, 80)),
+                );
+            }
+            Ok(())
+        })
+    }
+
+    fn may_go_on(&self, task: &Task) -> bool {
+        let is_dropped = matches!(task.state, State::Cancelled | State::Expired);
+        let continues = self.is_continuation && task.has_launch(self.launch) && !is_dropped;
+        continues || task.turn_began(self.launch).is_some()
+    }
+
+    /// Decides a call. The debit and the trace are on disk before the answer is given.
+    pub fn admit(&self, toolbox: &Toolbox, tool: &str, input: &Value, places: &Places) -> Result<Decision> {
+        let call = Call { tool, action: toolbox.translate(tool, input) };
+        self.store.update_even_if_ended(self.task_id(), |task| {
             let now = clock::now();
-            let began = task.turn_began(self.launch).filter(|_| task.target.session() == Some(self.session));
-            let Some(began) = began else {
-                return Ok(Decision::Over(format!("this wake is over: its task is {}", task.state)));
-            };
-            if let Some(earlier) = task.trace.calls().find(|entry| digest.is_some() && entry.call == digest) {
-                return Ok(if earlier.event == ALLOWED {
-                    Decision::Free
-                } else {
-                    Decision::Denied("this call was denied".into())
-                });
+            let over = Decision::Over(format!("this wake is over: its task is {}", task.state));
+            if !task.has_launch(self.launch) {
+                return Ok(over);
             }
             if task.trace.calls().count() >= MAX_CALLS {
                 return Ok(Decision::Over(format!("a wake may make at most {MAX_CALLS} tool calls")));
             }
-            let decision = self.store.update_grant(task, |grant| {
-                let limits =
-                    Limits { toolbox, grant: grant.as_ref(), began, is_private: &is_private, is_setting: &is_setting };
-                Ok(debit(gate::decide(call, &limits, now), grant))
-            })?;
-            record(task, call.tool, &input, digest, &decision, now);
+            let decision = if self.may_go_on(task) {
+                self.store.update_grant(task, |grant| {
+                    let began = task.turn_began(self.launch);
+                    let limits = Limits { grant: grant.as_ref(), began, places, search: toolbox.search };
+                    Ok(debit(gate::decide(&call, &limits, now), grant))
+                })?
+            } else {
+                over
+            };
+            record(task, tool, &text::json(input), &decision, now);
             Ok(decision)
         })
     }
@@ -108,14 +104,14 @@ pub fn debit(decision: Decision, grant: &mut Option<Grant>) -> Decision {
     decision
 }
 
-pub fn record(task: &mut Task, tool: &str, input: &str, digest: Option<String>, decision: &Decision, now: Time) {
+pub fn record(task: &mut Task, tool: &str, input: &str, decision: &Decision, now: Time) {
     let (tool, input) = (text::head(tool, 100), text::head(input, 300));
     let (event, detail) = match decision {
         Decision::Free => (ALLOWED, format!("{tool} {input}")),
         Decision::Granted => (ALLOWED, format!("{tool} {input} (granted)")),
         Decision::Denied(why) | Decision::Over(why) => (DENIED, format!("{tool} {input} ({why})")),
     };
-    task.trace.0.push(Entry { tool: Some(tool), call: digest, ..Entry::new(now, event, &detail) });
+    task.trace.0.push(Entry { tool: Some(tool), ..Entry::new(now, event, &detail) });
     if let Some(wake) = &mut task.wake {
         wake.spent += u32::from(*decision == Decision::Granted);
         wake.denied += u32::from(event == DENIED);

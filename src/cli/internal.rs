@@ -1,7 +1,7 @@
 //! The commands that only hosts, the kit, the packaging script or `delay` itself call.
 
 use std::{
-    io::{self, Read},
+    io,
     path::{Path, PathBuf},
 };
 
@@ -9,14 +9,12 @@ use clap::{CommandFactory, Subcommand};
 
 use super::{Exit, args::Cli, out, slash, watch::log};
 use crate::{
-    error::{Doing, refuse_if},
-    files, hosts,
+    error::Doing,
+    hosts,
     service::{courier, launch, runner},
-    task::{Store, store::HOME_VARIABLE},
+    task::Store,
     wait::prompt,
 };
-
-const MAX_HOOK_BYTES: u64 = 16 * 1024 * 1024;
 
 #[derive(Subcommand)]
 #[command(defer = true)]
@@ -29,12 +27,8 @@ pub enum Internal {
     Prune,
     /// Serve a host on stdio
     #[command(hide = true)]
-    Courier {
-        host: String,
-        #[arg(long)]
-        default_home: Option<PathBuf>,
-    },
-    /// Answer a host's hook
+    Courier { host: String },
+    /// Answer a hook that version 0.1.0 installed
     #[command(hide = true)]
     Hook { host: String, event: String },
     /// Run what the user typed after /delay
@@ -62,18 +56,10 @@ impl Internal {
                 stepped.and(launch::revive_watcher(&store))?;
             }
             Self::Prune => store.prune()?,
-            Self::Courier { host, default_home } => {
-                let store =
-                    default_home.filter(|_| files::folder_from(HOME_VARIABLE).is_none()).map_or(store, Store::at);
-                courier::serve(store, hosts::named(&host)?, log)?;
-            }
-            Self::Hook { host, event } => {
-                let mut input = Vec::new();
-                io::stdin().take(MAX_HOOK_BYTES + 1).read_to_end(&mut input).doing("read the hook's input")?;
-                refuse_if(input.len() as u64 > MAX_HOOK_BYTES, "the hook's input is longer than 16 MiB")?;
-                out::styled(&hosts::named(&host)?.hook(&store, &event, &input)?)?;
-                // The host's courier, which sees to this otherwise, may have died.
-                launch::revive_watcher(&store).unwrap_or_else(|error| log(&error.message));
+            Self::Courier { host } => courier::serve(store, hosts::named(&host)?, log)?,
+            Self::Hook { .. } => {
+                let input = io::read_to_string(io::stdin()).doing("read the hook's input")?;
+                out::styled(hosts::claude::retired::answer(&store, &input))?;
             }
             Self::Slash { host, session, line } => return slash::run(&hosts::named(&host)?.session(&session)?, &line),
             Self::Prompt { text } => out::line(&prompt::save(&prompt::wrap(&text)?)?.to_string_lossy())?,

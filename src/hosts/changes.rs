@@ -81,6 +81,10 @@ fn read_text(path: &Path) -> Result<Option<String>> {
     files::read(path)?.map(|bytes| String::from_utf8(bytes).map_err(|cause| unparsable(path, cause))).transpose()
 }
 
+fn digest_of(path: &Path) -> Result<Option<String>> {
+    Ok(files::read(path)?.map(|bytes| text::digest(&text::clean(&String::from_utf8_lossy(&bytes)))))
+}
+
 /// This program's path, for files that must find it again. A link on PATH outlives the versioned folder that it leads to.
 pub fn own_program() -> Result<String> {
     let real = std::env::current_exe().doing("find this program")?;
@@ -124,7 +128,7 @@ impl Changes {
 
     /// A file that we provide and the user may make their own. Once edited, it is left alone.
     pub fn offer(&mut self, path: &Path, text: &str) -> Result<()> {
-        let on_disk = files::read(path)?.map(|bytes| text::digest(&text::clean(&String::from_utf8_lossy(&bytes))));
+        let on_disk = digest_of(path)?;
         let written = self.receipt.written.get(path);
         // What an installation did not write, as in a checkout that has the kit, its removal does not take away.
         let is_ours = on_disk.is_none() || on_disk.as_ref() == written;
@@ -136,6 +140,16 @@ impl Changes {
             self.notes.push(format!("kept your own {}", path.display()));
         }
         Ok(())
+    }
+
+    /// Removes a file that an earlier version offered, unless the user has made it their own. Returns whether one stays.
+    pub fn retire(&mut self, path: &Path) -> Result<bool> {
+        let on_disk = digest_of(path)?;
+        let is_ours = on_disk.is_some() && on_disk == self.receipt.written.remove(path);
+        if is_ours {
+            self.list.push(Change { path: path.into(), existed: true, after: None });
+        }
+        Ok(on_disk.is_some() && !is_ours)
     }
 
     /// A file of the user's, in which `edit` puts or removes our part. `blank` stands for it if it is missing.

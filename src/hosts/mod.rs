@@ -4,29 +4,27 @@ pub mod changes;
 pub mod claude;
 pub mod diagnosis;
 pub mod dsh;
+pub mod moves;
 pub mod pausing;
 pub mod presence;
+pub mod protocol;
 pub mod sessions;
 
-use std::{
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
-use self::{changes::Changes, diagnosis::Diagnosis};
+use self::{changes::Changes, diagnosis::Diagnosis, presence::Notice};
 use crate::{
     agent::{
-        gate::Toolbox,
+        action::Toolbox,
         pause::{Activity, Mode},
-        tools::{Caller, Tool},
+        places::{Places, Settings},
     },
     error::{Error, Result},
     task::{Session, Store, Task, environment::Environment, lifecycle::Landing},
     text,
-    wait::{bell, child::Overseer},
+    wait::child::Overseer,
 };
 
 pub static ALL: [&dyn Host; 2] = [&dsh::Dsh, &claude::Claude];
@@ -45,8 +43,10 @@ pub enum Route {
     Courier,
     /// A runner, from outside.
     Direct(Box<dyn Conversation>),
-    /// Nobody at present, for this reason.
+    /// Nobody until a courier or a login comes, for this reason.
     Away(String),
+    /// Nobody while this holds. Its end is announced by nothing, so it must be looked for.
+    Blocked(String),
 }
 
 /// What a host knows of a task's latest launch.
@@ -61,28 +61,10 @@ pub trait Conversation {
     /// Why the wake can't be sent just now.
     fn obstacle(&self, task: &Task) -> Option<String>;
     /// Returns how the launch ended, if that is known by the time it returns.
-    fn send(&self, task: &Task, message: String, overseer: &mut dyn Overseer) -> Result<Option<Landing>>;
+    fn send(&self, task: &Task, overseer: &mut dyn Overseer) -> Result<Option<Landing>>;
     fn fate(&self, task: &Task) -> Result<Fate>;
     /// Takes the launch out of the queue, or stops its turn, where the host allows it.
     fn withdraw(&self, _task: &Task) {}
-}
-
-/// A courier's line to the host that started it. It serves the host's own requests, and rings the bell on any news.
-pub trait Link: Send + Sync {
-    fn is_open(&self) -> bool;
-    /// Distinguishes this host process from others of its kind.
-    fn name(&self) -> String;
-    fn sessions(&self) -> Vec<Live>;
-    /// `None` if the task is for another process to carry.
-    fn conversation(self: Arc<Self>, task: &Task) -> Option<Box<dyn Conversation + Send>>;
-    /// Cancels the running step, and says whether there was one. Asked only of a host that can force.
-    fn force(&self, _session: &Session) -> Result<bool> {
-        Ok(false)
-    }
-    /// Sends the continuation after `force`, at most once.
-    fn go_on(&self, _session: &Session) -> Result<()> {
-        Ok(())
-    }
 }
 
 pub trait Host: Sync {
@@ -100,11 +82,14 @@ pub trait Host: Sync {
     fn route(&self, store: &Store, task: &Task) -> Route;
     /// What would keep `task` from waking its session, each with its fix.
     fn warnings(&self, store: &Store, task: &Task) -> Vec<String>;
-    /// Starts serving the host on stdin and stdout.
-    fn connect(&self, store: &Store) -> Result<Arc<dyn Link>>;
+    /// Whether the courier that shows `own` is the one to carry a wake to `session`.
+    fn carries(&self, store: &Store, own: &Notice, session: &Session) -> bool;
+    /// The files and folders that set it up for work in `dir`.
+    fn settings(&self, dir: &Path) -> Vec<PathBuf>;
     fn default_mode(&self, home: &Path) -> Result<Mode>;
-    /// Why that session can't be paused in `mode`, if it can't.
-    fn pause_refusal(&self, store: &Store, session: &Session, mode: Mode) -> Option<String>;
+    fn set_default_mode(&self, home: &Path, mode: Mode) -> Result<()>;
+    /// Why that session can't be paused, if it can't.
+    fn pause_refusal(&self, store: &Store, session: &Session) -> Option<String>;
     /// Plans the installation or its removal, for the user or else for one project.
     fn install(&self, store: &Store, project: Option<&Path>, wanted: bool) -> Result<Changes>;
     fn examine(&self, store: &Store) -> Vec<Diagnosis>;
@@ -112,9 +97,14 @@ pub trait Host: Sync {
     /// Adds what a later wake will need to a new task's environment.
     fn prepare(&self, _environment: &mut Environment) {}
 
-    /// Answers a hook call.
-    fn hook(&self, _store: &Store, _event: &str, _input: &[u8]) -> Result<String> {
-        Err(Error::usage(format!("{} has no hooks", self.name())))
+    /// Whether a path, in lower case, is a setting of some project by its name alone.
+    fn is_setting(&self, _path: &Path) -> bool {
+        false
+    }
+
+    /// The session that this one's conversation was moved to.
+    fn successor(&self, _session: &Session) -> Option<Session> {
+        None
     }
 
     fn session(&self, id: &str) -> Result<Session> {
@@ -151,14 +141,17 @@ pub fn environment(session: Option<&Session>, keep: &[String]) -> Result<Environ
     Ok(environment)
 }
 
-/// Runs an agent's tool call inside a courier.
-fn call_tool(store: &Store, tool: Tool, caller: &Caller, input: &Value) -> Result<String> {
-    let reply = tool.call(store, caller, input)?;
-    let Some(task) = reply.added else { return Ok(reply.text) };
-    // The courier then makes sure that a watcher runs.
-    bell::ring();
-    let warnings = named(&caller.session.host)?.warnings(store, &task);
-    Ok(warnings.iter().fold(reply.text, |text, warning| format!("{text}\nTell the user: {warning}")))
+/// The variables that this process has from an agent's session.
+pub fn inherited_variables() -> impl Iterator<Item = String> {
+    std::env::vars_os().filter_map(|(name, _)| name.into_string().ok()).filter(|name| owns_variable(name))
+}
+
+/// What a woken turn in `dir` is kept from. Through another host's settings it could act later, so those count too.
+pub fn places(store: &Store, dir: &Path) -> Places {
+    let mut paths: Vec<_> = ALL.iter().flat_map(|host| host.settings(dir)).collect();
+    paths.extend(changes::own_program().map(PathBuf::from));
+    let is_named = |path: &Path| ALL.iter().any(|host| host.is_setting(path));
+    Places::new(dir, store.root(), Settings { is_named, paths })
 }
 
 /// How a turn landed when its model request failed, with this HTTP status if there was an answer at all.

@@ -83,6 +83,19 @@ fn words(pause: Option<&Pause>, busy: bool) -> String {
     }
 }
 
+/// What a host shows while a pause is pending or holds.
+pub fn banner(pause: &Pause) -> Option<String> {
+    let phase = match pause.stage {
+        Stage::Pausing => Phase::Pausing,
+        Stage::Paused => Phase::Paused,
+        Stage::Resuming | Stage::Missed => return None,
+    };
+    Some(match pause.until {
+        Some(until) => format!("{phase} until {}", clock::local(until)),
+        None => phase.to_string(),
+    })
+}
+
 pub fn act(store: &Store, live: &Live, verb: Verb, length: Option<Duration>) -> Result<Status> {
     let (Live { session, activity, .. }, host) = (live, named(&live.session.host)?);
     refuse_if(length.is_some() && !matches!(verb, Verb::Pause(_)), "--for needs a pause to end")?;
@@ -97,7 +110,7 @@ pub fn act(store: &Store, live: &Live, verb: Verb, length: Option<Duration>) -> 
         Verb::Resume => hold::apply(store, session, activity, Input::Resume)?,
         Verb::Pause(mode) => {
             let mode = mode.unwrap_or(default_mode);
-            if let Some(why) = host.pause_refusal(store, session, mode) {
+            if let Some(why) = host.pause_refusal(store, session) {
                 return Err(Error::refused("cannot_pause", why));
             }
             hold::apply(

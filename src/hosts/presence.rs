@@ -9,15 +9,24 @@ use crate::{
     error::Result,
     files,
     task::{
-        Store,
+        Session, Store,
         lock::{self, Lock},
+        record::new_id,
     },
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Notice {
     pub home: PathBuf,
+    /// The id of the host's process.
+    pub process: Option<i32>,
     pub sessions: Vec<Live>,
+}
+
+impl Notice {
+    pub fn has_open(&self, session: &Session) -> bool {
+        self.sessions.iter().any(|live| live.session == *session)
+    }
 }
 
 /// A notice counts only while the lock beside it is held.
@@ -30,14 +39,6 @@ pub fn folder(store: &Store) -> PathBuf {
     store.path("couriers")
 }
 
-fn lock_path(store: &Store, host: &str, name: &str) -> PathBuf {
-    folder(store).join(format!("{host}-{name}.lock"))
-}
-
-pub fn is_present(store: &Store, host: &str, name: &str) -> bool {
-    lock::is_held(&lock_path(store, host, name))
-}
-
 /// What each running courier of `host` shows.
 pub fn notices(store: &Store, host: &str) -> Vec<Notice> {
     let is_hosts =
@@ -48,9 +49,8 @@ pub fn notices(store: &Store, host: &str) -> Vec<Notice> {
 }
 
 impl Presence {
-    /// `None` if that host process has a courier already.
-    pub fn take(store: &Store, host: &str, name: &str) -> Result<Option<Self>> {
-        Ok(Lock::hold(lock_path(store, host, name))?.map(|lock| Self { lock, shown: None }))
+    pub fn take(store: &Store, host: &str) -> Result<Self> {
+        Ok(Self { lock: Lock::wait(folder(store).join(format!("{host}-{}.lock", new_id())))?, shown: None })
     }
 
     pub fn is_in_place(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{ALL, Live, named};
+use super::{ALL, Live, moves, named};
 use crate::{
     error::{Error, Result},
     task::{Session, Store},
@@ -57,6 +57,10 @@ impl Choice<'_> {
 
     /// The session to wake: the one that is named, else this agent's own, else the only live one in `dir`.
     pub fn resolve(self, store: &Store, dir: &Path) -> Result<Session> {
+        self.pick(store, dir).map(|session| moves::destination(&session).unwrap_or(session))
+    }
+
+    fn pick(self, store: &Store, dir: &Path) -> Result<Session> {
         let refuse = |message: String| Err(Error::refused("which_session", message));
         match &self.narrow(agents(), |session| session)?[..] {
             [] => {}

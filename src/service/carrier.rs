@@ -5,8 +5,8 @@ use std::thread::sleep;
 use super::supervisor::{LOOK, Supervisor, still_wanted};
 use crate::{
     error::Result,
-    hosts::{self, Conversation, Fate, Route},
-    task::{State, Store, Task, event, lease::Lease},
+    hosts::{self, Conversation, Fate, Route, moves},
+    task::{State, Store, Task, lease::Lease, lifecycle::Landing},
     wait::clock,
 };
 
@@ -28,13 +28,21 @@ pub fn carry(store: &Store, lease: &Lease, id: &str, conversation: &dyn Conversa
         Ok((now.event_id == task.event_id && now.launch(&format!("to {session}"), clock::now())).then(|| now.clone()))
     };
     let Some(task) = store.update(id, launch)? else { return Ok(()) };
-    // A grant that can't be read allows nothing, and the gate will say so.
-    let message = event::message(&task, store.grant(&task).ok().flatten().as_ref(), clock::now());
     let supervisor = Supervisor::new(store, lease, &task);
-    match supervisor.oversee(|overseer| conversation.send(&task, message, overseer))?.flatten() {
-        Some(landing) => store.land(&task.launch_id(), landing),
+    match supervisor.oversee(|overseer| conversation.send(&task, overseer))?.flatten() {
+        Some(landing) => land(store, &task, landing),
         None => follow(store, &task, conversation),
     }
+}
+
+/// A turn that ends here without finishing may be going on in another session, whose own courier then follows it.
+fn land(store: &Store, sent: &Task, landing: Landing) -> Result<()> {
+    if let (Landing::Stopped(_) | Landing::Lost(_), Some(session)) = (&landing, sent.target.session())
+        && moves::follow(store, session)?
+    {
+        return Ok(());
+    }
+    store.land(&sent.launch_id(), landing)
 }
 
 fn explain(store: &Store, task: &Task, why: &str) -> Result<()> {
@@ -48,13 +56,16 @@ fn explain(store: &Store, task: &Task, why: &str) -> Result<()> {
 fn follow(store: &Store, sent: &Task, conversation: &dyn Conversation) -> Result<()> {
     loop {
         let mut task = store.get(&sent.id)?;
+        if task.target != sent.target {
+            return Ok(());
+        }
         if task.is_stale(clock::now()) {
             task = store.amend(&sent.id, |task| _ = task.expire_if_stale(clock::now()))?;
         }
         // The host's word comes before the time limit: after a long outage, the turn may have ended well long ago.
         let is_ours = task.state.is_pending() && task.launch_id() == sent.launch_id() && task.flight().is_some();
         match is_ours.then(|| conversation.fate(&task)).transpose()? {
-            Some(Fate::Landed(landing)) => return store.land(&sent.launch_id(), landing),
+            Some(Fate::Landed(landing)) => return land(store, sent, landing),
             Some(Fate::Going) if task.state == State::Due => drop(store.amend(&sent.id, Task::regain_sight)?),
             Some(Fate::Queued)
                 if clock::between(task.flight().map_or(task.due, |flight| flight.sent), clock::now()) > LOOK =>
@@ -78,7 +89,7 @@ pub fn why(store: &Store, task: &Task) -> Option<String> {
         .session()
         .filter(|_| task.state == State::Due && task.ready_at() <= clock::now() && !store.is_leased(&task.id));
     let present = session.and_then(|session| match hosts::named(&session.host).ok()?.route(store, task) {
-        Route::Away(why) => Some(why),
+        Route::Away(why) | Route::Blocked(why) => Some(why),
         _ if store.has_turn(session) => Some("waiting for another wake of its session to finish".into()),
         Route::Direct(conversation) => conversation.obstacle(task),
         Route::Courier => None,

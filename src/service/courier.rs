@@ -1,4 +1,4 @@
-//! The one `delay` child that a host keeps. It shows the host's presence, carries wakes in, and sees forced pauses through.
+//! The one `delay` child that a host keeps. It shows the host's presence, carries wakes in, and tends pauses.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -7,19 +7,13 @@ use std::{
     time::Duration,
 };
 
-use super::{Report, carrier, launch};
+use super::{Report, carrier, launch, pauses::Pauses};
 use crate::{
-    agent::{
-        hold,
-        pause::{Input, Mode, Stage},
-    },
-    error::{Doing, Error, Result},
+    agent::hold,
+    error::{Doing, Result},
     files,
-    hosts::{
-        Host, Link,
-        presence::{Notice, Presence},
-    },
-    task::{Store, feed::Feed},
+    hosts::{Host, moves, presence::Presence, protocol::Plugin},
+    task::{Store, Task, feed::Feed},
     wait::{
         bell,
         clock::{self, Time},
@@ -34,7 +28,8 @@ const LONGEST_REST: Duration = Duration::from_millis(500);
 struct Courier {
     store: Store,
     host: &'static dyn Host,
-    link: Arc<dyn Link>,
+    plugin: Arc<Plugin>,
+    pauses: Pauses,
     report: Report,
     post: Option<(Presence, Feed)>,
     /// The sessions into which a thread is carrying a wake.
@@ -47,10 +42,20 @@ struct Courier {
 /// Serves `host` on stdio until it goes away.
 pub fn serve(store: Store, host: &'static dyn Host, report: Report) -> Result<()> {
     bell::catch_signals();
-    let (link, (carrying, resting)) = (host.connect(&store)?, Default::default());
-    let mut courier = Courier { store, host, link, report, post: None, carrying, returned: mpsc::channel(), resting };
+    let plugin = Plugin::start(store.clone(), host);
+    let mut courier = Courier {
+        store,
+        host,
+        pauses: Pauses::new(Arc::clone(&plugin), report),
+        plugin,
+        report,
+        post: None,
+        carrying: HashSet::new(),
+        returned: mpsc::channel(),
+        resting: HashMap::new(),
+    };
     let mut last_error = String::new();
-    while courier.link.is_open() {
+    while courier.plugin.is_open() {
         // The host's own calls are still answered while the store is out of order.
         let next = courier.round().unwrap_or_else(|error| {
             if std::mem::replace(&mut last_error, error.message) != last_error {
@@ -63,6 +68,16 @@ pub fn serve(store: Store, host: &'static dyn Host, report: Report) -> Result<()
     Ok(())
 }
 
+fn carry(plugin: &Plugin, task: &Task) -> Result<()> {
+    let store = &plugin.store;
+    if let Some(session) = task.target.session()
+        && moves::follow(store, session)?
+    {
+        return Ok(());
+    }
+    store.lease(&task.id)?.map_or(Ok(()), |lease| carrier::carry(store, &lease, &task.id, plugin))
+}
+
 impl Courier {
     /// Returns when to go round again at the latest.
     fn round(&mut self) -> Result<Option<Time>> {
@@ -73,37 +88,16 @@ impl Courier {
         let (presence, feed) = match &mut self.post {
             Some(post) => post,
             None => {
-                let taken = Presence::take(&self.store, self.host.name(), &self.link.name())?;
-                let presence = taken.ok_or_else(|| {
-                    Error::failed("courier", "this host has another courier, which carries its wakes")
-                })?;
+                let presence = Presence::take(&self.store, self.host.name())?;
                 let folders = vec![self.store.outbox(self.host.name()), hold::folder(&self.store)];
                 folders.iter().try_for_each(|folder| files::make_folder(folder).at("create", folder))?;
                 self.post.insert((presence, Feed::new(folders, bell::ring)))
             }
         };
         feed.take();
-        presence.show(Notice { home: self.host.home(), sessions: self.link.sessions() })?;
-        let next = [self.tend_pauses()?, self.carry_wakes()?].into_iter().flatten().min();
+        presence.show(self.plugin.notice())?;
+        let next = [self.pauses.tend(), self.carry_wakes()?].into_iter().flatten().min();
         launch::revive_watcher(&self.store).map(|()| next)
-    }
-
-    /// Returns when the first pause ends by itself.
-    fn tend_pauses(&self) -> Result<Option<Time>> {
-        let mut ends = Vec::new();
-        for live in self.link.sessions() {
-            let apply = |input| hold::apply(&self.store, &live.session, &live.activity, input);
-            let Some(pause) = apply(Input::Look)? else { continue };
-            match (pause.mode, pause.stage) {
-                (Mode::Force, Stage::Pausing) => {
-                    drop(apply(Input::Forced { stopped: self.link.force(&live.session)? })?)
-                }
-                (_, Stage::Resuming) => drop(self.link.go_on(&live.session).and_then(|()| apply(Input::Continued))?),
-                (_, Stage::Missed) => {}
-                _ => ends.extend(pause.until),
-            }
-        }
-        Ok(ends.into_iter().min())
     }
 
     /// Returns when the first wake that has to wait may go.
@@ -123,22 +117,18 @@ impl Courier {
         });
         let mut waits = Vec::new();
         for task in tasks {
-            let Some(session) =
-                task.target.session().map(|session| session.id.clone()).filter(|id| !self.carrying.contains(id))
-            else {
+            let Some(target) = task.target.session().filter(|target| !self.carrying.contains(&target.id)) else {
                 continue;
             };
+            let session = target.id.clone();
             let ready = self.resting.get(&session).map_or(task.ready_at(), |(until, _)| task.ready_at().max(*until));
             if ready > now {
                 waits.push(ready);
-            } else if let Some(conversation) = Arc::clone(&self.link).conversation(&task) {
+            } else if self.host.carries(&self.store, &self.plugin.notice(), target) {
                 self.carrying.insert(session.clone());
-                let (store, report, returned) = (self.store.clone(), self.report, self.returned.0.clone());
+                let (plugin, report, returned) = (Arc::clone(&self.plugin), self.report, self.returned.0.clone());
                 thread::spawn(move || {
-                    let carried = store.lease(&task.id).and_then(|lease| {
-                        lease.map_or(Ok(()), |lease| carrier::carry(&store, &lease, &task.id, &*conversation))
-                    });
-                    if let Err(error) = carried {
+                    if let Err(error) = carry(&plugin, &task) {
                         report(&format!("task {}: {error}", task.id));
                         thread::sleep(TICK / 2);
                     }

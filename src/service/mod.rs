@@ -4,6 +4,7 @@ pub mod carrier;
 pub mod courier;
 pub mod doctor;
 pub mod launch;
+mod pauses;
 pub mod runner;
 mod supervisor;
 pub mod unit;

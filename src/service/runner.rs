@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{carrier, supervisor::Supervisor};
 use crate::{
     error::Result,
-    hosts::{self, Route},
+    hosts::{self, Route, moves},
     task::{State, Store, Target, Task, event, lease::Lease, lifecycle::Landing},
     text,
     wait::{
@@ -62,9 +62,14 @@ pub fn step(store: &Store, id: &str) -> Result<()> {
     match &task.target {
         Target::Exec(command) if launched => runner.exec(&task, command),
         Target::Session(session) if !was_waiting && matches!(task.state, State::Due | State::Running) => {
+            if moves::follow(store, session)? {
+                return Ok(());
+            }
             match hosts::named(&session.host)?.route(store, &task) {
                 Route::Direct(conversation) => carrier::carry(store, &runner.lease, id, &*conversation),
-                Route::Courier | Route::Away(_) => store.amend(id, |task| task.lose_sight(clock::now())).map(drop),
+                Route::Courier | Route::Away(_) | Route::Blocked(_) => {
+                    store.amend(id, |task| task.lose_sight(clock::now())).map(drop)
+                }
             }
         }
         _ => Ok(()),

@@ -9,8 +9,8 @@ use std::{
 use super::{Report, launch, runner::HEAD_START};
 use crate::{
     error::{Doing, Result},
-    hosts::{self, Route},
-    task::{Session, State, Store, Task, lifecycle::backoff, record::ID_LENGTH, store::Shelf},
+    hosts::{self, Route, moves},
+    task::{Session, State, Store, Target, Task, lifecycle::backoff, record::ID_LENGTH, store::Shelf},
     wait::clock::{self, LONGEST_SLEEP, Time},
 };
 
@@ -44,7 +44,7 @@ enum Need {
 }
 
 /// Changes whenever a runner gets anywhere.
-type Footprint = (State, Time, u32, u32);
+type Footprint = (State, Time, u32, u32, Target);
 
 struct Runner {
     child: Child,
@@ -72,7 +72,7 @@ fn name(id: &Id) -> &str {
 }
 
 fn footprint(task: &Task) -> Footprint {
-    (task.state, task.ready_at(), task.launches(), task.progress.attempts)
+    (task.state, task.ready_at(), task.launches(), task.progress.attempts, task.target.clone())
 }
 
 /// The next multiple of `step`, so that tasks that wait together are looked at together, oldest first.
@@ -117,6 +117,9 @@ impl<'a> Workload<'a> {
             (.., None) => return Need::Runner(Lane::Command),
             (.., Some(session)) => session,
         };
+        if moves::destination(session).is_some() {
+            return Need::Runner(Lane::Bookkeeping);
+        }
         match hosts::named(&session.host).map(|host| host.route(self.store, task)) {
             Ok(Route::Courier) => Need::Patience(LATER),
             Ok(Route::Direct(_)) if self.is_being_woken(session) => Need::Patience(SOON),
@@ -124,7 +127,8 @@ impl<'a> Workload<'a> {
                 Need::Patience(LATER)
             }
             Ok(Route::Direct(_)) => Need::Runner(Lane::Wake),
-            Ok(Route::Away(_)) if task.state == State::Running => Need::Runner(Lane::Bookkeeping),
+            Ok(Route::Away(_) | Route::Blocked(_)) if task.state == State::Running => Need::Runner(Lane::Bookkeeping),
+            Ok(Route::Blocked(_)) => Need::Patience(LATER),
             _ => Need::Patience(LONGEST_SLEEP),
         }
     }

@@ -33,6 +33,18 @@ impl Store {
         mark(&self.outbox(&session.host).join(&task.id), matches!(task.state, State::Due | State::Running))
     }
 
+    /// Takes a task that has gone to another session out of this one's list.
+    pub(super) fn unlist(&self, session: &Session, id: &str) -> Result<()> {
+        mark(&self.session_folder(session, Shelf::Pending).join(id), false)
+    }
+
+    /// The ids of `host`'s sessions that may have pending tasks.
+    pub fn sessions_with_tasks(&self, host: &str) -> Vec<String> {
+        let suffix = format!(".{}", Shelf::Pending.name());
+        let id_in = |name: &String| Some(name.strip_prefix(host)?.strip_prefix('-')?.strip_suffix(&suffix)?.to_owned());
+        files::names(&self.path("sessions")).unwrap_or_default().iter().filter_map(id_in).collect()
+    }
+
     /// Tells the couriers that a due task has changed.
     pub(super) fn announce(&self, task: &Task) -> Result<()> {
         let session = task.target.session().filter(|_| task.state == State::Due);
@@ -52,12 +64,10 @@ impl Store {
 
     /// The pending tasks of all of `host`'s sessions.
     pub fn pending_for(&self, host: &str) -> Vec<Task> {
-        let folders = files::names(&self.path("sessions")).unwrap_or_default();
-        let folders = folders
-            .iter()
-            .filter(|name| name.starts_with(&format!("{host}-")) && name.ends_with(Shelf::Pending.name()));
+        let session = |id| Session { host: host.into(), id, home: PathBuf::new() };
+        let sessions = self.sessions_with_tasks(host).into_iter().map(session);
         let ids: Vec<_> =
-            folders.flat_map(|name| files::names(&self.path("sessions").join(name)).unwrap_or_default()).collect();
+            sessions.flat_map(|session| self.ids_of(&session, Shelf::Pending).unwrap_or_default()).collect();
         self.read_all(&ids).into_iter().filter(|task| task.state.is_pending()).collect()
     }
 

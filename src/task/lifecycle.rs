@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::record::{Flight, State, Target, Task, Wake};
+use super::record::{Flight, Session, State, Target, Task, Wake};
 use crate::{
     error::{Error, Result},
     text,
@@ -48,6 +48,16 @@ pub enum Landing {
     Stopped(String),
     /// A crash hid its end.
     Lost(String),
+    /// The user took the wake out of the host's queue.
+    Deleted,
+}
+
+fn not_repeated(why: &str, spent: u32) -> String {
+    format!("{why}; it had made {}, so it is not repeated", text::count(spent, "granted call"))
+}
+
+fn no_login(names: &[String]) -> String {
+    format!("the host could not log in without {}", names.join(" or "))
 }
 
 impl Task {
@@ -81,6 +91,17 @@ impl Task {
         }
         self.trace.add(now, FIRED, "made due by hand");
         Ok(())
+    }
+
+    /// Its conversation has gone on under another session id.
+    pub fn follow(&mut self, from: &Session, to: &Session, now: Time) {
+        if self.target.session() == Some(from) {
+            self.target = Target::Session(to.clone());
+            self.trace.add(now, "moved", &format!("its conversation went on as {to}"));
+        }
+        if self.set_by.as_ref() == Some(from) {
+            self.set_by = Some(to.clone());
+        }
     }
 
     /// When `--expires` drops it. A wake that was taken is seen through first.
@@ -171,6 +192,11 @@ impl Task {
     pub fn launch(&mut self, how: &str, now: Time) -> bool {
         let ready = !self.expire_if_stale(now) && self.state == State::Due && self.ready_at() <= now;
         let Some(wake) = self.wake.as_mut().filter(|wake| ready && wake.flight.is_none()) else { return false };
+        if wake.spent > 0 {
+            let why = not_repeated("the host went on with the wake by itself", wake.spent);
+            self.end(State::Interrupted, Some(why), now);
+            return false;
+        }
         wake.launches += 1;
         (wake.flight, wake.retry_at, wake.needs) = (Some(Flight { sent: now, taken: None }), None, Vec::new());
         self.trace.add(now, "sent", &format!("{how} (attempt {})", wake.launches));
@@ -181,9 +207,11 @@ impl Task {
     /// The host takes the launch. Gives the reason if it must be turned away.
     pub fn claim(&mut self, launch_id: &str, now: Time) -> Result<(), String> {
         let is_latest = self.launch_id() == launch_id;
+        let has_acted = self.wake.as_ref().is_some_and(|wake| wake.spent > 0);
         self.expire_if_stale(now);
         match self.wake.as_mut().and_then(|wake| wake.flight.as_mut()) {
             _ if !self.state.is_pending() => Err(format!("its task is {}", self.state)),
+            _ if has_acted => Err("an earlier attempt has made a granted call".into()),
             Some(flight) if is_latest && flight.taken.is_none() => {
                 flight.taken = Some(now);
                 (self.state, self.note) = (State::Running, None);
@@ -235,10 +263,11 @@ impl Task {
             Landing::Lost(why) if matches!(self.target, Target::Exec(_)) => {
                 (State::Interrupted, format!("{why}; the command may have done its work, so it is not repeated"))
             }
-            Landing::Passing(why) | Landing::Lasting(why) | Landing::Lost(why) if spent > 0 => (
-                State::Interrupted,
-                format!("{why}; it had made {}, so it is not repeated", text::count(spent, "granted call")),
-            ),
+            Landing::Deleted => (State::Cancelled, "cancelled by the user, who deleted its queued wake".into()),
+            Landing::Passing(why) | Landing::Lasting(why) | Landing::Lost(why) if spent > 0 => {
+                (State::Interrupted, not_repeated(&why, spent))
+            }
+            Landing::NeedsSecret(names) if spent > 0 => (State::Interrupted, not_repeated(&no_login(&names), spent)),
             Landing::Lasting(why) => (State::Undelivered, why),
             _ if wake.superseded => (State::Cancelled, "its wake failed, and a newer task has its key".into()),
             Landing::Passing(why) | Landing::Lost(why) if launches >= MAX_LAUNCHES => {
@@ -249,7 +278,7 @@ impl Task {
                 (State::Due, format!("{why}; it will be tried again"))
             }
             Landing::NeedsSecret(names) => {
-                let why = format!("the host could not log in without {}", names.join(" or "));
+                let why = no_login(&names);
                 wake.needs = names;
                 (State::Due, format!("{why}: open the session, or run `delay watch` in a shell where that is set"))
             }

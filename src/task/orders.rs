@@ -5,6 +5,7 @@ use std::{fs, os::unix::fs::symlink, path::PathBuf, thread::sleep, time::Duratio
 use super::{
     Session, State, Store, Target, Task,
     environment::{Environment, OsText},
+    grant::Grant,
     record::{Chain, Context, DEFAULT_MAX_WAKES, VERSION, check_size, new_id},
     store::Shelf,
     trace::Trace,
@@ -192,6 +193,12 @@ impl Store {
         Ok(id.map(|id| self.read(id)).transpose()?.flatten())
     }
 
+    /// A key may since have given the parent's id to another chain.
+    fn parent(&self, task: &Task) -> Result<Option<Task>> {
+        let parent = self.linked(task.chain.parent.as_ref())?;
+        Ok(parent.filter(|parent| parent.chain.id == task.chain.id && parent.chain.wake < task.chain.wake))
+    }
+
     /// The last pending task of `task`'s chain, or else `task`.
     pub fn latest(&self, task: Task) -> Result<Task> {
         Ok(self.chain(&task)?.into_iter().rfind(|task| task.state.is_pending()).unwrap_or(task))
@@ -212,9 +219,7 @@ impl Store {
     /// All that is still stored of `task`'s chain, in order.
     pub fn chain(&self, task: &Task) -> Result<Vec<Task>> {
         let mut first = task.clone();
-        while let Some(parent) =
-            self.linked(first.chain.parent.as_ref())?.filter(|parent| parent.chain.wake < first.chain.wake)
-        {
+        while let Some(parent) = self.parent(&first)? {
             first = parent;
         }
         self.chain_from(first)
@@ -222,19 +227,43 @@ impl Store {
 
     /// Cancels the task's whole chain, and returns those that were pending. Their gate denies from here on.
     pub fn cancel(&self, id: &str, by: &str) -> Result<Vec<Task>> {
-        let named = self.get(id)?;
-        // Only the parent's turn can still be running, and a damaged parent must not stand in the way.
-        let parent = self.linked(named.chain.parent.as_ref()).ok().flatten().filter(|parent| parent.state.is_pending());
-        let (mut next, mut cancelled, mut refusal) = (Some(parent.unwrap_or(named)), Vec::new(), None);
-        while let Some(Task { id, .. }) = next {
-            let (result, task) = self.update(&id, |task| Ok((task.cancel(by, clock::now()), task.clone())))?;
+        let mut first = self.get(id)?;
+        // A damaged record must not stand in the way.
+        while let Ok(Some(parent)) = self.parent(&first) {
+            first = parent;
+        }
+        let mut next = Some(first);
+        let mut cancelled = Vec::new();
+        let mut refusal = None;
+        while let Some(Task { id: link, .. }) = next {
+            let (result, task) = self.update(&link, |task| Ok((task.cancel(by, clock::now()), task.clone())))?;
             next = self.linked(task.chain.follow_up.as_ref())?.filter(|next| next.chain.wake > task.chain.wake);
             match result {
                 Ok(()) => cancelled.push(task),
-                Err(error) => refusal = refusal.or(Some(error)),
+                Err(error) if link == id => refusal = Some(error),
+                Err(_) => {}
             }
         }
-        refusal.filter(|_| cancelled.is_empty()).map_or(Ok(cancelled), Err)
+        let Some(task) = cancelled.first() else { return refusal.map_or(Ok(cancelled), Err) };
+        // A turn that continues an earlier wake of the chain could spend it still. A damaged grant allows nothing.
+        if matches!(self.grant(task), Ok(Some(_))) {
+            self.update_grant(task, |grant| {
+                *grant = grant.take().map(|grant| Grant { revoked: true, ..grant });
+                Ok(())
+            })?;
+        }
+        Ok(cancelled)
+    }
+
+    /// Points the pending tasks of a conversation at the session that it has moved to.
+    pub fn readdress(&self, from: &Session, to: &Session) -> Result<()> {
+        for id in self.ids_of(from, Shelf::Pending)? {
+            if self.read(&id).is_ok_and(|task| task.is_some()) {
+                self.amend(&id, |task| task.follow(from, to, clock::now()))?;
+            }
+            self.unlist(from, &id)?;
+        }
+        Ok(())
     }
 
     /// Returns once nothing of a cancelled task runs. Its runner stops it; if that has died, taking the lease does.

@@ -276,6 +276,11 @@ impl<T, E> Record<T, E> {
         format!("{}.{}", self.event_id, self.launches())
     }
 
+    /// Whether `launch_id` names any launch of this task's wake. A key may have given the id to another task since.
+    pub fn has_launch(&self, launch_id: &str) -> bool {
+        launch_id.rsplit_once('.').is_some_and(|(event_id, _)| event_id == self.event_id)
+    }
+
     /// An agent sees only the tasks that wake it or that it set. The user, who is no agent, sees all.
     pub fn is_visible_to(&self, agents: &[Session]) -> bool {
         agents.is_empty()

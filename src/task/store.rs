@@ -186,8 +186,8 @@ impl Store {
         Ok(if replace { draft.persist(path) } else { draft.persist_noclobber(path) }.map(drop)?)
     }
 
-    fn write_record(&self, task: &Task, replace: bool) -> Result<()> {
-        let path = self.record_path(Shelf::Pending, &task.id);
+    fn write_record(&self, shelf: Shelf, task: &Task, replace: bool) -> Result<()> {
+        let path = self.record_path(shelf, &task.id);
         let json = serde_json::to_vec(task).map_err(io::Error::other);
         json.and_then(|json| self.write(&path, &[&json[..], b"\n"].concat(), replace)).at("write", &path)
     }
@@ -205,7 +205,7 @@ impl Store {
     /// Returns once the task is safe on disk. On an error, nothing will fire.
     pub fn create(&self, task: &Task) -> Result<()> {
         self.index(task)?;
-        self.write_record(task, false)?;
+        self.write_record(Shelf::Pending, task, false)?;
         self.sync(Shelf::Pending).inspect_err(|_| drop(files::remove(&self.record_path(Shelf::Pending, &task.id))))
     }
 
@@ -228,12 +228,39 @@ impl Store {
             return change(&mut self.get(id)?);
         }
         let _lock = self.lock("task", id)?;
-        let Some(before) = self.read_from(Shelf::Pending, id)? else { return change(&mut self.get(id)?) };
+        match self.read_from(Shelf::Pending, id)? {
+            Some(before) => self.update_pending(before, change),
+            None => change(&mut self.get(id)?),
+        }
+    }
+
+    /// `update`, for what is recorded of a task after its end too: the calls of turns that continue its wake.
+    pub fn update_even_if_ended<T>(&self, id: &str, change: impl FnOnce(&mut Task) -> Result<T>) -> Result<T> {
+        self.get(id)?;
+        let _lock = self.lock("task", id)?;
+        let before = self.get(id)?;
+        if before.state.is_pending() {
+            return self.update_pending(before, change);
+        }
+        if self.record_path(Shelf::Pending, id).exists() {
+            self.update_pending(before.clone(), |_| Ok(()))?;
+        }
+        let mut task = before.clone();
+        let result = change(&mut task)?;
+        if task != before {
+            self.write_record(Shelf::Ended, &task, true)?;
+            self.sync(Shelf::Ended)?;
+        }
+        Ok(result)
+    }
+
+    fn update_pending<T>(&self, before: Task, change: impl FnOnce(&mut Task) -> Result<T>) -> Result<T> {
+        let id = &before.id;
         let mut task = before.clone();
         let result = change(&mut task)?;
         let changed = task != before && before.state.is_pending();
         if changed {
-            self.write_record(&task, true)?;
+            self.write_record(Shelf::Pending, &task, true)?;
         }
         if !task.state.is_pending() {
             // Also finishes a move that a crash cut short.

@@ -22,7 +22,7 @@ pub struct Entry {
     /// For a call, the tool's name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tool: Option<String>,
-    /// For a call, a digest by which the gate knows it again.
+    /// A digest of the call, which only records from version 0.1.0 have.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub call: Option<String>,
     /// How often it happened in a row, if more than once. `at` is then the last time.

@@ -39,9 +39,9 @@ pub trait Overseer {
     /// Returns how soon to look again. An error stops the child, and is passed on.
     fn look(&mut self) -> Result<Duration>;
 
-    /// Whether the child may have its input yet.
-    fn may_feed(&mut self) -> bool {
-        true
+    /// How many bytes of its input the child may have by now.
+    fn may_feed(&self) -> usize {
+        usize::MAX
     }
 
     fn output(&mut self, _bytes: &[u8]) {}
@@ -199,7 +199,8 @@ pub fn run(job: Job, overseer: &mut dyn Overseer) -> Result<Ran> {
     drop(command);
     let mut stdin = child.0.stdin.take();
     stdin.as_ref().map(unblock).transpose()?;
-    let mut unsent = input.as_deref().unwrap_or_default().as_bytes();
+    let input = input.as_deref().unwrap_or_default().as_bytes();
+    let mut sent = 0;
 
     let end = loop {
         let status = child.0.try_wait().doing("wait for a child")?;
@@ -212,14 +213,15 @@ pub fn run(job: Job, overseer: &mut dyn Overseer) -> Result<Ran> {
             break End::Exited(status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or_default()));
         }
         let Some(left) = limit.checked_sub(watch.read()) else { break End::TimedOut };
-        let feeding = stdin.is_some() && overseer.may_feed();
-        if let Some(pipe) = stdin.as_mut().filter(|_| feeding) {
-            match pipe.write(unsent) {
-                Ok(length) => unsent = &unsent[length..],
+        let allowed = &input[sent..overseer.may_feed().min(input.len())];
+        let feeding = !allowed.is_empty();
+        if let Some(pipe) = stdin.as_mut() {
+            match pipe.write(allowed) {
+                Ok(length) => sent += length,
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
-                Err(_) => unsent = &[],
+                Err(_) => stdin = None,
             }
-            stdin.take_if(|_| unsent.is_empty());
+            stdin.take_if(|_| sent == input.len());
         }
         let readable =
             [&out.pipe, &err.pipe].into_iter().flatten().map(|pipe| PollFd::new(pipe.as_fd(), PollFlags::POLLIN));

@@ -10,7 +10,7 @@ use delay::{
     },
     hosts,
     task::{
-        State, Target, Task,
+        State, Store, Target, Task,
         grant::{Grant, Rule},
         lifecycle::Landing,
         orders::Order,
@@ -114,13 +114,11 @@ impl Model {
     fn call(&mut self) {
         let Some(began) = self.task.turn_began(self.turn.as_deref().unwrap_or_default()) else { return };
         let toolbox = hosts::named("dsh").unwrap().toolbox();
-        let limits =
-            Limits { toolbox, grant: self.grant.as_ref(), began, is_private: &|_| false, is_setting: &|_| false };
-        let decision = turn::debit(
-            gate::decide(&Call { tool: "bash", input: &serde_json::Value::Null }, &limits, self.now),
-            &mut self.grant,
-        );
-        turn::record(&mut self.task, "bash", "", None, &decision, self.now);
+        let places = hosts::places(&Store::at("/store".into()), "/work".as_ref());
+        let limits = Limits { grant: self.grant.as_ref(), began: Some(began), places: &places, search: "" };
+        let call = Call { tool: "bash", action: toolbox.translate("bash", &serde_json::json!({ "command": "make" })) };
+        let decision = turn::debit(gate::decide(&call, &limits, self.now), &mut self.grant);
+        turn::record(&mut self.task, "bash", "", &decision, self.now);
         assert_ne!(decision, Decision::Free);
         if decision == Decision::Granted {
             assert!(

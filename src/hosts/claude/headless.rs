@@ -1,120 +1,186 @@
-//! Wakes a closed session by resuming it headless, with the gate passed on the command line.
+//! Wakes a closed session by resuming it headless: under the mod, or where mods are off, with nothing but read and search.
 
-use std::{process::Command, time::Duration};
+use std::{
+    cell::OnceCell,
+    fs::{File, TryLockError},
+    path::{Path, PathBuf},
+    process::Command,
+    time::Duration,
+};
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-use super::{inbox, marks::Proof, program, registry, transcript, wiring};
+use super::{closure, install, program, transcript};
 use crate::{
+    agent::turn::Turn,
     error::{Error, Result},
-    files,
     hosts::{Conversation, Fate, model_failure},
-    task::{Session, Store, Task, lifecycle::Landing, store::HOME_VARIABLE},
+    task::{Session, Store, Task, event, lifecycle::Landing, store::HOME_VARIABLE},
     text,
     wait::{
         child::{self, Capture, End, Job, KEPT_ANSWER, Overseer, Ran},
-        clock::{MINUTE, Stopwatch},
+        clock::{self, MINUTE, Stopwatch},
     },
 };
 
-const NO_GATE: &str = "no_gate";
+/// Has the mod claim this launch as it starts.
+pub const LAUNCH_VARIABLE: &str = "DELAY_LAUNCH";
+/// Claude Code answers this once its mods have started.
+const GREETING: &str =
+    "{\"type\":\"control_request\",\"request_id\":\"delay\",\"request\":{\"subtype\":\"initialize\"}}\n";
+const ANSWER: &str = "\"control_response\"";
+const NO_MOD: &str = "no_mod";
 
 pub struct Headless {
-    pub store: Store,
-    pub session: Session,
+    store: Store,
+    session: Session,
+    /// A lock on the transcript, which keeps out the wakes of other stores.
+    reserved: OnceCell<File>,
 }
 
-/// Withholds the wake until a hook has run in the new process: flags can't show that hooks work, and they fail open.
-struct AwaitingProof<'a> {
+struct Place {
+    program: PathBuf,
+    dir: PathBuf,
+}
+
+/// Withholds the prompt until the mod has claimed the wake. Without the mod, even its one line would start a free turn.
+struct AwaitingClaim<'a> {
     overseer: &'a mut dyn Overseer,
-    is_proven: &'a dyn Fn() -> bool,
+    is_claimed: &'a dyn Fn() -> bool,
     waiting: Option<Stopwatch>,
+    heard: String,
 }
 
-impl Overseer for AwaitingProof<'_> {
+impl Overseer for AwaitingClaim<'_> {
     fn look(&mut self) -> Result<Duration> {
-        match self.waiting {
-            Some(since) if since.read() > MINUTE => {
-                Err(Error::failed(NO_GATE, "Claude Code ran none of delay's hooks, so the turn could not be limited"))
-            }
-            Some(_) => self.overseer.look().map(|_| Duration::from_millis(10)),
-            None => self.overseer.look(),
+        let Some(since) = self.waiting else { return self.overseer.look() };
+        if !self.heard.contains(ANSWER) && since.read() < MINUTE {
+            return self.overseer.look();
+        }
+        if !(self.is_claimed)() {
+            return Err(Error::failed(NO_MOD, "the mod did not start"));
+        }
+        self.waiting = None;
+        Ok(Duration::ZERO)
+    }
+
+    fn may_feed(&self) -> usize {
+        if self.waiting.is_some() { GREETING.len() } else { usize::MAX }
+    }
+
+    fn output(&mut self, bytes: &[u8]) {
+        if self.waiting.is_some() {
+            self.heard += &String::from_utf8_lossy(bytes);
         }
     }
+}
 
-    fn may_feed(&mut self) -> bool {
-        self.waiting.take_if(|_| (self.is_proven)());
-        self.waiting.is_none()
+fn prompt(text: &str) -> String {
+    format!("{}\n", json!({ "type": "user", "message": { "role": "user", "content": text } }))
+}
+
+/// In a prompt, `@path` brings that file in. The message's data is JSON, in which an escape keeps the value.
+fn without_mentions(message: &str) -> String {
+    let mut inert = String::new();
+    let mut before = '"';
+    for c in message.chars() {
+        if c == '@' && !(before.is_ascii_alphanumeric() || "\"@".contains(before)) {
+            inert += "\\u0040";
+        } else {
+            inert.push(c);
+        }
+        before = c;
     }
+    inert
+}
+
+/// A rule that keeps Claude Code's file tools out of `folder`.
+fn closed_folder(folder: &Path) -> String {
+    let escaped = |c: char| if "\\*?[]()".contains(c) { format!("\\{c}") } else { c.into() };
+    format!("Read(/{}/**)", folder.to_string_lossy().chars().map(escaped).collect::<String>())
+}
+
+fn run(command: Command, input: String, overseer: &mut dyn Overseer) -> Result<Ran> {
+    child::run(Job { command, input: Some(input), capture: Capture::Tail(KEPT_ANSWER), limit: Duration::MAX }, overseer)
 }
 
 impl Headless {
-    fn command(&self, task: &Task, overseer: &dyn Overseer) -> Result<Result<Command, String>> {
-        let Some(dir) = transcript::dir(&self.session) else {
-            return Ok(Err(format!("Claude Code has no such session in {}", self.session.home.display())));
-        };
+    pub fn new(store: &Store, session: &Session) -> Self {
+        Self { store: store.clone(), session: session.clone(), reserved: OnceCell::new() }
+    }
+
+    /// The program and the directory to resume with, or why there are none.
+    fn place(&self, task: &Task) -> Result<Place, String> {
+        let dir = transcript::dir(&self.session)
+            .ok_or_else(|| format!("Claude Code has no such session in {}", self.session.home.display()))?;
         if !dir.is_dir() {
-            return Ok(Err(format!("the session's directory, {}, is gone", dir.display())));
+            return Err(format!("the session's directory, {}, is gone", dir.display()));
         }
-        let program = match program::find(&task.environment.clone().unwrap_or_default()) {
-            Ok(program) => program,
-            Err(error) => return Ok(Err(error.message)),
-        };
-        let mut hooks = Map::new();
-        for (event, group) in wiring::hooks(&self.store)? {
-            hooks
-                .entry(event)
-                .or_insert(json!([]))
-                .as_array_mut()
-                .into_iter()
-                .for_each(|groups| groups.push(group.clone()));
-        }
-        let mut command = overseer.command(&program.to_string_lossy())?;
-        command.args([
-            "-p",
-            "--resume",
-            &self.session.id,
-            "--input-format",
-            "stream-json",
-            "--output-format",
-            "stream-json",
-            "--verbose",
-        ]);
-        // Grep and Glob exist only once a flag names them.
-        command.args(["--permission-mode", "dontAsk", "--allowedTools", "Grep(./**),Glob(./**)"]);
-        command.args(["--settings", &json!({ "disableAllHooks": false, "hooks": hooks }).to_string()]);
-        command.args(["--mcp-config", &json!({ "mcpServers": { "delay": wiring::server(&self.store)? } }).to_string()]);
-        command
-            .current_dir(&dir)
-            .env("PWD", &dir)
-            .env(HOME_VARIABLE, self.store.root())
-            .env("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1");
-        // Setting it to its usual value would move .claude.json.
-        if self.session.home != files::home().join(".claude") {
-            command.env("CLAUDE_CONFIG_DIR", &self.session.home);
-        }
+        let program = program::find(&task.environment.clone().unwrap_or_default()).map_err(|error| error.message)?;
+        Ok(Place { program, dir })
+    }
+
+    fn command(&self, task: &Task, place: &Place, overseer: &dyn Overseer) -> Result<Command> {
+        let mut command = overseer.command(&place.program.to_string_lossy())?;
+        command.args(["-p", "--resume", &self.session.id, "--permission-mode", "dontAsk"]);
+        command.args(["--input-format", "stream-json", "--output-format", "stream-json", "--verbose"]);
+        command.current_dir(&place.dir).env("PWD", &place.dir);
+        command.env(HOME_VARIABLE, self.store.root()).env("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1");
+        program::point_at(&mut command, &self.session.home);
         // Retries are spaced out by delay, with no process kept waiting.
         if task.environment.as_ref().is_none_or(|environment| environment.get("CLAUDE_CODE_MAX_RETRIES").is_none()) {
             command.env("CLAUDE_CODE_MAX_RETRIES", "2");
         }
-        Ok(Ok(command))
+        Ok(command)
+    }
+
+    /// `None` if the mod did not start, in which case nothing was said to the model.
+    fn under_the_mod(&self, task: &Task, place: &Place, overseer: &mut dyn Overseer) -> Result<Option<Ran>> {
+        let mut command = self.command(task, place, overseer)?;
+        // Grep and Glob exist only once a flag names them.
+        command.args(["--allowedTools", "Grep(./**),Glob(./**)", "--settings", r#"{"disableAllHooks":false}"#]);
+        if let Some(folder) = install::loose_mod(&self.store, &self.session.home)? {
+            command.arg("--plugin-dir").arg(folder);
+        }
+        command.env(LAUNCH_VARIABLE, task.launch_id());
+        let is_claimed = || self.store.get(&task.id).is_ok_and(|now| now.turn_began(&task.launch_id()).is_some());
+        let waiting = Some(Stopwatch::start());
+        let mut overseer = AwaitingClaim { overseer, is_claimed: &is_claimed, waiting, heard: String::new() };
+        match run(command, format!("{GREETING}{}", prompt(&event::line(task))), &mut overseer) {
+            Ok(ran) => Ok(Some(ran).filter(|_| is_claimed())),
+            Err(error) if error.code == NO_MOD => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// No gate is there to spend a grant, so the flags leave only tools that read.
+    fn under_flags(&self, task: &Task, place: &Place, overseer: &mut dyn Overseer) -> Result<Landing> {
+        let mut command = self.command(task, place, overseer)?;
+        let store = self.store.root().canonicalize().unwrap_or_else(|_| self.store.root().into());
+        let closed = [self.store.root(), &store, Path::new("/proc")].map(closed_folder);
+        command
+            .args(program::READ_ONLY_FLAGS)
+            .args(["--settings", &json!({ "permissions": { "deny": closed } }).to_string()]);
+        let turn = Turn { store: &self.store, launch: &task.launch_id(), is_continuation: false };
+        if let Err(why) = turn.claim(&self.session)? {
+            return Ok(Landing::Passing(format!("the wake was turned away: {why}")));
+        }
+        let why = "Claude Code did not start delay's mod, so this turn can only read, and its calls are not traced";
+        let task = self.store.amend(&task.id, |task| task.trace.add(clock::now(), "no mod", why))?;
+        let message = format!("{}\n{}", event::line(&task), event::message_without_tools(&task, clock::now()));
+        Ok(self.landing(&task, &run(command, prompt(&without_mentions(&message)), overseer)?))
     }
 
     /// Exit codes mislead, so only the result object counts.
     fn landing(&self, task: &Task, ran: &Ran) -> Landing {
-        let result = ran
-            .stdout
-            .lines()
-            .rev()
-            .filter_map(|line| serde_json::from_str::<Value>(line).ok())
-            .find(|line| line["type"] == "result");
-        let Some(result) = result else {
+        let mut lines = ran.stdout.lines().rev().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        let Some(result) = lines.find(|line| line["type"] == "result") else {
             return match ran.end {
                 End::Exited(code @ 1..128) | End::NotStarted(code) => Landing::Lasting(format!(
                     "Claude Code exited {code}: {}",
                     text::tail(&child::evidence(&ran.stderr), 300)
                 )),
-                _ => inbox::post_mortem(&self.session, task),
+                _ => transcript::post_mortem(&self.session, &task.launch_id()),
             };
         };
         let said = result["result"].as_str().unwrap_or_default();
@@ -123,6 +189,10 @@ impl Headless {
         let mut missing = task.environment.as_ref().map(program::withheld_logins).unwrap_or_default();
         missing.retain(|name| std::env::var_os(name).is_none());
         match (result["is_error"] == true, result["terminal_reason"].as_str().unwrap_or("no reason given")) {
+            // A prompt that a hook blocked also "completes".
+            (false, _) if result["num_turns"] == 0 => {
+                Landing::Passing(format!("Claude Code did not take the wake: {said}"))
+            }
             (false, "completed") => Landing::Completed(said.into()),
             (true, _) if is_login && !missing.is_empty() => Landing::NeedsSecret(missing),
             (true, _) if is_login => Landing::Lasting(format!("Claude Code is not logged in: {said}")),
@@ -137,31 +207,29 @@ impl Headless {
 
 impl Conversation for Headless {
     fn obstacle(&self, _: &Task) -> Option<String> {
-        registry::client_of(&self.session).map(|_| "its session has just been opened".into())
+        if let Some(transcript) = transcript::path(&self.session).and_then(|path| File::open(path).ok())
+            && self.reserved.get().is_none()
+        {
+            if matches!(transcript.try_lock(), Err(TryLockError::WouldBlock)) {
+                return Some("waiting for another store's wake of its session to finish".into());
+            }
+            let _ = self.reserved.set(transcript);
+        }
+        closure(&self.store, &self.session).err()
     }
 
-    fn send(&self, task: &Task, message: String, overseer: &mut dyn Overseer) -> Result<Option<Landing>> {
-        let command = match self.command(task, overseer)? {
-            Ok(command) => command,
+    fn send(&self, task: &Task, overseer: &mut dyn Overseer) -> Result<Option<Landing>> {
+        let place = match self.place(task) {
+            Ok(place) => place,
             Err(why) => return Ok(Some(Landing::Lasting(why))),
         };
-        let input = format!("{}\n", json!({ "type": "user", "message": { "role": "user", "content": message } }));
-        let is_proven = || {
-            Proof::all(&self.session.home)
-                .any(|proof| proof.session == self.session.id && proof.task.as_ref() == Some(&task.id))
-        };
-        let mut overseer = AwaitingProof { overseer, is_proven: &is_proven, waiting: Some(Stopwatch::start()) };
-        let job = Job { command, input: Some(input), capture: Capture::Tail(KEPT_ANSWER), limit: Duration::MAX };
-        let landing = match child::run(job, &mut overseer) {
-            Err(error) if error.code == NO_GATE => Landing::Lasting(error.message),
-            ran => self.landing(task, &ran?),
-        };
-        // A prompt that a hook blocked also "completes".
-        let is_hollow = matches!(landing, Landing::Completed(_)) && self.store.get(&task.id)?.taken().is_none();
-        Ok(Some(if is_hollow { Landing::Passing("Claude Code did not take the wake".into()) } else { landing }))
+        match self.under_the_mod(task, &place, overseer)? {
+            Some(ran) => Ok(Some(self.landing(task, &ran))),
+            None => self.under_flags(task, &place, overseer).map(Some),
+        }
     }
 
     fn fate(&self, task: &Task) -> Result<Fate> {
-        Ok(Fate::Landed(inbox::post_mortem(&self.session, task)))
+        Ok(Fate::Landed(transcript::post_mortem(&self.session, &task.launch_id())))
     }
 }

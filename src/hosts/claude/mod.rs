@@ -1,54 +1,67 @@
-//! Claude Code. Hooks hold the gate and the pause, and an MCP server is the courier.
-//! An open session gets a wake through its inbox; one that is provably closed is resumed headless.
+//! Claude Code. A mod inside each process holds the gate and the pause, and keeps a courier.
+//! An open session gets a wake through its mod; one that is provably closed is resumed headless.
 
+mod doctor;
 mod headless;
-mod hook;
-mod inbox;
 mod install;
-mod marks;
-mod mcp;
 pub mod program;
 mod registry;
-mod settings;
+pub mod retired;
 mod transcript;
-mod wiring;
 
-use std::{
-    path::{Path, PathBuf},
-    sync::Arc,
+use std::path::{Path, PathBuf};
+
+use self::registry::{Registry, Use};
+use super::{
+    Host, Live, Route,
+    changes::Changes,
+    diagnosis::Diagnosis,
+    presence::{self, Notice},
 };
-
-use super::{Host, Link, Live, Route, changes::Changes, diagnosis::Diagnosis, presence};
 use crate::{
-    agent::{gate::Toolbox, pause::Mode},
-    error::Result,
+    agent::{
+        action::{Does, Toolbox},
+        pause::{Activity, Mode},
+    },
+    error::{Error, Result},
     files,
     task::{Session, Store, Task, environment::Environment},
 };
 
 const NAME: &str = "claude";
 const TESTED_VERSION: &str = "2.1.358";
+const MANAGED_SETTINGS: &str =
+    if cfg!(target_os = "macos") { "/Library/Application Support/ClaudeCode" } else { "/etc/claude-code" };
 
 static TOOLBOX: Toolbox = Toolbox {
-    // ToolSearch only loads the definitions of other tools, delay's own among them.
-    reading: &["Read", "Grep", "Glob", "ToolSearch"],
-    grantable: &["Bash", "Write", "Edit", "NotebookEdit", "WebFetch", "WebSearch"],
-    outliving: &[
-        "Agent",
-        "Task",
-        "Skill",
-        "Workflow",
-        "SendMessage",
-        "Monitor",
-        "CronCreate",
-        "ScheduleWakeup",
-        "RemoteTrigger",
-        "EnterWorktree",
+    tools: &[
+        ("Read", Does::Read("file_path")),
+        ("Grep", Does::Search { folder: "path", glob: "glob" }),
+        ("Glob", Does::Search { folder: "path", glob: "pattern" }),
+        // It keeps out of the store by itself.
+        ("mcp__delay__delay_search", Does::Nothing),
+        // It only loads the definitions of other tools.
+        ("ToolSearch", Does::Nothing),
+        ("Bash", Does::Run { command: "command", remarks: &["description", "timeout"] }),
+        ("Write", Does::Write("file_path")),
+        ("Edit", Does::Write("file_path")),
+        ("NotebookEdit", Does::Write("notebook_path")),
+        ("WebFetch", Does::Network),
+        ("WebSearch", Does::Network),
+        ("Agent", Does::Outlive),
+        ("Task", Does::Outlive),
+        ("Skill", Does::Outlive),
+        ("Workflow", Does::Outlive),
+        ("SendMessage", Does::Outlive),
+        ("Monitor", Does::Outlive),
+        ("CronCreate", Does::Outlive),
+        ("ScheduleWakeup", Does::Outlive),
+        ("RemoteTrigger", Does::Outlive),
+        ("EnterWorktree", Does::Outlive),
     ],
-    shell: "Bash",
     escapes: &["run_in_background", "dangerouslyDisableSandbox"],
-    remarks: &["description", "timeout"],
     own_prefix: "mcp__delay__",
+    search: "mcp__delay__delay_search",
 };
 
 /// After `CLAUDE_`. A name that ends in `_` stands for all that start with it.
@@ -72,6 +85,29 @@ const SESSION_VARIABLES: &[&str] = &[
 
 pub struct Claude;
 
+/// Whether a mod with a courier in this store has the session open.
+fn is_served(store: &Store, session: &Session) -> bool {
+    presence::notices(store, NAME).iter().any(|notice| notice.has_open(session))
+}
+
+/// `Ok` if the session is provably closed. Otherwise what a wake from outside must wait for.
+fn closure(store: &Store, session: &Session) -> Result<(), String> {
+    let notices = presence::notices(store, NAME);
+    if notices.iter().any(|notice| notice.has_open(session)) {
+        return Err("its session has just been opened".into());
+    }
+    let known: Vec<_> =
+        notices.iter().filter(|notice| !notice.sessions.is_empty()).filter_map(|notice| notice.process).collect();
+    match Registry::read(&session.home).use_of(session, &known) {
+        Use::Closed => Ok(()),
+        Use::Open => Err(format!(
+            "waiting for its open session to close or to load delay's mod: {}",
+            doctor::mod_advice(store, &session.home)
+        )),
+        Use::Unknown(path) => Err(format!("waiting, as its session may be open: {} can't be read", path.display())),
+    }
+}
+
 impl Host for Claude {
     fn name(&self) -> &'static str {
         NAME
@@ -87,7 +123,7 @@ impl Host for Claude {
                 .iter()
                 .any(|listed| rest == *listed || (listed.ends_with('_') && rest.starts_with(listed)))
         };
-        name == "CLAUDECODE" || name.strip_prefix("CLAUDE_").is_some_and(is_listed)
+        name == "CLAUDECODE" || name == headless::LAUNCH_VARIABLE || name.strip_prefix("CLAUDE_").is_some_and(is_listed)
     }
 
     fn home(&self) -> PathBuf {
@@ -102,57 +138,78 @@ impl Host for Claude {
         transcript::path(session).is_some()
     }
 
-    fn live(&self, _: &Store) -> Vec<Live> {
-        registry::clients(&self.home()).iter().filter_map(registry::Client::live).collect()
+    /// A session without the mod is live too: a task can be set for it, and a pause is refused with the reason.
+    fn live(&self, store: &Store) -> Vec<Live> {
+        let mut live: Vec<_> = presence::notices(store, NAME).into_iter().flat_map(|notice| notice.sessions).collect();
+        for client in Registry::read(&self.home()).clients {
+            let Ok(session) = self.session(&client.session_id) else { continue };
+            if client.is_vacant() {
+                live.retain(|live| live.session != session);
+            } else if !live.iter().any(|live| live.session == session) {
+                let activity = Activity { run: String::new(), busy: !client.is_idle() };
+                live.push(Live { session, dir: client.cwd, activity });
+            }
+        }
+        live
     }
 
     fn route(&self, store: &Store, task: &Task) -> Route {
         let Some(session) = task.target.session() else { return Route::Away(String::new()) };
+        if is_served(store, session) {
+            return Route::Courier;
+        }
         let needs = task.wake.as_ref().map_or(&[][..], |wake| &wake.needs);
-        match registry::client_of(session) {
-            Some(client) if presence::is_present(store, NAME, &client.pid.to_string()) => Route::Courier,
-            // A session in bypass mode holds what comes from outside behind a dialog, so its own courier is worth waiting for.
-            Some(client) if client.is_starting() && task.flight().is_none() => Route::Courier,
-            // Claude Code does not restart an MCP server that has died, so the wake is posted from outside.
-            Some(_) => Route::Direct(Box::new(inbox::Inbox::new(store, session))),
-            None if !needs.is_empty() && needs.iter().all(|name| std::env::var_os(name).is_none()) => {
+        match closure(store, session) {
+            Err(why) => Route::Blocked(why),
+            Ok(()) if !needs.is_empty() && needs.iter().all(|name| std::env::var_os(name).is_none()) => {
                 Route::Away(task.note.clone().unwrap_or_default())
             }
-            None => Route::Direct(Box::new(headless::Headless { store: store.clone(), session: session.clone() })),
+            Ok(()) => Route::Direct(Box::new(headless::Headless::new(store, session))),
         }
     }
 
     fn warnings(&self, store: &Store, task: &Task) -> Vec<String> {
-        let (Some(session), Some(environment)) = (task.target.session(), &task.environment) else { return Vec::new() };
-        let open = registry::client_of(session);
-        let unknown = (open.is_none() && !self.knows(session)).then(|| {
-            format!("there is no session {} in {}, so the wake will be undelivered", session.id, session.home.display())
-        });
-        let ungated = open
-            .and_then(|client| inbox::unproven(store, &client))
-            .map(|why| format!("while the session is open, the wake will wait: {why}"));
-        let no_program = program::find(environment)
-            .err()
-            .map(|error| format!("once the session is closed, it can't be resumed: {error}"));
-        let login = program::withheld_logins(environment).first().map(|name| {
-            format!("{name} is not stored, so a closed session is resumed only if Claude Code has another login, or `delay watch` runs where it is set")
-        });
-        [unknown, ungated, no_program, login].into_iter().flatten().collect()
+        doctor::warnings(store, task)
     }
 
-    fn connect(&self, store: &Store) -> Result<Arc<dyn Link>> {
-        mcp::start(store.clone())
+    fn carries(&self, _: &Store, own: &Notice, session: &Session) -> bool {
+        own.has_open(session)
+    }
+
+    fn settings(&self, dir: &Path) -> Vec<PathBuf> {
+        let home = self.home();
+        let mut paths = vec![retired::state_file(&home), home, MANAGED_SETTINGS.into()];
+        for folder in dir.ancestors() {
+            paths.push(folder.join(".mcp.json"));
+            paths.extend(files::paths(&folder.join(".claude")).filter(|path| !path.ends_with("worktrees")));
+            // The folder may be a link, to one in which new files would count too.
+            paths.extend(Some(folder.join(".claude")).filter(|path| path.is_symlink()));
+        }
+        paths
+    }
+
+    /// Hooks, mods, servers and scheduled jobs can all be set up in a `.claude` folder. Its worktrees are projects.
+    fn is_setting(&self, path: &Path) -> bool {
+        let parts: Vec<_> = path.iter().collect();
+        let is_inside = parts.windows(2).any(|pair| pair[0] == ".claude" && pair[1] != "worktrees");
+        is_inside || path.ends_with(".mcp.json")
+    }
+
+    fn successor(&self, session: &Session) -> Option<Session> {
+        transcript::successor(session)
     }
 
     fn default_mode(&self, _: &Path) -> Result<Mode> {
         Ok(Mode::Safe)
     }
 
-    fn pause_refusal(&self, store: &Store, session: &Session, mode: Mode) -> Option<String> {
-        match mode {
-            Mode::Force => Some("Claude Code has no way to cancel a running step from outside; use `delay pause safe`, or press Esc in the session".into()),
-            Mode::Safe => inbox::unproven(store, &registry::client_of(session)?).map(|why| format!("the turn can't be held: {why}")),
-        }
+    fn set_default_mode(&self, _: &Path, _: Mode) -> Result<()> {
+        Err(Error::usage("Claude Code has no setting for the pause mode"))
+    }
+
+    fn pause_refusal(&self, store: &Store, session: &Session) -> Option<String> {
+        let advice = || doctor::mod_advice(store, &session.home);
+        (!is_served(store, session)).then(|| format!("the turn can't be held without delay's mod: {}", advice()))
     }
 
     fn install(&self, store: &Store, project: Option<&Path>, wanted: bool) -> Result<Changes> {
@@ -160,14 +217,10 @@ impl Host for Claude {
     }
 
     fn examine(&self, store: &Store) -> Vec<Diagnosis> {
-        install::examine(store, &self.home(), &store.pending_for(NAME))
+        doctor::examine(store, &self.home(), &store.pending_for(NAME))
     }
 
     fn prepare(&self, environment: &mut Environment) {
         program::remember(environment);
-    }
-
-    fn hook(&self, store: &Store, event: &str, input: &[u8]) -> Result<String> {
-        hook::answer(store, event, input)
     }
 }

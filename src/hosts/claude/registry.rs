@@ -1,4 +1,4 @@
-//! Which Claude Code processes run, and which session each has open, from the files that they keep.
+//! Which Claude Code processes run, and which session each has open, from the list that they keep for other programs.
 
 use std::{
     os::unix::net::UnixStream,
@@ -9,36 +9,21 @@ use nix::unistd::Pid;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{
-    NAME,
-    marks::{Marker, Proof},
-};
-use crate::{
-    agent::pause::Activity,
-    files,
-    hosts::Live,
-    task::Session,
-    wait::{
-        clock::{self, Time},
-        platform,
-    },
-};
+use crate::{error::if_found, files, task::Session, wait::platform};
 
-const START_UP_MILLIS: i64 = 15_000;
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Client {
     pub pid: i32,
     pub session_id: String,
     pub cwd: PathBuf,
-    pub messaging_socket_path: Option<PathBuf>,
+    messaging_socket_path: Option<PathBuf>,
+    #[serde(default)]
     proc_start: Value,
     status: Option<String>,
-    status_updated_at: Option<i64>,
-    started_at: Option<i64>,
-    #[serde(skip)]
-    pub home: PathBuf,
+    #[serde(default)]
+    spare: bool,
+    parked_job_id: Option<String>,
 }
 
 impl Client {
@@ -57,64 +42,57 @@ impl Client {
         matches!(self.status.as_deref(), Some("idle" | "shell"))
     }
 
-    /// Whether it may not have started its MCP servers yet.
-    pub fn is_starting(&self) -> bool {
-        self.started_at
-            .is_some_and(|started| (0..START_UP_MILLIS).contains(&(clock::now().timestamp_millis() - started)))
-    }
-
-    pub fn shows_dialog(&self) -> bool {
-        self.status.as_deref() == Some("waiting")
-    }
-
-    /// Whether it has been at work, with no break, since before `time`.
-    pub fn is_busy_since(&self, time: Time) -> bool {
-        !self.is_idle() && self.status_updated_at.is_some_and(|changed| changed < time.timestamp_millis())
-    }
-
-    /// The launch whose woken turn is running in it.
-    pub fn woken_turn(&self) -> Option<String> {
-        let marker = Marker::read(&self.live()?.session).ok()??;
-        (!self.is_idle() && self.proof()?.prompt == Some(marker.prompt)).then_some(marker.launch)
-    }
-
-    pub fn proof(&self) -> Option<Proof> {
-        Proof::read(&self.home, self.pid).filter(|proof| proof.session == self.session_id)
-    }
-
-    pub fn live(&self) -> Option<Live> {
-        let run = self.proof().and_then(|proof| proof.run).unwrap_or_default();
-        let activity = Activity { run: format!("{}/{run}", self.pid), busy: !self.is_idle() };
-        Some(Live {
-            session: Session::new(NAME, &self.session_id, self.home.clone()).ok()?,
-            dir: self.cwd.clone(),
-            activity,
-        })
+    /// It has no conversation: it was started ahead of need, or its own has moved on.
+    pub fn is_vacant(&self) -> bool {
+        self.spare || self.parked_job_id.is_some()
     }
 }
 
-pub fn client(home: &Path, pid: i32) -> Option<Client> {
-    let listed = files::glance::<Client>(&home.join(format!("sessions/{pid}.json"))).filter(Client::is_alive);
-    // Its hooks run before it lists itself, and while it rewrites that file.
-    let starting = || {
-        Proof::read(home, pid).map(|proof| Client {
-            pid,
-            session_id: proof.session,
-            cwd: proof.project,
-            ..Client::default()
-        })
-    };
-    listed.or_else(starting).map(|client| Client { home: home.into(), ..client })
+/// The running clients of one folder of settings.
+#[derive(Default)]
+pub struct Registry {
+    pub clients: Vec<Client>,
+    /// What could not be read, though it may be about a running process: the one given, where that is known.
+    unreadable: Vec<(PathBuf, Option<i32>)>,
 }
 
-pub fn clients(home: &Path) -> Vec<Client> {
-    let listed = files::paths(&home.join("sessions"))
-        .filter_map(|path| path.file_name()?.to_str()?.strip_suffix(".json")?.parse().ok());
-    let pids: std::collections::BTreeSet<i32> = listed.chain(Proof::all(home).map(|proof| proof.pid)).collect();
-    pids.into_iter().filter_map(|pid| client(home, pid)).collect()
+pub enum Use {
+    Closed,
+    Open,
+    /// This file may or may not say that it is open.
+    Unknown(PathBuf),
 }
 
-/// `None` proves that the session is closed.
-pub fn client_of(session: &Session) -> Option<Client> {
-    clients(&session.home).into_iter().find(|client| client.session_id == session.id)
+impl Registry {
+    pub fn read(home: &Path) -> Self {
+        let folder = home.join("sessions");
+        let mut registry = Self::default();
+        if if_found(folder.read_dir()).is_err() {
+            registry.unreadable.push((folder.clone(), None));
+        }
+        for path in files::paths(&folder) {
+            let Some(pid) = pid_in(&path) else { continue };
+            match files::read_json::<Client>(&path) {
+                Ok(client) => registry.clients.extend(client.filter(Client::is_alive)),
+                Err(_) if platform::process(Pid::from_raw(pid)).is_some() => {
+                    registry.unreadable.push((path, Some(pid)))
+                }
+                Err(_) => {}
+            }
+        }
+        registry
+    }
+
+    /// `known` are the processes that have said themselves which session they have open.
+    pub fn use_of(&self, session: &Session, known: &[i32]) -> Use {
+        if self.clients.iter().any(|client| client.session_id == session.id) {
+            return Use::Open;
+        }
+        let doubt = self.unreadable.iter().find(|(_, pid)| pid.is_none_or(|pid| !known.contains(&pid)));
+        doubt.map_or(Use::Closed, |(path, _)| Use::Unknown(path.clone()))
+    }
+}
+
+fn pid_in(path: &Path) -> Option<i32> {
+    path.file_name()?.to_str()?.strip_suffix(".json")?.parse().ok()
 }

@@ -1,8 +1,9 @@
-//! Reads a session's transcript: where the session lives, and how a woken turn ended when no hook said so.
+//! Reads what only a session's transcript can tell once its process is gone: where it lives, where it went on, and how a
+//! woken turn ended.
 
 use std::{
     fs::File,
-    io::{BufRead, BufReader},
+    io::{BufRead, BufReader, Read, Seek, SeekFrom},
     path::PathBuf,
 };
 
@@ -10,9 +11,12 @@ use serde_json::Value;
 
 use crate::{
     files,
-    hosts::model_failure,
-    task::{Session, event, lifecycle::Landing},
+    hosts::{model_failure, protocol},
+    task::{Session, lifecycle::Landing},
 };
+
+/// How much of the end is looked at for a move, after which only bookkeeping is written.
+const TAIL_BYTES: u64 = 64 * 1024;
 
 pub fn path(session: &Session) -> Option<PathBuf> {
     files::paths(&session.home.join("projects"))
@@ -27,13 +31,28 @@ fn lines(session: &Session) -> impl Iterator<Item = String> {
         .map(|line| String::from_utf8_lossy(&line).into_owned())
 }
 
-fn parsed(line: String) -> Option<Value> {
-    serde_json::from_str(&line).ok()
+fn parsed(line: impl AsRef<str>) -> Option<Value> {
+    serde_json::from_str(line.as_ref()).ok()
+}
+
+fn is_said(entry: &Value) -> bool {
+    (entry["type"] == "user" || entry["type"] == "assistant") && entry["isSidechain"] != true
 }
 
 /// The directory in which the session was started.
 pub fn dir(session: &Session) -> Option<PathBuf> {
     lines(session).filter_map(parsed).find_map(|entry| Some(entry["cwd"].as_str()?.into()))
+}
+
+/// The session that the conversation was moved to, unless somebody has spoken in this one since.
+pub fn successor(session: &Session) -> Option<Session> {
+    let mut file = File::open(path(session)?).ok()?;
+    let start = file.metadata().ok()?.len().saturating_sub(TAIL_BYTES);
+    let mut tail = Vec::new();
+    file.seek(SeekFrom::Start(start)).and_then(|_| file.read_to_end(&mut tail)).ok()?;
+    let tail = String::from_utf8_lossy(&tail);
+    let last = tail.lines().rev().filter_map(parsed).find(|entry| entry["type"] == "continued-in" || is_said(entry))?;
+    Session::new(&session.host, last["continuedInSessionId"].as_str()?, session.home.clone()).ok()
 }
 
 fn text_of(entry: &Value) -> String {
@@ -42,23 +61,28 @@ fn text_of(entry: &Value) -> String {
     content.as_str().into_iter().chain(blocks).collect()
 }
 
-/// `None` if the transcript shows no end to that launch's turn.
-pub fn landing(session: &Session, launch: &str) -> Option<Landing> {
-    let opening = format!("{}{launch}]", event::OPENING);
-    let entries = lines(session)
-        .skip_while(|line| !line.contains(&opening))
-        .filter_map(parsed)
-        .filter(|entry| entry["isSidechain"] != true);
-    let mut turn = entries.skip_while(|entry| entry["type"] != "user" || !text_of(entry).contains(&opening));
-    let prompt = turn.next()?["promptId"].clone();
-    let is_said = |entry: &Value| entry["type"] == "user" || entry["type"] == "assistant";
-    let last =
-        turn.filter(is_said).take_while(|entry| entry["type"] != "user" || entry["promptId"] == prompt).last()?;
+/// The end that the mod noted for `launch`, if `entry` is that note.
+fn noted_end(entry: &Value, launch: &str) -> Option<Landing> {
+    let limit = &entry["data"];
+    protocol::landing(&limit["end"]).filter(|_| limit["launch"] == launch)
+}
+
+/// How the launch's turn ended, from its last words.
+fn spoken_end(turn: &[Value]) -> Option<Landing> {
+    let prompt = &turn.iter().find(|entry| entry["type"] == "user")?["promptId"];
+    let is_same_turn = |entry: &&Value| entry["type"] != "user" || entry["promptId"] == *prompt;
+    let last = turn.iter().filter(|entry| is_said(entry)).take_while(is_same_turn).last()?;
     if last["isApiErrorMessage"] == true {
-        Some(model_failure(last["apiErrorStatus"].as_u64(), &text_of(&last)))
-    } else {
-        // On resuming a turn that was cut off, the client makes up a closing message of its own.
-        let is_final = last["message"]["stop_reason"] == "end_turn" && last["message"]["model"] != "<synthetic>";
-        is_final.then(|| Landing::Completed(text_of(&last)))
+        return Some(model_failure(last["apiErrorStatus"].as_u64(), &text_of(last)));
     }
+    // On resuming a turn that was cut off, the client makes up a closing message of its own.
+    let is_final = last["message"]["stop_reason"] == "end_turn" && last["message"]["model"] != "<synthetic>";
+    is_final.then(|| Landing::Completed(text_of(last)))
+}
+
+/// The end of a launch whose process is gone.
+pub fn post_mortem(session: &Session, launch: &str) -> Landing {
+    let turn: Vec<_> = lines(session).skip_while(|line| !line.contains(launch)).filter_map(parsed).collect();
+    let noted = turn.iter().find_map(|entry| noted_end(entry, launch));
+    noted.or_else(|| spoken_end(&turn)).unwrap_or_else(|| Landing::Lost("Claude Code ended before the turn did".into()))
 }

@@ -1,27 +1,25 @@
 //! DeepSeek Harness. A plugin in its web profile keeps a courier, and every wake happens inside the running DSH.
 
-mod link;
 mod patch;
-mod rpc;
-mod serve;
 mod setting;
 
 use std::{
     path::{Path, PathBuf},
     process::Command,
-    sync::Arc,
 };
-
-use serde_json::json;
 
 use super::{
-    Host, Link, Live, Route,
-    changes::{self, Changes},
+    Host, Live, Route,
+    changes::Changes,
     diagnosis::Diagnosis,
-    presence,
+    presence::{self, Notice},
+    protocol,
 };
 use crate::{
-    agent::{gate::Toolbox, pause::Mode, tools::Tool},
+    agent::{
+        action::{Does, Toolbox},
+        pause::Mode,
+    },
     error::{Result, refuse_if},
     files,
     task::{Session, Store, Task},
@@ -31,41 +29,42 @@ const NAME: &str = "dsh";
 const TESTED_VERSION: &str = "0.2.1-rc.2";
 
 static TOOLBOX: Toolbox = Toolbox {
-    reading: &["read", "read_image", "glob", "grep"],
-    grantable: &[
-        "bash",
-        "write",
-        "edit",
-        "web_fetch",
-        "web_search",
-        "skill",
-        "todo_write",
-        "job_list",
-        "job_output",
-        "job_kill",
-        "list_agents",
-        "get_goal",
-        "schedule_list",
+    tools: &[
+        ("read", Does::Read("file_path")),
+        ("read_image", Does::Read("file_path")),
+        ("glob", Does::Search { folder: "path", glob: "pattern" }),
+        ("grep", Does::Search { folder: "path", glob: "include" }),
+        ("bash", Does::Run { command: "command", remarks: &["description", "timeoutMs", "justification"] }),
+        ("write", Does::Write("file_path")),
+        ("edit", Does::Write("file_path")),
+        ("web_fetch", Does::Network),
+        ("web_search", Does::Network),
+        ("skill", Does::Housekeeping),
+        ("todo_write", Does::Housekeeping),
+        ("job_list", Does::Housekeeping),
+        ("job_output", Does::Housekeeping),
+        ("job_kill", Does::Housekeeping),
+        ("list_agents", Does::Housekeeping),
+        ("get_goal", Does::Housekeeping),
+        ("schedule_list", Does::Housekeeping),
+        ("subagent", Does::Outlive),
+        ("subagent_fork", Does::Outlive),
+        ("workflow", Does::Outlive),
+        ("send_message", Does::Outlive),
+        ("create_goal", Does::Outlive),
+        ("update_goal", Does::Outlive),
+        ("schedule_create", Does::Outlive),
+        ("schedule_update", Does::Outlive),
+        ("run_code", Does::Outlive),
+        ("working_directory", Does::Outlive),
     ],
-    outliving: &[
-        "subagent",
-        "subagent_fork",
-        "workflow",
-        "send_message",
-        "create_goal",
-        "update_goal",
-        "schedule_create",
-        "schedule_update",
-        "run_code",
-        "working_directory",
-    ],
-    shell: "bash",
     escapes: &["run_in_background", "sandbox_permissions"],
-    remarks: &["description", "timeoutMs", "justification"],
     own_prefix: "",
+    search: "grep or glob",
 };
 
-const PLUGIN: [(&str, &str); 7] = [
+const PLUGIN: &[(&str, &str)] = &[
+    ("calls.js", protocol::CALLS_JS),
     ("package.json", include_str!("plugin/package.json")),
     ("index.js", include_str!("plugin/index.js")),
     ("courier.js", include_str!("plugin/courier.js")),
@@ -83,6 +82,18 @@ fn profile(home: &Path) -> PathBuf {
 
 fn has_session(home: &Path, id: &str) -> bool {
     files::paths(&home.join("sessions")).any(|project| project.join(id).is_dir())
+}
+
+fn has(notice: &Notice, session: &Session) -> bool {
+    notice.has_open(session) || has_session(&notice.home, &session.id)
+}
+
+/// The running DSHs that should be tried for `session`: the one that has it open, else those that have it on disk.
+/// If it is nowhere, any DSH can say so. If it is in a home whose DSH is not running, the wake waits.
+fn serving<'a>(notices: &'a [Notice], session: &'a Session) -> impl Iterator<Item = &'a Notice> {
+    let rank = |notice: &Notice| u8::from(notice.has_open(session)) + u8::from(has(notice, session));
+    let least = notices.iter().map(rank).max().unwrap_or_default().max(has_session(&session.home, &session.id).into());
+    notices.iter().filter(move |notice| rank(notice) >= least)
 }
 
 impl Host for Dsh {
@@ -120,7 +131,7 @@ impl Host for Dsh {
     fn route(&self, store: &Store, task: &Task) -> Route {
         let notices = presence::notices(store, NAME);
         match task.target.session() {
-            Some(session) if link::serving(&notices, session).next().is_some() => Route::Courier,
+            Some(session) if serving(&notices, session).next().is_some() => Route::Courier,
             Some(session) if !profile(&session.home).join("delay/index.js").exists() => {
                 Route::Away("waiting for DSH, whose plugin is not installed: run `delay install dsh`, and start `dsh --profile web`".into())
             }
@@ -131,7 +142,7 @@ impl Host for Dsh {
     fn warnings(&self, store: &Store, task: &Task) -> Vec<String> {
         let Some(session) = task.target.session() else { return Vec::new() };
         let notices = presence::notices(store, NAME);
-        let is_known = self.knows(session) || notices.iter().any(|notice| link::has(notice, session));
+        let is_known = self.knows(session) || notices.iter().any(|notice| has(notice, session));
         let unknown = (!is_known).then(|| {
             format!(
                 "there is no session {} in {}; unless DSH has it, the wake will be undelivered",
@@ -147,15 +158,25 @@ impl Host for Dsh {
         away.into_iter().chain(unknown).collect()
     }
 
-    fn connect(&self, store: &Store) -> Result<Arc<dyn Link>> {
-        Ok(serve::start(store.clone()))
+    fn carries(&self, store: &Store, own: &Notice, session: &Session) -> bool {
+        let mut notices = presence::notices(store, NAME);
+        notices.push(own.clone());
+        serving(&notices, session).any(|notice| notice == own)
+    }
+
+    fn settings(&self, _: &Path) -> Vec<PathBuf> {
+        vec![self.home()]
     }
 
     fn default_mode(&self, home: &Path) -> Result<Mode> {
         setting::read(home)
     }
 
-    fn pause_refusal(&self, _: &Store, _: &Session, _: Mode) -> Option<String> {
+    fn set_default_mode(&self, home: &Path, mode: Mode) -> Result<()> {
+        setting::write(home, mode)
+    }
+
+    fn pause_refusal(&self, _: &Store, _: &Session) -> Option<String> {
         None
     }
 
@@ -164,11 +185,7 @@ impl Host for Dsh {
         let profile = profile(&self.home());
         let folder = profile.join("delay");
         let mut changes = Changes::new(folder.join("receipt.json"), wanted);
-        let tools = Tool::ALL
-            .map(|tool| json!({ "name": tool.name(), "description": tool.description(), "parameters": tool.schema() }));
-        let setup =
-            json!({ "program": changes::own_program()?, "store": store.root().to_string_lossy(), "tools": tools });
-        changes.own(&folder.join("setup.json"), &format!("{setup:#}\n"))?;
+        changes.own(&folder.join("setup.json"), &format!("{:#}\n", protocol::setup(store)?))?;
         PLUGIN.iter().try_for_each(|(name, text)| changes.own(&folder.join(name), text))?;
         changes.share(&profile.join("cordis.patch.yml"), "[]\n", |text| patch::edit(text, wanted))?;
         if wanted && !changes.list.is_empty() {

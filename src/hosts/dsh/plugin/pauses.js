@@ -107,11 +107,11 @@ export class Pauses {
   /** @param {string} id */
   #force(id) {
     const activity = this.#activities.get(id)
-    if (!activity?.busy && !activity?.forced) return false
+    if (!activity?.busy && !activity?.forced) return 'nothing'
     activity.forced = true
     // A subagent in the background is held at its next step instead: cancelling would end it for good.
     this.ctx.agents.get(id)?.cancel({ kind: 'user' }, { keepInbox: true })
-    return true
+    return 'cancelled'
   }
 
   /**

@@ -42,13 +42,10 @@ export function addTools(ctx, courier, tools, pauses, wakes) {
         if (!agent) throw new Error(`${tool.name} needs a session`)
         const launch = wakes.turnOf(agent)?.launch
         const call = { session: pauses.root(agent).id, dir: agent.session.header.cwd, launch, tool: tool.name, input }
-        try {
-          return await courier.call('tool', call)
-        } catch (error) {
-          if (codeOf(error) !== 'needs_approval') throw error
-          await approve(ctx, agent, execution, messageOf(error))
-          return courier.call('tool', { ...call, approved: true })
-        }
+        const { text, question } = await courier.call('tool', call)
+        if (question === undefined) return text
+        await approve(ctx, agent, execution, question)
+        return (await courier.call('tool', { ...call, approved: true })).text
       },
     })
   }
@@ -81,7 +78,7 @@ export function addCommands(ctx, courier) {
     description: 'Wake this session later; list, cancel or grant its tasks',
     input: { hint: '10m --recheck TEXT | list | show ID | cancel ID | grant ID …' },
     async handler({ agent, rawInput }) {
-      const { ok, text } = await courier.run(['slash', 'dsh', agent.id, '--', rawInput], agent.session.header.cwd)
+      const { ok, text } = await courier.call('slash', { session: agent.id, dir: agent.session.header.cwd, line: rawInput }, AbortSignal.timeout(30_000))
       return { kind: ok ? 'success' : 'error', text }
     },
   })

@@ -23,6 +23,30 @@ function launchOf({ id, source }) {
 }
 
 /**
+ * How a turn ended, in the courier's terms.
+ * @param {any} reason
+ * @param {string} reply
+ */
+function endOf(reason, reply) {
+  if (reason.kind === 'completed') return { end: 'completed', text: reply }
+  if (reason.kind === 'aborted' && reason.reason?.kind === 'user') return { end: 'stopped', text: 'the user stopped the turn' }
+  if (reason.kind === 'aborted' || reason.kind === 'interrupted') return { end: 'lost', text: 'DSH stopped during the turn' }
+  if (reason.kind === 'error') return { end: 'model_error', text: reason.error.message ?? '', status: reason.error.status }
+  if (reason.kind === 'blocked') return { end: 'permanent', text: 'DSH blocked the turn, as it does in an archived session' }
+  return { end: 'permanent', text: `the turn ended early: ${reason.kind}` }
+}
+
+/**
+ * The end of a wake whose session DSH can't open.
+ * @param {import('./dsh.js').Refusal} refusal
+ */
+function refusedEnd({ code, message }) {
+  if (code === 'session/not-found') return { end: 'permanent', text: 'DSH has no such session' }
+  if (code === 'session/agent-busy') return { end: 'permanent', text: "that session is a subagent's, and only its parent can be woken" }
+  return { end: 'transient', text: `DSH could not open the session: ${message} (${code})` }
+}
+
+/**
  * How the last turn of a launch ended, from the session's own log, which outlives a crash.
  * @param {Session} session
  * @param {string} launch
@@ -36,9 +60,9 @@ function logged(session, launch) {
     if (type === 'turn/end') [reason, reply] = [data.reason ?? reason, undefined]
     if (type === 'turn/start') [reason, reply] = [{ kind: 'interrupted' }, undefined]
     if (type === 'assistant/message') reply ??= data.message?.content.map(block => (block.type === 'text' ? block.text : '')).join('')
-    if (type === 'user/message' && data.id?.split('+')[0] === launch) return { stage: 'ended', reason, reply: reply ?? '' }
+    if (type === 'user/message' && data.id?.split('+')[0] === launch) return { stage: 'ended', ...endOf(reason, reply ?? '') }
   }
-  return { stage: 'absent' }
+  return { stage: 'ended', end: 'lost', text: 'DSH dropped the wake before the model saw it' }
 }
 
 export class Wakes {
@@ -70,11 +94,22 @@ export class Wakes {
       if (launch) this.#turns.set(agent.id, { launch, taken: message.source.kind !== WAKE, refused: false, granted: new Set() })
       if (launch || message.source.kind === 'user') this.#suspended.delete(agent.id)
     })
-    ctx.on('agent/pre-step', async ({ agent, signal }, next) => (signal.aborted || (await this.#claim(agent)) ? next() : { kind: 'reject' }))
+    ctx.on('agent/pre-step', async ({ agent, signal }, next) => {
+      const text = signal.aborted ? '' : await this.#claim(agent)
+      if (text === undefined) return { kind: 'reject' }
+      const step = /** @type {{ messages?: Message[] }} */ (await next())
+      if (!text) return step
+      /** @param {Message} message */
+      const whole = message => (message.source.kind === WAKE ? { ...message, content: [...message.content, { type: 'text', text }] } : message)
+      return { ...step, messages: step.messages?.map(whole) }
+    })
     ctx.on('session/event', ({ id }, { type, data }) => type === 'turn/end' && this.#close(id, data.reason))
     ctx.on('agent/status', ({ agent }) => agent.status === 'idle' && this.#cutShort.delete(agent.id) && setImmediate(() => this.#restart(agent)))
     this.#guardTools()
-    courier.methods.open = async ({ session }) => (await ctx.sessionController.resolveAgent(session)).error
+    courier.methods.open = async ({ session }) => {
+      const { error } = await ctx.sessionController.resolveAgent(session)
+      return error?.code === 'session/writer-held' ? 'waiting for another DSH process to let go of the session' : null
+    }
     courier.methods.wake = wake => this.#send(wake)
     courier.methods.fate = about => this.#fate(about)
     courier.methods.withdraw = about => this.#withdraw(about)
@@ -96,11 +131,11 @@ export class Wakes {
     for (const message of agent.inbox.nextTurn.filter(queued => picks(launchOf(queued)))) agent.inbox.remove(message.id)
   }
 
-  /** @param {About & { text: string, summary: string }} wake */
-  async #send({ session, launch, text, summary }) {
+  /** @param {About & { line: string }} wake */
+  async #send({ session, launch, line }) {
     const found = await this.ctx.sessionController.resolveAgent(session)
-    if (found.error) return found.error
-    found.agent.followup({ id: launch, role: 'user', content: [{ type: 'text', text }], source: { kind: WAKE, form: 'notice', summary } })
+    if (found.error) return refusedEnd(found.error)
+    found.agent.followup({ id: launch, role: 'user', content: [{ type: 'text', text: line }], source: { kind: WAKE, form: 'notice', summary: line } })
   }
 
   /**
@@ -109,12 +144,12 @@ export class Wakes {
    */
   async #claim(agent) {
     const turn = this.turnOf(agent)
-    if (!turn || turn.taken) return true
+    if (!turn || turn.taken) return ''
     const answer = await this.courier.call('claim', { session: agent.id, launch: turn.launch }).catch(() => undefined)
-    turn.taken = answer?.refusal === null
+    turn.taken = answer?.text !== undefined
     turn.refused = !turn.taken
     if (turn.refused) this.#cutShort.add(agent.id)
-    return turn.taken
+    return answer?.text
   }
 
   /**
@@ -132,12 +167,17 @@ export class Wakes {
   /** @param {About} about */
   async #fate({ session, launch }) {
     const found = await this.ctx.sessionController.resolveAgent(session)
-    if (found.error) return { stage: 'refused', code: found.error.code, message: found.error.message }
+    if (found.error) {
+      const end = refusedEnd(found.error)
+      // Until the log can be read, nobody knows whether the turn completed.
+      if (end.end === 'transient') throw new Error(end.text)
+      return { stage: 'ended', ...end }
+    }
     const { agent } = found
     const turn = this.turnOf(agent)
     if (turn?.launch === launch) return { stage: turn.taken ? 'going' : 'queued' }
     if (this.#suspended.get(session) === launch) return { stage: 'going' }
-    if (this.#blocked.get(session) === launch) return { stage: 'ended', reason: { kind: 'blocked' }, reply: '' }
+    if (this.#blocked.get(session) === launch) return { stage: 'ended', ...endOf({ kind: 'blocked' }, '') }
     const isQueued = agent.inbox.nextTurn.some(message => launchOf(message) === launch)
     if (isQueued && (agent.status === 'running' || this.pauses.isForced(session))) return { stage: 'queued' }
     // In an idle agent's inbox it would lie dormant.

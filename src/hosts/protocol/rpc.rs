@@ -39,8 +39,12 @@ pub struct Rpc {
 }
 
 fn write(message: &Value) {
-    // If DSH has gone, the reader finds out and ends the courier.
+    // If the host has gone, the reader finds out and ends the courier.
     let _ = io::stdout().lock().write_all(format!("{message}\n").as_bytes());
+}
+
+pub fn notify(method: &str, params: Value) {
+    write(&json!({ "method": method, "params": params }));
 }
 
 pub fn answer(id: u64, result: Result<Value>) {
@@ -56,9 +60,8 @@ impl Rpc {
     }
 
     pub fn call<T: DeserializeOwned>(&self, method: &str, params: Value) -> Result<T> {
-        let failed = |cause: &dyn std::fmt::Display| {
-            Error::failed("plugin", format!("the DSH plugin failed at {method}: {cause}"))
-        };
+        let failed =
+            |cause: &dyn std::fmt::Display| Error::failed("plugin", format!("the plugin failed at {method}: {cause}"));
         let (id, (sender, receiver)) = (self.last_id.fetch_add(1, Ordering::Relaxed), mpsc::channel());
         self.waiting.lock().expect("no holder panics").insert(id, sender);
         write(&json!({ "id": id, "method": method, "params": params }));
@@ -70,7 +73,7 @@ impl Rpc {
         }
     }
 
-    /// Hands the plugin's requests to `serve`, in order, until DSH closes the pipe.
+    /// Hands the plugin's requests to `serve`, in order, until the host closes the pipe.
     pub fn read(&self, serve: impl Fn(Message)) {
         let lines = io::stdin().lock().split(b'\n').map_while(io::Result::ok);
         for message in lines.filter_map(|line| serde_json::from_slice::<Message>(&line).ok()) {

@@ -1,0 +1,166 @@
+//! What a tool call would do, in terms that are the same for every host. The gate decides on nothing else.
+
+use std::path::{Component, Path, PathBuf};
+
+use serde_json::Value;
+
+use super::tools::Tool;
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Action {
+    /// Touches nothing that a woken turn is kept from.
+    Harmless,
+    Read(PathBuf),
+    /// Reads whatever is under these folders.
+    Search(Vec<PathBuf>),
+    Write(PathBuf),
+    Run {
+        command: String,
+        /// Another input changes how or where it runs.
+        is_altered: bool,
+    },
+    Network,
+    /// Looks at or changes the session's own notes and jobs.
+    Housekeeping,
+    Mcp,
+    /// One of `delay`'s tools.
+    Own(Tool),
+    /// Starts work that outlives the turn.
+    Outlive,
+    /// Leaves the sandbox or the turn, through this input.
+    Escape(&'static str),
+    Unknown,
+}
+
+/// What one of a host's tools does, with the names of the inputs that say to what.
+#[derive(Clone, Copy)]
+pub enum Does {
+    Nothing,
+    Read(&'static str),
+    Search {
+        folder: &'static str,
+        /// A pattern for file names, which may itself lead to another folder.
+        glob: &'static str,
+    },
+    Write(&'static str),
+    Run {
+        command: &'static str,
+        /// Inputs that can't change what the command does.
+        remarks: &'static [&'static str],
+    },
+    Network,
+    Housekeeping,
+    Outlive,
+}
+
+impl Does {
+    /// Whether a reassess-only turn may do it.
+    pub fn is_free(self) -> bool {
+        matches!(self, Self::Nothing | Self::Read(_) | Self::Search { .. })
+    }
+
+    pub fn is_grantable(self) -> bool {
+        matches!(self, Self::Write(_) | Self::Run { .. } | Self::Network | Self::Housekeeping)
+    }
+}
+
+/// How one host's calls become actions. A tool that it does not list is unknown.
+pub struct Toolbox {
+    pub tools: &'static [(&'static str, Does)],
+    /// Inputs, of any tool, that leave the sandbox or the turn.
+    pub escapes: &'static [&'static str],
+    /// What the host puts before the names of `delay`'s own tools.
+    pub own_prefix: &'static str,
+    /// The tool to search with, for a model that reaches for the shell.
+    pub search: &'static str,
+}
+
+/// `mcp__SERVER__TOOL`, in full: a whole server's tools can change under a grant.
+pub fn is_mcp_tool(name: &str) -> bool {
+    let parts = name.strip_prefix("mcp__").and_then(|rest| rest.split_once("__"));
+    parts.is_some_and(|(server, tool)| !server.is_empty() && !tool.is_empty())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c))
+}
+
+fn is_set(value: &Value) -> bool {
+    !matches!(value, Value::Null | Value::Bool(false)) && value != "false" && value != ""
+}
+
+/// The folder that a search for `glob` in `folder` could reach everything under.
+fn reach(folder: &Path, glob: &str) -> PathBuf {
+    let is_plain = |part: &Component<'_>| !part.as_os_str().to_string_lossy().contains(['*', '?', '[', '{', '!', '\\']);
+    let glob = glob.trim();
+    let fixed: PathBuf = Path::new(glob).components().take_while(is_plain).collect();
+    let rest = Path::new(glob).strip_prefix(&fixed).map_or(glob.into(), Path::to_string_lossy);
+    if rest.contains("..") || ["{/", ",/", "{~", ",~"].iter().any(|jump| rest.contains(jump)) {
+        return "/".into();
+    }
+    if fixed.starts_with("~") { fixed } else { folder.join(fixed) }
+}
+
+impl Toolbox {
+    pub fn own(&self, tool: &str) -> Option<Tool> {
+        Tool::named(tool.strip_prefix(self.own_prefix)?)
+    }
+
+    pub fn grantable(&self) -> impl Iterator<Item = &'static str> {
+        self.tools.iter().filter(|(_, does)| does.is_grantable()).map(|(name, _)| *name)
+    }
+
+    pub fn translate(&self, tool: &str, input: &Value) -> Action {
+        if let Some(own) = self.own(tool) {
+            return Action::Own(own);
+        }
+        let Some(&(_, does)) = self.tools.iter().find(|(name, _)| *name == tool) else {
+            return if is_mcp_tool(tool) { Action::Mcp } else { Action::Unknown };
+        };
+        match self.escapes.iter().find(|escape| is_set(&input[**escape])) {
+            Some(escape) => Action::Escape(escape),
+            None => action(does, input).unwrap_or(Action::Unknown),
+        }
+    }
+}
+
+/// `None` if the input lacks what the host is known to put there.
+fn action(does: Does, input: &Value) -> Option<Action> {
+    let optional = |name: &str| if input[name].is_null() { Some("") } else { input[name].as_str() };
+    Some(match does {
+        Does::Nothing => Action::Harmless,
+        Does::Read(path) => Action::Read(input[path].as_str()?.into()),
+        Does::Write(path) => Action::Write(input[path].as_str()?.into()),
+        Does::Search { folder, glob } => {
+            let folder = Path::new(optional(folder)?);
+            Action::Search(vec![folder.into(), reach(folder, optional(glob)?)])
+        }
+        Does::Run { command, remarks } => {
+            let alters = |(name, value): (&String, &Value)| {
+                name != command && !remarks.contains(&name.as_str()) && is_set(value)
+            };
+            Action::Run { command: input[command].as_str()?.into(), is_altered: input.as_object()?.iter().any(alters) }
+        }
+        Does::Network => Action::Network,
+        Does::Housekeeping => Action::Housekeeping,
+        Does::Outlive => Action::Outlive,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pattern_reaches_as_far_as_its_fixed_start_or_else_everywhere() {
+        let cases = [
+            ("**/*.rs", "src"),
+            ("lib/*.{rs,js}", "src/lib"),
+            ("../../*.json", "src/../.."),
+            ("/var/**", "/var"),
+            ("~/.local/**", "~/.local"),
+            ("*/../../*", "/"),
+            ("{/var,a}/*", "/"),
+        ];
+        for (glob, folder) in cases {
+            assert_eq!(reach(Path::new("src"), glob), Path::new(folder), "{glob}");
+        }
+    }
+}

@@ -1,2 +1,0 @@
-# SessionStart and UserPromptSubmit.
-"$delay" hook claude note 2>/dev/null || exit 0

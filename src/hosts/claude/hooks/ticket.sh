@@ -1,3 +1,0 @@
-# PreToolUse, for delay's own tools.
-input=$(cat) || exit 2
-insist ticket

@@ -1,0 +1,87 @@
+// Puts each call of a limited turn to the courier. A call of any other turn goes on at once.
+
+import { messageOf } from './calls.js'
+import { call } from './courier.js'
+import { limitsOn, noteJob } from './limits.js'
+import { stopTurn } from './pauses.js'
+
+/** @import { EngineInterface as Engine, ToolCallInput, ToolCallResult, ToolCheckInput, ToolCheckResult } from 'claude-code' */
+
+export const NO_DIALOG = "delay: this needs the user's approval, which a woken turn can't ask for"
+
+/** The ids of the running calls that a grant has allowed. @type {Set<string>} */
+const granted = new Set()
+
+/**
+ * A call's own arguments, without what Claude Code puts beside them.
+ * @param {ToolCallInput} e
+ */
+export function inputOf(e) {
+  const { tool: _tool, tool_use_id: _id, agentId: _agent, requestMeta: _meta, ...input } = e
+  return input
+}
+
+/**
+ * Whether the limits hold. If that can't be known, they do.
+ * @param {Engine} $
+ * @param {string | undefined} agentId
+ */
+export function isLimited($, agentId) {
+  return limitsOn($, agentId).then(Boolean, () => true)
+}
+
+/**
+ * At its timeout Claude Code moves a command to the background, where it would outlive the turn.
+ * @param {Engine} $
+ * @param {ToolCallResult} ran
+ * @returns {Promise<ToolCallResult>}
+ */
+async function withNothingLeft($, ran) {
+  const result = /** @type {{ backgroundTaskId?: string, backgroundedByUser?: boolean } | undefined} */ (ran.result)
+  if (!result?.backgroundTaskId || result.backgroundedByUser) return ran
+  await $.tool.call({ tool: 'TaskStop', task_id: result.backgroundTaskId })
+  return { deny: "delay: the command was stopped at its timeout, since a woken turn can't leave one running" }
+}
+
+/**
+ * @param {Engine} $
+ * @param {ToolCallInput} e
+ * @param {() => Promise<ToolCallResult>} run
+ * @returns {Promise<ToolCallResult>}
+ */
+export async function gate($, e, run) {
+  const limits = await limitsOn($, e.agentId)
+  if (!limits) {
+    const ran = await run()
+    await noteJob($, ran.result)
+    return ran
+  }
+  const question = { ...limits, tool: e.tool, input: inputOf(e) }
+  const answer = await call($, 'gate', question).catch(error => ({ reason: `the gate failed (${messageOf(error)})` }))
+  if (answer?.stop) stopTurn($)
+  if (answer?.allowed !== true) return { deny: `delay: ${answer?.reason ?? 'the gate gave no answer'}` }
+  if (answer.granted) granted.add(e.tool_use_id)
+  try {
+    return await withNothingLeft($, await run())
+  } finally {
+    granted.delete(e.tool_use_id)
+  }
+}
+
+/**
+ * Whether the user, a hook or the organisation wants this asked, and not merely the session's mode.
+ * @param {ToolCheckResult} verdict
+ */
+export const isInsisted = verdict => Boolean(verdict.rule ?? verdict.hook ?? verdict.plugin ?? verdict.setting ?? verdict.ceiling)
+
+/**
+ * Nobody may be there to answer a question, so the grant does.
+ * @param {Engine} $
+ * @param {ToolCheckInput} e
+ * @param {ToolCheckResult} verdict
+ * @returns {Promise<ToolCheckResult>}
+ */
+export async function answerForGrant($, e, verdict) {
+  if (verdict.decision !== 'ask' || !(await isLimited($, e.agentId))) return verdict
+  return granted.has(e.tool_use_id ?? '') && !isInsisted(verdict) ? { decision: 'allow' } : { decision: 'deny', reason: NO_DIALOG }
+}

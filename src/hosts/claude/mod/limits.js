@@ -1,0 +1,206 @@
+// Knows whether the conversation is limited: from the claim of a wake until a turn provably comes from the user.
+//
+// That is kept as a hidden row of the conversation, so it follows a move and a resume, and outlives this module.
+
+import { call } from './courier.js'
+
+/** @import { EngineInterface as Engine, PromptOrigin } from 'claude-code' */
+/** @typedef {{ end: string, text?: string, status?: number }} End */
+/**
+ * `launch` is the wake whose limits hold, `end` how its own turn ended, and `jobs` the user's work in the background.
+ * @typedef {{ launch?: string, end?: End, jobs: string[] }} Limit
+ */
+
+const MAX_JOBS = 100
+
+/** @type {{ session: string, limit: Promise<Limit> } | undefined} */
+let known
+/** The texts with which the user, or their own work, may be about to start a turn. @type {string[]} */
+let ownPrompts = []
+/** What else last asked for a turn. */
+let cause = 'the host'
+/** The next turn is a wake's, whatever else is in it. */
+let isWakeNext = false
+/** This process was started for one wake, so nothing in it comes from the user. */
+let isUnattended = false
+/** Commands that the user typed, and that are running or that we have handed on. */
+const typedCommands = { running: 0, handedOn: 0 }
+/** The subagents that the user's own turns or commands started. @type {Set<string>} */
+const ownAgents = new Set()
+
+/**
+ * Every state that the conversation has had since it was last compacted, oldest first.
+ * @param {Engine} $
+ */
+export async function history($) {
+  const rows = await $.session.messages({ name: 'delay.limit' })
+  if (!Array.isArray(rows)) throw new Error(rows.deny)
+  return rows.map(row => /** @type {Limit} */ (row.data))
+}
+
+/**
+ * @param {Engine} $
+ * @returns {Promise<Limit>}
+ */
+export async function current($) {
+  const session = await $.session.id()
+  if (known?.session !== session) known = { session, limit: history($).then(limits => limits.at(-1) ?? { jobs: [] }) }
+  return known.limit.catch(error => {
+    known = undefined
+    throw error
+  })
+}
+
+/**
+ * @param {Engine} $
+ * @param {Limit} limit
+ */
+async function save($, limit) {
+  known = { session: await $.session.id(), limit: Promise.resolve(limit) }
+  const { deny } = await $.session.append({ message: { type: 'system', name: 'delay.limit', content: [], data: limit } })
+  if (deny) throw new Error(deny)
+}
+
+/**
+ * Limits the conversation, from the turn that is about to begin.
+ * @param {Engine} $
+ * @param {string} launch
+ * @param {'attended' | 'unattended'} process
+ */
+export async function impose($, launch, process) {
+  isWakeNext = true
+  isUnattended ||= process === 'unattended'
+  await save($, { launch, jobs: (await current($)).jobs })
+}
+
+/**
+ * Notes the end of the wake's own turn, unless one is noted. The limits stay.
+ * @param {Engine} $
+ * @param {string} launch
+ * @param {End} end
+ */
+export async function noteEnd($, launch, end) {
+  const limit = await current($)
+  if (limit.launch !== launch || limit.end) return
+  isWakeNext = false
+  await save($, { ...limit, end })
+}
+
+/**
+ * Notes background work that a call has begun outside any limits.
+ * @param {Engine} $
+ * @param {any} result
+ */
+export async function noteJob($, result) {
+  const job = result?.backgroundTaskId ?? result?.taskId ?? result?.agentId
+  if (typeof job !== 'string') return
+  const limit = await current($)
+  await save($, { ...limit, jobs: [...limit.jobs, job].slice(-MAX_JOBS) })
+}
+
+/**
+ * The limits on a call of this agent, or of the main conversation, if there are any.
+ * @param {Engine} $
+ * @param {string | undefined} agentId
+ */
+export async function limitsOn($, agentId) {
+  if (agentId && ownAgents.has(agentId)) return undefined
+  const { launch, end } = await current($)
+  return launch ? { launch, continued: end !== undefined } : undefined
+}
+
+/** @param {{ kind: string }} origin */
+export const isTyped = origin => !isUnattended && ['composer', 'bridge', 'sdk'].includes(origin.kind)
+
+/** @param {PromptOrigin} origin Where the command came from that is about to be run again under our name. */
+export function noteHandingOn(origin) {
+  if (isTyped(origin)) typedCommands.handedOn++
+}
+
+/**
+ * The ways in: whether a row that may start a turn comes from the user, or from work that their own turn began.
+ * @param {Engine} $
+ * @param {import('claude-code').SessionAppendInput} row
+ * @param {string} text
+ */
+async function isOwn($, { origin, door }, text) {
+  if (isUnattended) return false
+  // No limited turn can set up a scheduled job, so each is the user's.
+  if (isTyped(origin) || origin.kind === 'scheduled-trigger') return true
+  if (origin.kind === 'plugin' && 'name' in origin && origin.name === 'delay' && door === 'command' && typedCommands.handedOn > 0) {
+    typedCommands.handedOn--
+    return true
+  }
+  // A hook that wakes the session sends such a notice too, but it can't choose how that begins.
+  const job = origin.kind === 'task-notification' && text.match(/^<task-notification>\s*<task-id>([^<]+)</)?.[1]
+  return Boolean(job && (await current($)).jobs.includes(job))
+}
+
+/**
+ * A row from the SDK does not say so; its submission does.
+ * @param {import('claude-code').PromptSubmitInput} prompt
+ */
+export function noteSubmission({ origin, command, text }) {
+  if (origin.kind === 'sdk' && isTyped(origin) && text) ownPrompts.push(command ? `<command-message>${command.name}<` : text)
+}
+
+/**
+ * @param {Engine} $
+ * @param {import('claude-code').SessionAppendInput} row
+ */
+export async function noteRow($, row) {
+  if (row.agentId) return
+  const text = row.message.content.flatMap(block => (block.type === 'text' ? [String(block.text)] : [])).join('\n')
+  if (text && (await isOwn($, row, text))) ownPrompts.push(text)
+  else if (row.door === 'prompt') cause = row.origin.kind
+}
+
+/**
+ * A command that the user typed may start a subagent with no turn before it.
+ * @template T
+ * @param {import('claude-code').CommandRunInput} command
+ * @param {() => Promise<T>} run
+ */
+export async function runCommand({ origin, command }, run) {
+  // Claude Code opens that menu by itself, in the user's name.
+  const count = Number(isTyped(origin) && command !== 'rate-limit-options')
+  typedCommands.running += count
+  try {
+    return await run()
+  } finally {
+    typedCommands.running -= count
+  }
+}
+
+/**
+ * Lifts the limits if the turn is the user's.
+ * @param {Engine} $
+ * @param {import('claude-code').TurnStartInput} turn
+ */
+export async function beginTurn($, { text, agentId }) {
+  const { launch, end, jobs } = await current($)
+  if (agentId) {
+    if (!launch || typedCommands.running > 0) ownAgents.add(agentId)
+    return
+  }
+  const isUsers = !isWakeNext && ownPrompts.some(prompt => text.startsWith(prompt) || text.endsWith(prompt))
+  if (launch && end && !isUsers) call($, 'continued', { launch, cause }).catch(() => {})
+  ownPrompts = []
+  cause = 'the host'
+  isWakeNext = false
+  if (launch && isUsers) await save($, { jobs })
+}
+
+/**
+ * Compaction drops the row.
+ * @param {Engine} $
+ */
+export async function restore($) {
+  const limit = await current($)
+  if (limit.launch && (await history($)).length === 0) await save($, limit)
+}
+
+/** After a rewind, which keeps the session's id and takes rows away. */
+export function forget() {
+  known = undefined
+}

@@ -1,0 +1,106 @@
+// The delay mod for Claude Code. It translates between Claude Code's API and the courier; the rules live in the courier.
+//
+// A mod may hook an event only once, so every hook is here, and calls on the modules that care. Claude Code reads the
+// source to see what a mod does: `$` may only be passed to function declarations, and never kept in a variable.
+
+import { noteArrival, noteStop, noteTurn, noteTurnEnd, report } from './conversation.js'
+import { startCourier } from './courier.js'
+import { answerForGrant, gate, isLimited, NO_DIALOG } from './gate.js'
+import { beginTurn, forget, noteRow, noteSubmission, restore, runCommand } from './limits.js'
+import { cancellable, holdAfterCut, holdAfterTools, releaseForTyping, request, servePauses } from './pauses.js'
+import { addSurface, answerCommand, answerTool, judgeOwnTool, turnBack } from './surface.js'
+import { claimAtStart, isWakeLine, noteFailure, noteWakeEnd, noteWakeStart, serveWakes, withEvidence } from './wakes.js'
+
+/** @type {import('claude-code').Register} */
+export const register = on => {
+  on('session.start', async ($, e, next) => {
+    serveWakes($)
+    servePauses($)
+    startCourier($, () => report($))
+    await addSurface($)
+    await claimAtStart($)
+    return next(e)
+  })
+  on('classic.SessionStart', async ($, e, next) => {
+    if (e.source === 'fork') noteArrival($)
+    if (e.source === 'compact') await restore($)
+    await report($)
+    return next(e)
+  })
+  on('session.load', async ($, e, next) => {
+    const loaded = await next(e)
+    if (!loaded.skip) forget()
+    await report($)
+    return loaded
+  })
+  on('session.state', async ($, e, next) => {
+    await restore($)
+    await report($)
+    return next(e)
+  })
+  on('session.stop', async ($, e, next) => {
+    await noteStop($)
+    return next(e)
+  })
+
+  on('prompt.submit', async ($, e, next) => {
+    noteSubmission(e)
+    const entered = await next(e)
+    if (!entered.drop) await releaseForTyping($, e.origin)
+    return entered
+  })
+  // A mod's own prompt skips its `prompt.submit`, but not this.
+  on('classic.UserPromptSubmit', async ($, e, next) => withEvidence($, e.prompt, await next(e))).catch(($, e, next) =>
+    isWakeLine(e.prompt) ? { block: 'delay failed to claim this wake' } : next(e),
+  )
+  // What is typed during a turn may join it, and then comes in by another door.
+  on('session.append', { door: ['prompt', 'command'] }, async ($, e, next) => {
+    await noteRow($, e)
+    return next(e)
+  })
+  on('command.run', ($, e, next) => runCommand(e, () => next(e)))
+  on('command.run', { command: 'delay' }, async ($, e, next) => (await answerCommand($, e)) ?? next(e))
+
+  on('turn.start', async ($, e, next) => {
+    await noteTurn($, e)
+    if (!e.agentId) await noteWakeStart($)
+    await beginTurn($, e)
+    return next(e)
+  })
+  on('turn.step', async function* ($, e, next) {
+    await noteTurn($, e)
+    await restore($)
+    return yield* request($, e, next.signal, () => next(e))
+  })
+  on('classic.PostToolBatch', async ($, e, next) => holdAfterTools($, e.agent_id, next.signal, await next(e)))
+  on('classic.Stop', async ($, e, next) => (await holdAfterCut($, undefined, next.signal)) ?? next(e))
+  on('classic.SubagentStop', async ($, e, next) => (await holdAfterCut($, e.agent_id, next.signal)) ?? next(e))
+  on('classic.StopFailure', ($, e, next) => {
+    if (!e.agent_id) noteFailure(e.error, e.last_assistant_message ?? '')
+    return next(e)
+  })
+  on('turn.complete', async ($, e, next) => {
+    try {
+      if (!e.agentId) await noteWakeEnd($, e)
+    } finally {
+      noteTurnEnd($, e)
+    }
+    return next(e)
+  })
+
+  // A hook that fails is skipped, and the call would run. So the gate has a second answer.
+  on('tool.call', ($, e, next) => (next.origin.plugin === 'delay' ? next(e) : gate($, e, () => next(e)))).catch(async ($, e, next) =>
+    next.called || !(await isLimited($, e.agentId)) ? next(e) : { deny: `delay: the gate failed (${next.error.message ?? next.error.kind})` },
+  )
+  // Only a hook that names it hears the tool that runs scripts.
+  on('tool.call', { tool: 'REPL' }, async ($, e, next) => ((await isLimited($, e.agentId)) ? { deny: 'delay: a woken turn may not run scripts' } : next(e)))
+  on('tool.check', async ($, e, next) => {
+    const verdict = await next(e)
+    return next.origin.plugin === 'delay' ? turnBack(e, verdict) : answerForGrant($, e, judgeOwnTool(e, verdict))
+  }).catch(($, e, next) => (next.origin.plugin === 'delay' ? { decision: 'deny' } : next(e)))
+  on('classic.PermissionRequest', async ($, e, next) =>
+    (await isLimited($, e.agent_id)) ? { decision: { behavior: 'deny', message: NO_DIALOG } } : next(e),
+  )
+  on('tool.run', ($, e, next) => cancellable(e, () => next(e)))
+  on('tool.run', { tool: /^mcp__delay__delay_/ }, ($, e) => answerTool($, e))
+}

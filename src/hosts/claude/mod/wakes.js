@@ -1,0 +1,182 @@
+// Sends a wake's one line, shows the model its evidence once the courier has let it in, and follows its turn.
+
+import { messageOf } from './calls.js'
+import { work } from './conversation.js'
+import { call, methods } from './courier.js'
+import { current, history, impose, noteEnd } from './limits.js'
+import { stopTurn } from './pauses.js'
+import { offerSearch } from './surface.js'
+
+/** @import { ClassicResult, EngineInterface as Engine, TurnCompleteInput } from 'claude-code' */
+/** @import { End } from './limits.js' */
+
+/** @type {End} */
+const STOPPED = { end: 'stopped', text: 'the turn was stopped in Claude Code' }
+
+/** The lines that are on their way to a turn. @type {{ launch: string, line: string }[]} */
+let sent = []
+/** How launches ended in this process. @type {Map<string, End>} */
+const ends = new Map()
+/** The evidence of a wake that was claimed before its line came. @type {string | undefined} */
+let evidence
+/** The launch whose turn was aborted for no known reason. @type {string | undefined} */
+let cutShort
+/** How the latest turn's model request failed. @type {End | undefined} */
+let failure
+
+/**
+ * @param {Engine} $
+ * @param {string} launch
+ * @param {End} end
+ */
+async function finish($, launch, end) {
+  sent = sent.filter(wake => wake.launch !== launch)
+  if (!ends.has(launch)) ends.set(launch, end)
+  await noteEnd($, launch, end)
+}
+
+/**
+ * Returns the wake's evidence, with the limits in place. Throws if it must be turned away.
+ * @param {Engine} $
+ * @param {string} launch
+ * @param {'attended' | 'unattended'} process
+ * @returns {Promise<string>}
+ */
+async function claim($, launch, process) {
+  const { text, refusal } = await call($, 'claim', { launch })
+  if (typeof text !== 'string') throw new Error(refusal)
+  await impose($, launch, process)
+  return text
+}
+
+/**
+ * A runner that resumes a closed session names the launch, and sends its line only once that is claimed.
+ * @param {Engine} $
+ */
+export async function claimAtStart($) {
+  const launch = await $.env.get('DELAY_LAUNCH')
+  if (launch) {
+    await $.env.set('DELAY_LAUNCH', undefined)
+    evidence = await claim($, launch, 'unattended')
+  }
+  if ((await current($)).launch) await offerSearch($)
+}
+
+/**
+ * @param {Engine} $
+ * @param {string} launch
+ */
+async function fate($, launch) {
+  if (sent.some(wake => wake.launch === launch)) return { stage: 'queued' }
+  const limit = await current($)
+  const end = ends.get(launch) ?? (await history($)).findLast(earlier => earlier.launch === launch)?.end
+  if (end) return { stage: 'ended', ...end }
+  const isActive = work.busy || work.isArriving || (await $.session.info()).state?.status === 'busy'
+  if (limit.launch === launch && isActive) return { stage: 'going' }
+  // The turn may have ended since the first look.
+  await finish($, launch, cutShort === launch ? STOPPED : { end: 'lost', text: 'Claude Code ended before the turn did' })
+  return { stage: 'ended', ...ends.get(launch) }
+}
+
+/**
+ * Why a wake must wait. One that was queued would keep the user from moving the session, or be lost in the move.
+ * @param {Engine} $
+ */
+async function obstacle($) {
+  const { state } = await $.session.info()
+  if (state?.status === 'waiting') return 'waiting for its open session, which is asking its user something'
+  return state?.status === 'idle' && !work.turnId && !work.isArriving ? null : 'waiting for its open session to finish its turn'
+}
+
+/**
+ * @param {Engine} $
+ * @param {{ launch: string, line: string }} wake
+ */
+async function send($, { launch, line }) {
+  await offerSearch($)
+  sent.push({ launch, line })
+  /** @param {string} why */
+  const fail = why => finish($, launch, { end: 'transient', text: `Claude Code did not take the wake: ${why}` })
+  $.prompt.submit({ text: line }).then(
+    ({ drop }) => drop === undefined || fail(drop),
+    error => fail(messageOf(error)),
+  )
+}
+
+/** @param {Engine} $ */
+export function serveWakes($) {
+  methods.open = () => obstacle($)
+  methods.wake = wake => send($, wake)
+  methods.fate = ({ launch }) => fate($, launch)
+  methods.withdraw = async ({ launch }) => {
+    const limit = await current($)
+    if (limit.launch === launch && !limit.end) await stopTurn($)
+  }
+}
+
+/**
+ * @param {TurnCompleteInput} turn
+ * @returns {End}
+ */
+function endOf(turn) {
+  if (turn.reason === 'answer') return { end: 'completed', text: turn.answer }
+  if (turn.reason === 'aborted') return STOPPED
+  if (turn.reason === 'refusal') return { end: 'permanent', text: 'the model refused to answer' }
+  return failure ?? { end: 'model_error', text: turn.answer }
+}
+
+/**
+ * @param {string} kind
+ * @param {string} said
+ */
+export function noteFailure(kind, said) {
+  if (kind === 'unknown') {
+    failure = { end: 'model_error', text: said, status: Number(said.match(/API Error: (\d{3})/)?.[1]) || undefined }
+  } else {
+    const passes = ['rate_limit', 'overloaded', 'server_error'].includes(kind)
+    failure = { end: passes ? 'transient' : 'permanent', text: `the model request failed (${kind}): ${said.slice(0, 300)}` }
+  }
+}
+
+/** @param {string} prompt */
+export const isWakeLine = prompt => sent.some(({ line }) => line === prompt)
+
+/**
+ * Adds the evidence to a prompt that is a wake's line, or blocks it if the wake can't be claimed.
+ * @param {Engine} $
+ * @param {string} prompt
+ * @param {Pick<ClassicResult, 'block' | 'additionalContext'>} result What the user's own hooks made of it.
+ */
+export async function withEvidence($, prompt, result) {
+  const wake = sent.find(({ line }) => line === prompt)
+  if (result.block) return result
+  try {
+    if (wake) evidence = await claim($, wake.launch, 'attended')
+  } catch (error) {
+    return { block: `delay turned this wake away: ${messageOf(error)}` }
+  }
+  const text = evidence
+  evidence = undefined
+  return text ? { ...result, additionalContext: [...(result.additionalContext ?? []), text] } : result
+}
+
+/** @param {Engine} $ */
+export async function noteWakeStart($) {
+  const { launch } = await current($)
+  failure = undefined
+  sent = sent.filter(wake => wake.launch !== launch)
+  if (cutShort) await finish($, cutShort, STOPPED)
+  cutShort = undefined
+}
+
+/**
+ * @param {Engine} $
+ * @param {TurnCompleteInput} turn
+ */
+export async function noteWakeEnd($, turn) {
+  const { launch, end } = await current($)
+  if (!launch || end) return
+  // A turn that is moving must arrive with no end noted. If it is only over, `fate` says so once the session settles.
+  if (turn.isAborted && !work.isStopped) cutShort = launch
+  else await finish($, launch, endOf(turn))
+}
