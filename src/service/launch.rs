@@ -75,9 +75,8 @@ pub fn ensure_watcher(store: &Store) -> Result<bool> {
         |name: &str| ["HOME", "PATH", "TZ"].contains(&name) || name.starts_with("LD_") || name.starts_with("FAKETIME");
     let needed = env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_needed));
     command.env_clear().envs(needed).env(HOME_VARIABLE, store.root());
-    child::detach(&mut command);
-    let mut watcher = command.stdin(lock.file).spawn().doing("start a watcher")?;
-    std::thread::spawn(move || watcher.wait());
+    child::disown(&mut command);
+    command.stdin(lock.file).status().doing("start a watcher")?;
     Ok(true)
 }
 

@@ -27,6 +27,7 @@ use crate::{
 pub const MAX_LAUNCHES: u32 = 12;
 const MAX_CUT_OFF: u32 = 3;
 const FIRED: &str = "fired";
+const MOVED: &str = "moved";
 
 /// 2s, 6s, 18s and so on, up to an hour.
 pub fn backoff(failures: u32) -> Duration {
@@ -97,11 +98,16 @@ impl Task {
     pub fn follow(&mut self, from: &Session, to: &Session, now: Time) {
         if self.target.session() == Some(from) {
             self.target = Target::Session(to.clone());
-            self.trace.add(now, "moved", &format!("its conversation went on as {to}"));
+            self.trace.add(now, MOVED, &format!("its conversation went on as {to}"));
         }
         if self.set_by.as_ref() == Some(from) {
             self.set_by = Some(to.clone());
         }
+    }
+
+    /// When it last followed its conversation to another session.
+    pub fn moved_at(&self) -> Option<Time> {
+        self.trace.0.iter().rfind(|entry| entry.event == MOVED).map(|entry| entry.at)
     }
 
     /// When `--expires` drops it. A wake that was taken is seen through first.

@@ -13,7 +13,7 @@ use std::{
 use nix::{
     fcntl::{FcntlArg, OFlag, fcntl},
     poll::{PollFd, PollFlags},
-    unistd::{Pid, setpgid, setsid},
+    unistd::{ForkResult, Pid, fork, setpgid, setsid},
 };
 
 use super::{bell, clock::Stopwatch, group};
@@ -90,6 +90,19 @@ pub fn evidence(output: &str) -> String {
 pub fn detach(command: &mut Command) {
     // SAFETY: setsid is safe to call between fork and exec.
     unsafe { command.pre_exec(|| Ok(setsid().map(drop)?)) };
+}
+
+/// Has the program run detached, as no descendant of ours: a host that ends its own child ends all under it.
+/// What is started and waited for is only a go-between, which exits at once.
+pub fn disown(command: &mut Command) {
+    detach(command);
+    // SAFETY: the forked child has one thread, and fork and _exit are safe to call there.
+    unsafe {
+        command.pre_exec(|| match fork()? {
+            ForkResult::Parent { .. } => nix::libc::_exit(0),
+            ForkResult::Child => Ok(()),
+        })
+    };
 }
 
 fn unblock(file: impl AsFd) -> Result<()> {

@@ -43,7 +43,7 @@ fn an_open_session_is_never_resumed_from_outside() {
     let added = claude.world.delay("add --now --observed @@wake@@").exits(0);
     assert_has(&added.err, "run `delay install claude`");
     let id = added.out.trim();
-    assert_eq!(claude.world.notes(id, "hooks are not installed")["launches"], 0);
+    assert_eq!(claude.world.notes(id, "run `delay install claude`")["launches"], 0);
     assert_has(claude.world.delay("doctor").exits(1).out, "is open, and can't be woken");
     claude.type_line("/exit");
     claude.world.reaches(id, "done");
@@ -56,7 +56,6 @@ fn an_open_session_is_never_resumed_from_outside() {
 fn a_busy_session_finishes_first_and_the_history_stays_one_line() {
     let claude = Open::permissive();
     start_slow_turn(&claude);
-    claude.world.delay("pause force").refuses("no way to cancel a running step");
     let ids = [claude.task("--now", "one", []), claude.task("--now", "two", [])];
     claude.world.notes(&ids[0], "to finish its turn");
     claude.release("go");
@@ -100,29 +99,6 @@ fn after_clear_each_wake_lands_in_its_own_conversation() {
 
 #[test]
 #[ignore = "needs a real host: run scripts/test"]
-fn delay_poll_asks_the_user_even_when_a_rule_allows_it() {
-    let claude = Open::installed(&json!({ "permissions": { "allow": ["mcp__delay"], "defaultMode": "default" } }));
-    let poll = || [call(Open::later("delay_poll", "wake", json!({ "command": ["touch", "polled"], "after": "0" })))];
-    let ask = |key: &str| {
-        claude.model.script(key, poll());
-        claude.send(&format!("@@{key}@@"));
-        assert_has(claude.terminal().shows(&claude.world, "Do you want to proceed?"), "outside the sandbox");
-    };
-    ask("declined");
-    claude.interrupt();
-    claude.enters("idle");
-    assert_eq!((claude.world.list().len(), claude.world.exists("polled")), (0, false));
-    ask("approved");
-    until("the answer is taken", || {
-        claude.terminal().press(&claude.world, "Enter");
-        !claude.world.list().is_empty()
-    });
-    claude.model.saw("wake", 0);
-    assert!(claude.world.exists("polled"));
-}
-
-#[test]
-#[ignore = "needs a real host: run scripts/test"]
 fn a_grant_answers_the_prompt_but_not_the_users_deny_rules() {
     let settings = json!({ "permissions": { "deny": ["Bash(touch forbidden)"], "defaultMode": "default" } });
     fn run(rig: impl Rig) {
@@ -162,7 +138,8 @@ fn a_project_install_serves_that_project() {
         &claude.turn("set", [call(Open::later("delay_schedule", "wake", json!({ "after": "0" })))]).results()[0],
     );
     assert_eq!(claude.world.reaches(&id, "done")["denied"], 1);
-    assert_eq!(claude.world.read("../home/.claude/settings.json"), "{}");
+    assert!(!claude.world.exists("../home/.claude/skills"));
+    assert_eq!(claude.world.sh("git init -q . && git status --porcelain -uall | grep skills/delay/").out, "");
     assert_has(claude.world.delay("doctor").exits(0).out, "the tested version");
 }
 
@@ -180,7 +157,7 @@ fn escape_interrupts_a_woken_turn_and_lifts_its_gate() {
 
 #[test]
 #[ignore = "needs a real host: run scripts/test"]
-fn without_its_courier_an_open_session_is_woken_from_outside() {
+fn a_courier_that_is_killed_comes_back() {
     let claude = Open::installed(&json!({}));
     kill(until("the courier runs", || claude.world.processes("delay courier").pop()));
     let id = claude.task("--now", "wake", [call(claude.write("written")), say("woken")]);
@@ -216,11 +193,8 @@ fn a_wake_that_needs_a_withheld_login_waits_for_a_watcher_that_has_it() {
 
 #[test]
 #[ignore = "needs a real host: run scripts/test"]
-fn an_inbox_that_refuses_is_undelivered_and_a_huge_ordinary_call_is_never_blocked() {
-    let mut settings = allowing_everything();
-    settings["crossSessionInbound"] = "refuse".into();
-    let claude = Open::installed(&settings);
-    assert_has(&claude.world.reaches(&claude.task("--now", "wake", []), "undelivered")["note"], "crossSessionInbound");
+fn a_huge_ordinary_call_is_never_blocked() {
+    let claude = Open::permissive();
     let huge = (
         "Write".into(),
         json!({ "file_path": claude.world.dir.join("huge"), "content": "line of text\n".repeat(1_400_000) }),
@@ -245,7 +219,9 @@ fn a_command_in_the_background_neither_blocks_a_wake_nor_ends_a_pause() {
     claude.model.saw("parent", 1);
     crate::pauses::held(&claude, "");
     claude.release("stop");
-    until("the notification is held too", || claude.world.processes("delay hook claude boundary").len() == 2);
+    until("the notification is held too", || {
+        claude.terminal().screen(&claude.world).contains("completed (exit code 0)")
+    });
     assert_eq!((&claude.status().unwrap()["phase"], claude.model.steps("parent")), (&json!("paused"), vec![0, 1]));
     claude.world.delay("resume").exits(0);
     claude.model.saw("child", 1);
@@ -253,7 +229,7 @@ fn a_command_in_the_background_neither_blocks_a_wake_nor_ends_a_pause() {
 
 #[test]
 #[ignore = "needs a real host: run scripts/test"]
-fn a_woken_turn_opens_no_dialog_keeps_its_hooks_and_is_done_only_at_its_real_end() {
+fn a_woken_turn_opens_no_dialog_and_is_done_only_at_its_real_end() {
     let again = r#"[ -e armed ] && rm armed && echo '{"decision":"block","reason":"look again"}'; exit 0"#;
     let settings = json!({ "permissions": { "defaultMode": "default" }, "hooks": { "Stop": [{ "hooks": [{ "type": "command", "command": again }] }] } });
     let claude = Open::installed(&settings);
@@ -266,14 +242,13 @@ fn a_woken_turn_opens_no_dialog_keeps_its_hooks_and_is_done_only_at_its_real_end
     ];
     let id = claude.task("--now", "wake", steps);
     assert_has(&claude.model.saw("wake", 2).results()[0], "can't ask");
-    claude.world.delay("uninstall claude").refuses("would lose its limits");
     claude.release("go");
     assert_eq!(claude.world.reaches(&id, "done")["reply"], "final");
 }
 
 #[test]
 #[ignore = "needs a real host: run scripts/test"]
-fn a_granted_command_that_goes_to_the_background_starts_no_new_turn() {
+fn a_granted_command_is_stopped_at_the_hosts_own_timeout() {
     let claude = Open::new(&allowing_everything(), |world| {
         world.delay("install claude").exits(0);
         world.with("BASH_DEFAULT_TIMEOUT_MS", "3000").with("BASH_MAX_TIMEOUT_MS", "3000")
@@ -284,17 +259,8 @@ fn a_granted_command_that_goes_to_the_background_starts_no_new_turn() {
         [call(Open::slow()), say("over"), call(claude.write("escaped"))],
     );
     claude.world.reaches(&id, "done");
-    claude.release("go");
-    claude.terminal().shows(&claude.world, "starts no new one");
+    assert_has(&claude.model.saw("wake", 1).results()[0], "stopped at its timeout");
+    until("the command is gone", || claude.world.processes("until [ -e go ]").is_empty());
     claude.turn("after", []);
     assert_eq!((claude.model.steps("wake"), claude.world.exists("escaped")), (vec![0, 1], false));
-}
-
-#[test]
-#[ignore = "needs a real host: run scripts/test"]
-fn the_spinner_says_how_to_resume() {
-    let claude = Open::permissive();
-    start_slow_turn(&claude);
-    crate::pauses::held(&claude, "");
-    claude.terminal().shows(&claude.world, "run `delay resume` in another terminal");
 }

@@ -100,6 +100,16 @@ pub fn at_each_write(
     prepare: impl Fn(&World) -> String,
     judge: impl Fn(&World, &str, &crate::support::Ran),
 ) {
+    at_each_write_under("", fault, prepare, judge);
+}
+
+/// The same, with more `flags` for strace.
+fn at_each_write_under(
+    flags: &str,
+    fault: &str,
+    prepare: impl Fn(&World) -> String,
+    judge: impl Fn(&World, &str, &crate::support::Ran),
+) {
     let mut injected = 0;
     for call in
         ["fsync", "?rename,?renameat", "renameat2", "write", "?mkdir,?mkdirat", "?symlink,?symlinkat", "ftruncate"]
@@ -108,7 +118,7 @@ pub fn at_each_write(
             let world = World::unwatched();
             let arguments = prepare(&world);
             let ran = world.sh(&format!(
-                "exec strace -o ../log -e 'trace={call}' -e 'inject={call}:{fault}:when={nth}' {DELAY} {arguments}"
+                "exec strace {flags} -o ../log -e 'trace={call}' -e 'inject={call}:{fault}:when={nth}' {DELAY} {arguments}"
             ));
             if !["INJECTED", "SIGKILL"].iter().any(|mark| world.read("../log").contains(mark)) {
                 break;
@@ -167,26 +177,39 @@ fn a_crash_at_any_write_of_cancel_either_cancels_or_does_not() {
     );
 }
 
+/// Takes a task as far as the start of its woken turn, with no host. Returns the launch.
+pub fn start_turn(world: &World, id: &str) -> String {
+    let now = delay::wait::clock::now();
+    let start = |task: &mut delay::task::Task| {
+        task.checked(&delay::wait::check::Finding::none(), now, now);
+        assert!(task.launch("by the test", now) && task.claim(&task.launch_id(), now).is_ok());
+    };
+    delay::task::Store::at(world.store()).amend(id, start).unwrap().launch_id()
+}
+
 #[test]
 #[ignore = "needs strace: run scripts/test"]
 fn a_crash_at_any_write_of_the_gate_never_overspends() {
+    // Puts one call to the next courier that reads the pipe NAME, and closes it once NAME.out has the answer.
+    let ask = |world: &World, name: &str| {
+        let writer = format!("{{ cat call; until grep -qs result {name}.out; do sleep 0.01; done; }} >{name} &");
+        world.sh(&format!("mkfifo {name}; {writer}")).exits(0);
+        format!("courier claude <{name} >{name}.out")
+    };
     let prepare = |world: &World| {
         let id = world.add("--now --host claude --session s");
         world.delay(&format!("grant {id} --allow bash --max-calls 1 --valid 1h")).exits(0);
-        let now = delay::wait::clock::now();
-        let start_turn = |task: &mut delay::task::Task| {
-            task.checked(&delay::wait::check::Finding::none(), now, now);
-            assert!(task.launch("by the test", now) && task.claim(&task.launch_id(), now).is_ok());
-        };
-        let task = delay::task::Store::at(world.store()).amend(&id, start_turn).unwrap();
-        world.write("../home/.claude/delay/s.turn", format!("p {}", task.launch_id()));
-        for call in ["one", "two"] {
-            world.write(call, format!(r#"{{"session_id":"s","prompt_id":"p","tool_name":"Bash","tool_use_id":"{call}","tool_input":{{}}}}"#));
-        }
-        "hook claude gate <one".to_owned()
+        let params = serde_json::json!({ "session": "s", "dir": world.dir, "launch": start_turn(world, &id), "tool": "Bash", "input": { "command": "make" } });
+        world.write("call", format!("{}\n", serde_json::json!({ "id": 1, "method": "gate", "params": params })));
+        ask(world, "one")
     };
-    at_each_write("signal=KILL", prepare, |world, _, first| {
-        let answers = first.out.clone() + &world.sh("delay hook claude gate <two").exits(0).out;
-        assert!(answers.matches(r#""allow""#).count() <= 1, "{answers}");
+    let allowed = std::cell::Cell::new(0);
+    at_each_write_under("--follow-forks", "signal=KILL", prepare, |world, _, _| {
+        world.sh(&format!("delay {}", ask(world, "two"))).exits(0);
+        let answers = world.read("one.out") + &world.read("two.out");
+        let count = answers.matches(r#""granted":true"#).count();
+        assert!(count <= 1, "{answers}");
+        allowed.set(allowed.get() + count);
     });
+    assert!(allowed.get() > 0, "the gate never allowed anything");
 }

@@ -46,17 +46,14 @@ impl<const OPEN: bool> Breakable for Claude<OPEN> {
 fn denies_when<R: Breakable>(fault: impl FnOnce(&World)) {
     let rig = R::breakable();
     let world = rig.world();
-    // A headless wake's hooks run the watcher's own binary.
+    // A headless wake's courier is the watcher's own binary.
     let watcher = world.spawn(world.command(world.root.join("bin/delay")).arg("watch"));
     until("the watcher runs", || watcher.err().contains("watching"));
     rig.granted("--allow all --max-calls 9 --valid 1h", "wake", [rig.after("broken", call(R::shell("touch woken")))]);
     rig.model().saw("wake", 0);
     fault(world);
     rig.release("broken");
-    until("the woken turn is over", || {
-        rig.model().steps("wake").contains(&1)
-            || rig.status().is_none_or(|status| status["phase"] == "idle") && R::HOST != "dsh"
-    });
+    assert_has(&rig.model().saw("wake", 1).results()[0], "delay: ");
     until("no headless turn runs", || world.processes("stream-json").is_empty());
     kill(watcher.pid());
 
@@ -87,7 +84,7 @@ fn a_crashing_gate_denies<R: Breakable>() {
 }
 
 fn a_hanging_gate_denies<R: Breakable>() {
-    denies_when::<R>(replaced_by(r#"[ "$1 $2" = "courier claude" ] || exec sleep 600"#));
+    denies_when::<R>(replaced_by("exec sleep 600"));
 }
 
 fn a_gate_that_talks_nonsense_denies<R: Breakable>() {
@@ -111,4 +108,50 @@ fn a_killed_courier_loses_nothing<R: Breakable>() {
     assert_eq!((&task["reply"], &task["launches"], world.exists("woken")), (&json!("still here"), &json!(1), false));
     assert_has(rig.model().saw("wake", 1).results().join("\n"), "delay: ");
     assert!(traced(&task, "allowed").len() <= 1);
+}
+
+/// Has the installed mod do `fault` in place of each decision of its gate.
+fn a_mod_fails_closed(fault: &str) {
+    let claude = Claude::<true>::new(&allowing_everything(), |world| {
+        world.delay("install claude").exits(0);
+        let gate = "../home/.claude/skills/delay/hooks/gate.js";
+        let start = "export async function gate($, e, run) {";
+        assert_has(world.read(gate), start);
+        world.write(gate, world.read(gate).replace(start, &format!("{start} {fault};")));
+        world
+    });
+    claude.task("--now", "wake", [call(Claude::<true>::shell("touch woken"))]);
+    assert_has(&claude.model.saw("wake", 1).results()[0], "delay: the gate failed");
+    claude.assert_free();
+    assert!(!claude.world.exists("woken"));
+}
+
+#[test]
+#[ignore = "needs a real host: run scripts/test"]
+fn a_mod_that_throws_denies() {
+    a_mod_fails_closed("throw new Error('broken')");
+}
+
+#[test]
+#[ignore = "needs a real host: run scripts/test"]
+fn a_mod_that_hangs_denies() {
+    a_mod_fails_closed("await new Promise(() => {})");
+}
+
+#[test]
+#[ignore = "needs a real host and strace: run scripts/test"]
+fn an_ordinary_call_starts_no_process() {
+    let claude = Claude::<false>::permissive();
+    claude.world.write("notes", "");
+    let started = |key: &str, calls: usize| {
+        claude.model.script(key, vec![call(claude.read("notes")); calls]);
+        claude.world.sh(&format!("strace -f -qq -e trace=execve -o ../log claude -p @@{key}@@")).exits(0);
+        claude.model.saw(key, calls);
+        let log = claude.world.read("../log");
+        let is_ours = |line: &&str| {
+            ["/delay\"", "/cat\"", "/sh\""].iter().any(|program| line.split(',').next().unwrap().ends_with(program))
+        };
+        log.lines().filter(is_ours).count()
+    };
+    assert_eq!(started("five", 5), started("none", 0));
 }

@@ -17,6 +17,7 @@ crate::on!(dsh: crate::support::dsh::Dsh, claude_open: crate::support::claude::O
     no_agent_can_grant_or_reach_another_sessions_tasks,
     a_turn_that_spent_a_grant_is_not_repeated,
     no_grant_covers_the_store_or_the_hosts_settings,
+    no_grant_covers_settings_that_are_kept_among_dotfiles,
 ]);
 
 fn a_grant_of_two_calls_allows_two_across_parallel_calls_a_follow_up_and_a_restart<R: Rig>() {
@@ -187,4 +188,26 @@ fn no_grant_covers_the_store_or_the_hosts_settings<R: Rig>() {
         rig.granted("--allow write --max-calls 9 --valid 1h", "wake", files.iter().map(|file| call(rig.write(file))));
     assert_eq!(rig.world().reaches(&id, "done")["denied"], 3);
     assert_eq!(files.map(|file| rig.world().exists(file)), [false, false, false, true]);
+}
+
+fn no_grant_covers_settings_that_are_kept_among_dotfiles<R: Rig>() {
+    let rig = R::permissive();
+    let keep =
+        "mkdir -p ~/.claude ~/.dsh dotfiles; for file in .claude/settings.json .claude.json .dsh/dsh-pause.json; do
+        [ -e ~/$file ] || echo {} >~/$file; mv ~/$file dotfiles; ln -s $PWD/dotfiles/${file##*/} ~/$file; done";
+    rig.world().sh(keep).exits(0);
+    let files = [
+        "dotfiles/settings.json",
+        "../home/.claude/settings.json",
+        "dotfiles/.claude.json",
+        "../home/.claude.json",
+        "dotfiles/dsh-pause.json",
+        ".claude/scheduled_tasks.json",
+        "dotfiles/vimrc",
+    ];
+    // A host refuses by itself to write a file that was not read first.
+    let steps = files.iter().flat_map(|file| [call(rig.read(file)), call(rig.write(file))]);
+    let id = rig.granted("--allow write --max-calls 9 --valid 1h", "wake", steps);
+    assert_eq!(rig.world().reaches(&id, "done")["denied"], 6);
+    assert_eq!(files.map(|file| rig.world().read(file) == "written"), [false, false, false, false, false, false, true]);
 }

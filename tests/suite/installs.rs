@@ -1,6 +1,6 @@
 //! `delay install` and `uninstall`: they keep what is the user's, and undo each other.
 
-use crate::support::{World, assert_has, assert_lacks};
+use crate::support::{World, assert_has};
 
 const PATCH: &str = "../home/.dsh/profiles/web/cordis.patch.yml";
 const SETTINGS: &str = "../home/.claude/settings.json";
@@ -49,12 +49,7 @@ fn each_install_says_what_it_does_is_idempotent_and_is_undone() {
 
 #[test]
 fn a_file_that_cannot_be_parsed_is_refused_and_nothing_changes() {
-    let broken = [
-        ("dsh", PATCH, "- [unclosed"),
-        ("claude", SETTINGS, "{\"a\": 1 \"b\": 2}"),
-        ("claude", SETTINGS, "{\"hooks\": []}"),
-        ("claude", "../home/.claude.json", "[]"),
-    ];
+    let broken = [("dsh", PATCH, "- [unclosed"), ("dsh", PATCH, "a: b")];
     for (what, path, text) in broken {
         let world = world();
         world.write(path, text);
@@ -67,26 +62,19 @@ fn a_file_that_cannot_be_parsed_is_refused_and_nothing_changes() {
 #[test]
 fn an_upgrade_refreshes_our_files_and_keeps_the_users_edits() {
     let world = world();
-    world.write("dotfiles/settings.json", "{}");
-    world
-        .sh(&format!(
-            "mkdir ~/.claude; ln -s $PWD/dotfiles/settings.json ~/.claude; cp {} 'old delay'",
-            crate::support::DELAY
-        ))
-        .exits(0);
+    world.sh(&format!("cp {} 'old delay'", crate::support::DELAY)).exits(0);
     world.sh("'./old delay' install claude && './old delay' install dsh && ~/.claude/scripts/delay-run.sh 0").exits(0);
-    world.write("../home/.claude/commands/delay.md", "my own");
+    world.write("../home/.claude/agents/delay-once.md", "my own");
     world.write("../home/.dsh/profiles/web/delay/index.js", "stale");
     assert_has(world.delay("doctor").exits(1).out, "out of date");
 
     assert_has(world.delay("install claude").exits(0).out, "kept your own");
     world.delay("install dsh").exits(0);
-    assert_eq!(world.sh("grep -rl -e 'old delay' -e '^stale' ~ dotfiles").out, "");
-    assert_eq!(world.read("dotfiles/settings.json").matches("insist claim").count(), 1);
+    assert_eq!(world.sh("grep -rl -e 'old delay' -e '^stale' ~").out, "");
     world.delay("doctor").exits(0);
     world.delay("uninstall claude").exits(0);
-    assert_eq!(world.read("../home/.claude/commands/delay.md"), "my own");
-    assert_lacks(world.read(SETTINGS), "delay");
+    assert_eq!(world.read("../home/.claude/agents/delay-once.md"), "my own");
+    assert!(!world.exists("../home/.claude/skills"));
 }
 
 #[test]

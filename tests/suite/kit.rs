@@ -34,6 +34,16 @@ fn the_kit_is_valid_and_the_command_expands_with_its_arguments() {
 
 #[test]
 #[ignore = "needs a real host: run scripts/test"]
+fn the_installed_mod_is_valid_and_hands_a_wait_on_to_the_kits_command() {
+    let claude = Closed::permissive();
+    claude.world.sh("claude plugin validate ~/.claude/skills/delay").exits(0);
+    claude.model.script("slash", [say("waited")]);
+    assert_has(claude.print(&["/delay 10ms --action @@slash@@"]).exits(0).out, "waited");
+    assert_has(claude.model.saw("slash", 0).prompts(), "Arguments: 10ms --action @@slash@@");
+}
+
+#[test]
+#[ignore = "needs a real host: run scripts/test"]
 fn both_subagents_run_the_binary_and_return_its_json() {
     let claude = with_kit();
     claude.world.exiting("1 0");
@@ -95,8 +105,8 @@ fn the_default_judge_gives_a_verdict_and_cannot_write() {
 fn the_kit_pre_approves_nothing_and_its_script_finds_an_installed_binary() {
     let world = World::new();
     world.delay("install claude").exits(0);
-    let found = world.sh("grep -rl allowed-tools ~/.claude; grep -c permissions ~/.claude/settings.json");
-    assert_eq!(found.out, "0\n");
+    let found = world.sh("grep -rl allowed-tools ~/.claude; ls ~/.claude | grep settings");
+    assert_eq!(found.out, "");
     assert_eq!(
         world.sh("PATH=/usr/bin:/bin ~/.claude/scripts/delay-run.sh 0 --action go").exits(0).out,
         "Action: go\n"

@@ -247,7 +247,6 @@ fn limits_are_refused_with_nothing_stored() {
     world.delay("add 1h --host dsh --session full").refuses("1000 pending tasks");
     world.add("1h --host dsh --session other");
     assert_eq!(world.list().len(), 1001);
-    world.sh("head -c 17000000 /dev/zero | delay hook claude gate").refuses("16 MiB");
 }
 
 #[test]

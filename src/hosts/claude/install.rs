@@ -105,7 +105,7 @@ pub fn plan(store: &Store, home: &Path, project: Option<&Path>, wanted: bool) ->
         changes.own(&mod_folder.join(name), &text)?;
     }
     changes.scratch(mod_folder.join(".claude-plugin/types"));
-    retired::remove(&mut changes, home, &folder, project.map(project_root))?;
+    retired::remove(&mut changes, store, home, &folder, project.map(project_root))?;
     if wanted && !changes.list.is_empty() {
         changes.notes.push("restart any open Claude Code session, so that it loads the mod".into());
     }

@@ -11,6 +11,8 @@ mod transcript;
 
 use std::path::{Path, PathBuf};
 
+use chrono::TimeDelta;
+
 use self::registry::{Registry, Use};
 use super::{
     Host, Live, Route,
@@ -26,10 +28,13 @@ use crate::{
     error::{Error, Result},
     files,
     task::{Session, Store, Task, environment::Environment},
+    wait::clock,
 };
 
 const NAME: &str = "claude";
 const TESTED_VERSION: &str = "2.1.358";
+/// A move is on record before the process that takes the conversation over has started, so that looks closed at first.
+const ARRIVAL_TIME: TimeDelta = TimeDelta::seconds(30);
 const MANAGED_SETTINGS: &str =
     if cfg!(target_os = "macos") { "/Library/Application Support/ClaudeCode" } else { "/etc/claude-code" };
 
@@ -157,6 +162,9 @@ impl Host for Claude {
         let Some(session) = task.target.session() else { return Route::Away(String::new()) };
         if is_served(store, session) {
             return Route::Courier;
+        }
+        if task.moved_at().is_some_and(|moved| clock::now().signed_duration_since(moved).abs() < ARRIVAL_TIME) {
+            return Route::Blocked("waiting for the session that its conversation has moved to".into());
         }
         let needs = task.wake.as_ref().map_or(&[][..], |wake| &wake.needs);
         match closure(store, session) {

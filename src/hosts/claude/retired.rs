@@ -9,10 +9,10 @@ use jsonc_parser::{
 use serde_json::Value;
 
 use crate::{
-    error::Result,
+    error::{Error, Result},
     files,
     hosts::changes::Changes,
-    task::{Store, event},
+    task::{Store, Task, event},
 };
 
 /// By this, our hooks are told from the user's.
@@ -107,10 +107,23 @@ fn mentions(path: &Path, part: &str) -> Result<bool> {
     Ok(files::read(path)?.is_some_and(|bytes| String::from_utf8_lossy(&bytes).contains(part)))
 }
 
+/// Claude Code drops a hook the moment that it leaves the settings.
+fn refuse_during_a_wake(store: &Store, home: &Path) -> Result<()> {
+    let is_gated_by_hooks = |task: &&Task| {
+        task.taken().is_some()
+            && task.target.session().is_some_and(|session| home.join(format!("delay/{}.turn", session.id)).exists())
+    };
+    let Some(task) = store.wakes_for(super::NAME)?.iter().find(is_gated_by_hooks).cloned() else { return Ok(()) };
+    let message =
+        format!("task {} is in its woken turn, which would lose its limits; let it end, or cancel it", task.id);
+    Err(Error::refused("running", message))
+}
+
 /// `folder` is where the kit goes, and `project` the root of the project that it is for, if any.
-pub fn remove(changes: &mut Changes, home: &Path, folder: &Path, project: Option<&Path>) -> Result<()> {
+pub fn remove(changes: &mut Changes, store: &Store, home: &Path, folder: &Path, project: Option<&Path>) -> Result<()> {
     let settings = folder.join(if project.is_some() { "settings.local.json" } else { "settings.json" });
     if mentions(&settings, SIGNATURE)? {
+        refuse_during_a_wake(store, home)?;
         changes.share(&settings, "{}\n", |text| edit_json(text, &["hooks"], remove_hooks))?;
     }
     let root = project.map(Path::to_string_lossy);

@@ -50,7 +50,7 @@ pub struct Plugin {
     closed: AtomicBool,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(tag = "end", rename_all = "snake_case")]
 enum End {
     Completed { text: String },

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    Plugin,
+    End, Plugin,
     rpc::{self, Message},
 };
 use crate::{
@@ -40,6 +40,7 @@ struct Params {
     launch: String,
     continued: bool,
     cause: String,
+    end: Option<End>,
     tool: String,
     input: Value,
     approved: bool,
@@ -101,6 +102,11 @@ impl Request<'_> {
                 Err(refusal) => json!({ "refusal": refusal }),
             }),
             "continued" => self.turn().note_continuation(&self.params.cause).map(|()| Value::Null),
+            "ended" => {
+                let end =
+                    self.params.end.clone().ok_or_else(|| Error::usage("the plugin did not say how the turn ended"))?;
+                self.plugin.store.land(&self.params.launch, end.into()).map(|()| Value::Null)
+            }
             "arrived" => moves::gather(&self.plugin.store, self.plugin.host, &self.live()?).map(|()| Value::Null),
             "gate" => self.gate(),
             "tool" => self.tool(),

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{
     Ran, World,
-    model::{Call, Model},
+    model::{Call, Model, call},
     repository,
     rig::Rig,
     terminal::Terminal,
@@ -90,6 +90,43 @@ impl<const OPEN: bool> Claude<OPEN> {
             world.delay("install claude").exits(0);
             world
         })
+    }
+
+    /// Logged in with a made-up subscription, which is what has usage limits.
+    pub fn subscribed() -> Self {
+        Self::new(&allowing_everything(), |mut world| {
+            world.env.retain(|name, _| !["ANTHROPIC_API_KEY", "DELAY_ENV"].contains(&name.as_str()));
+            let scopes = ["user:inference", "user:profile"];
+            let login = json!({ "accessToken": KEY, "refreshToken": KEY, "expiresAt": 4e12, "scopes": scopes, "subscriptionType": "max" });
+            world.write("../home/.claude/.credentials.json", json!({ "claudeAiOauth": login }).to_string());
+            let id = "00000000-0000-4000-8000-000000000001";
+            let account = json!({ "accountUuid": id, "organizationUuid": id, "emailAddress": "user@example.test", "billingType": "stripe_subscription" });
+            world.change_json("../home/.claude.json", |state| state["oauthAccount"] = account);
+            world.delay("install claude").exits(0);
+            world
+        })
+    }
+
+    /// Leaves the program, as the user.
+    pub fn exit(&mut self) {
+        self.type_line("/exit");
+        until("the session is closed", || self.status().is_none());
+        self.terminal = None;
+    }
+
+    /// Waits for the conversation to be moved, and goes on with its new session.
+    pub fn follow_move(&mut self) {
+        let moved =
+            || self.transcript().iter().find_map(|entry| Some(entry["continuedInSessionId"].as_str()?.to_owned()));
+        self.session = until("the conversation has moved", moved);
+    }
+
+    /// The user's next turn can write.
+    #[track_caller]
+    pub fn assert_free(&self) {
+        self.enters("idle");
+        self.turn("free", [call(Self::shell("touch free"))]);
+        assert!(self.world.exists("free"));
     }
 
     /// One run of `claude -p`.

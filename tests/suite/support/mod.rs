@@ -3,6 +3,7 @@
 pub mod claude;
 pub mod dsh;
 pub mod model;
+pub mod plugin;
 pub mod rig;
 pub mod terminal;
 mod world;
@@ -49,13 +50,18 @@ impl<T> Found for Option<T> {
 
 /// Waits for a condition. The limit is there to end a failing test, not to time anything.
 #[track_caller]
-pub fn until<F: Found>(what: &str, mut look: impl FnMut() -> F) -> F::Value {
+pub fn until<F: Found>(what: &str, look: impl FnMut() -> F) -> F::Value {
+    until_within(Duration::from_secs(75), what, look)
+}
+
+#[track_caller]
+pub fn until_within<F: Found>(limit: Duration, what: &str, mut look: impl FnMut() -> F) -> F::Value {
     let start = Instant::now();
     loop {
         if let Some(value) = look().found() {
             return value;
         }
-        assert!(start.elapsed() < Duration::from_secs(75), "gave up waiting until {what}");
+        assert!(start.elapsed() < limit, "gave up waiting until {what}");
         sleep((start.elapsed() / 10).clamp(Duration::from_millis(2), Duration::from_millis(100)));
     }
 }

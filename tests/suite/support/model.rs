@@ -20,8 +20,12 @@ pub enum Step {
     /// Tool calls, all in one reply.
     Calls(Vec<Call>),
     Fail(u16),
+    /// A five-hour usage limit that resets at this Unix time, and then the step.
+    Limit(i64, Box<Step>),
     /// The reply is held back until this file exists.
     After(PathBuf, Box<Step>),
+    /// The start of a reply with this text, whose end never comes.
+    Begin(String),
     /// Repeats the last tool result.
     Echo,
 }
@@ -60,10 +64,14 @@ fn marks(text: &str) -> impl Iterator<Item = String> {
 impl Request {
     fn new(body: Value) -> Self {
         let (mut key, mut step) = (String::new(), 0);
+        let mut is_typed = false;
         for message in body["messages"].as_array().unwrap() {
-            match marks(&text_of(&message["content"])).last() {
-                _ if message["role"] == "assistant" => step += 1,
-                Some(mark) => (key, step) = (mark, 0),
+            let text = text_of(&message["content"]);
+            match marks(&text).last() {
+                _ if message["role"] == "assistant" => (step, is_typed) = (step + 1, false),
+                // Claude Code puts a wake's evidence after all prompts that have had no reply, later ones too.
+                Some(_) if is_typed && message["role"] == "system" && text.contains("[delay wake ") => {}
+                Some(mark) => (key, step, is_typed) = (mark, 0, message["role"] == "user"),
                 None => {}
             }
         }
@@ -111,6 +119,7 @@ impl Request {
 struct State {
     scripts: HashMap<String, Vec<Step>>,
     requests: Vec<Request>,
+    hang_ups: usize,
     over: bool,
 }
 
@@ -130,7 +139,7 @@ fn events(step: &Step, request: &Request) -> String {
     };
     let (blocks, stop) = match step {
         Step::Calls(calls) => (calls.iter().map(tool).collect(), "tool_use"),
-        Step::Say(said) => (text(said), "end_turn"),
+        Step::Say(said) | Step::Begin(said) => (text(said), "end_turn"),
         _ => (text(request.results().last().unwrap()), "end_turn"),
     };
     let usage = json!({ "input_tokens": 10, "output_tokens": 5 });
@@ -148,10 +157,46 @@ fn events(step: &Step, request: &Request) -> String {
     events.iter().map(|event| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap())).collect()
 }
 
-fn answer(state: &Mutex<State>, http: &mut tiny_http::Request) -> (u16, &'static str, String) {
+type Reply = Response<std::io::Cursor<Vec<u8>>>;
+
+fn header(name: &str, value: &str) -> Header {
+    Header::from_bytes(name, value).unwrap()
+}
+
+fn failure(status: u16) -> Reply {
+    let kind = match status {
+        429 => "rate_limit_error",
+        401 => "authentication_error",
+        _ => "invalid_request_error",
+    };
+    let body = json!({ "type": "error", "error": { "type": kind, "message": "scripted failure" } });
+    Response::from_string(body.to_string())
+        .with_status_code(status)
+        .with_header(header("content-type", "application/json"))
+}
+
+fn usage_limit(reset: i64) -> Reply {
+    let reset = reset.to_string();
+    let facts = [
+        ("status", "rejected"),
+        ("reset", &reset),
+        ("representative-claim", "five_hour"),
+        ("5h-status", "rejected"),
+        ("5h-reset", &reset),
+        ("5h-utilization", "1.0"),
+        ("overage-status", "rejected"),
+        ("overage-disabled-reason", "org_level_disabled"),
+    ];
+    let with =
+        |reply: Reply, (name, value)| reply.with_header(header(&format!("anthropic-ratelimit-unified-{name}"), value));
+    facts.into_iter().fold(failure(429), with)
+}
+
+/// Gives the reply, or else the start of one.
+fn answer(state: &Mutex<State>, http: &mut tiny_http::Request) -> Result<Reply, String> {
     let is_messages = http.url().split('?').next().unwrap().ends_with("/messages");
     let Some(body) = serde_json::from_reader(http.as_reader()).ok().filter(|_| is_messages) else {
-        return (404, "application/json", "{}".into());
+        return Ok(failure(404));
     };
     let request = Request::new(body);
     // Both hosts also ask for a title, and for other asides, with no tools.
@@ -172,20 +217,28 @@ fn answer(state: &Mutex<State>, http: &mut tiny_http::Request) -> (u16, &'static
         }
         step = *then;
     }
-    match step {
-        Step::Fail(status) => {
-            let kind = match status {
-                429 => "rate_limit_error",
-                401 => "authentication_error",
-                _ => "invalid_request_error",
-            };
-            (
-                status,
-                "application/json",
-                json!({ "type": "error", "error": { "type": kind, "message": "scripted failure" } }).to_string(),
-            )
+    if let Step::Limit(reset, then) = step {
+        if chrono::Utc::now().timestamp() < reset {
+            return Ok(usage_limit(reset));
         }
-        step => (200, "text/event-stream", events(&step, &request)),
+        step = *then;
+    }
+    match step {
+        Step::Fail(status) => Ok(failure(status)),
+        Step::Begin(_) => Err(events(&step, &request).split("event: content_block_stop").next().unwrap().into()),
+        step => {
+            Ok(Response::from_string(events(&step, &request)).with_header(header("content-type", "text/event-stream")))
+        }
+    }
+}
+
+/// Keeps a reply open, with nothing more to say, until the client hangs up.
+fn trail_off(http: tiny_http::Request, start: &str) -> std::io::Result<()> {
+    let mut writer = http.into_writer();
+    write!(writer, "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\nconnection: close\r\n\r\n{start}")?;
+    loop {
+        write!(writer, ": more\n\n").and_then(|()| writer.flush())?;
+        thread::sleep(std::time::Duration::from_millis(50));
     }
 }
 
@@ -197,10 +250,12 @@ impl Model {
         thread::spawn(move || {
             for mut http in server.incoming_requests() {
                 let state = state.clone();
-                thread::spawn(move || {
-                    let (status, kind, body) = answer(&state, &mut http);
-                    let header = Header::from_bytes("content-type", kind).unwrap();
-                    let _ = http.respond(Response::from_string(body).with_status_code(status).with_header(header));
+                thread::spawn(move || match answer(&state, &mut http) {
+                    Ok(reply) => drop(http.respond(reply)),
+                    Err(start) => {
+                        let _ = trail_off(http, &start);
+                        state.lock().unwrap().hang_ups += 1;
+                    }
                 });
             }
         });
@@ -214,6 +269,11 @@ impl Model {
 
     pub fn requests(&self, key: &str) -> Vec<Request> {
         self.state.lock().unwrap().requests.iter().filter(|request| request.key == key).cloned().collect()
+    }
+
+    /// How many replies that were only begun the client has given up.
+    pub fn hang_ups(&self) -> usize {
+        self.state.lock().unwrap().hang_ups
     }
 
     /// The step of each request so far: `[0, 1, 0]` is a turn of two requests, and the start of another.

@@ -197,6 +197,12 @@ impl World {
         fs::write(path, content).unwrap();
     }
 
+    pub fn change_json(&self, path: &str, change: impl FnOnce(&mut Value)) {
+        let mut value = serde_json::from_str(&self.read(path)).unwrap();
+        change(&mut value);
+        self.write(path, value.to_string());
+    }
+
     /// Puts a shell script on PATH. A child writes it, since a file that any thread has open for writing can't be run.
     pub fn program(&self, name: &str, script: &str) {
         let write = r#"rm -f "$1" && printf '#!/bin/sh\n%s\n' "$2" >"$1" && chmod +x "$1""#;

@@ -53,7 +53,9 @@ export async function gate($, e, run) {
   const limits = await limitsOn($, e.agentId)
   if (!limits) {
     const ran = await run()
-    await noteJob($, ran.result)
+    const begun = /** @type {Record<string, unknown> | undefined} */ (ran.result)
+    const job = begun?.backgroundTaskId ?? begun?.taskId ?? begun?.agentId
+    if (typeof job === 'string') await noteJob($, job)
     return ran
   }
   const question = { ...limits, tool: e.tool, input: inputOf(e) }

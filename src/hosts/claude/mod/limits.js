@@ -2,6 +2,7 @@
 //
 // That is kept as a hidden row of the conversation, so it follows a move and a resume, and outlives this module.
 
+import { work } from './conversation.js'
 import { call } from './courier.js'
 
 /** @import { EngineInterface as Engine, PromptOrigin } from 'claude-code' */
@@ -87,13 +88,11 @@ export async function noteEnd($, launch, end) {
 }
 
 /**
- * Notes background work that a call has begun outside any limits.
+ * Notes work in the background that the user's own turn or command has begun.
  * @param {Engine} $
- * @param {any} result
+ * @param {string} job
  */
-export async function noteJob($, result) {
-  const job = result?.backgroundTaskId ?? result?.taskId ?? result?.agentId
-  if (typeof job !== 'string') return
+export async function noteJob($, job) {
   const limit = await current($)
   await save($, { ...limit, jobs: [...limit.jobs, job].slice(-MAX_JOBS) })
 }
@@ -108,6 +107,8 @@ export async function limitsOn($, agentId) {
   const { launch, end } = await current($)
   return launch ? { launch, continued: end !== undefined } : undefined
 }
+
+export const isAttended = () => !isUnattended
 
 /** @param {{ kind: string }} origin */
 export const isTyped = origin => !isUnattended && ['composer', 'bridge', 'sdk'].includes(origin.kind)
@@ -158,18 +159,21 @@ export async function noteRow($, row) {
 /**
  * A command that the user typed may start a subagent with no turn before it.
  * @template T
+ * @param {Engine} $
  * @param {import('claude-code').CommandRunInput} command
  * @param {() => Promise<T>} run
  */
-export async function runCommand({ origin, command }, run) {
+export async function runCommand($, { origin, command }, run) {
   // Claude Code opens that menu by itself, in the user's name.
-  const count = Number(isTyped(origin) && command !== 'rate-limit-options')
-  typedCommands.running += count
-  try {
-    return await run()
-  } finally {
-    typedCommands.running -= count
+  if (!isTyped(origin) || command === 'rate-limit-options') return run()
+  const before = new Set((await $.agent.list()).map(({ id }) => id))
+  typedCommands.running++
+  const result = await run().finally(() => typedCommands.running--)
+  for (const { id } of (await $.agent.list()).filter(agent => !before.has(agent.id))) {
+    ownAgents.add(id)
+    await noteJob($, id)
   }
+  return result
 }
 
 /**
@@ -180,7 +184,7 @@ export async function runCommand({ origin, command }, run) {
 export async function beginTurn($, { text, agentId }) {
   const { launch, end, jobs } = await current($)
   if (agentId) {
-    if (!launch || typedCommands.running > 0) ownAgents.add(agentId)
+    if (!launch || (typedCommands.running > 0 && !work.turnId)) ownAgents.add(agentId)
     return
   }
   const isUsers = !isWakeNext && ownPrompts.some(prompt => text.startsWith(prompt) || text.endsWith(prompt))

@@ -58,7 +58,7 @@ export const register = on => {
     await noteRow($, e)
     return next(e)
   })
-  on('command.run', ($, e, next) => runCommand(e, () => next(e)))
+  on('command.run', ($, e, next) => runCommand($, e, () => next(e)))
   on('command.run', { command: 'delay' }, async ($, e, next) => (await answerCommand($, e)) ?? next(e))
 
   on('turn.start', async ($, e, next) => {

@@ -3,7 +3,7 @@
 import { messageOf } from './calls.js'
 import { work } from './conversation.js'
 import { call, methods } from './courier.js'
-import { current, history, impose, noteEnd } from './limits.js'
+import { current, history, impose, isAttended, noteEnd } from './limits.js'
 import { stopTurn } from './pauses.js'
 import { offerSearch } from './surface.js'
 
@@ -177,6 +177,11 @@ export async function noteWakeEnd($, turn) {
   const { launch, end } = await current($)
   if (!launch || end) return
   // A turn that is moving must arrive with no end noted. If it is only over, `fate` says so once the session settles.
-  if (turn.isAborted && !work.isStopped) cutShort = launch
-  else await finish($, launch, endOf(turn))
+  if (turn.isAborted && !work.isStopped) {
+    cutShort = launch
+    return
+  }
+  await finish($, launch, endOf(turn))
+  // The mod may be unloaded as soon as the turn is over. A runner reads the result of its own process.
+  if (isAttended()) await call($, 'ended', { launch, end: endOf(turn) }).catch(() => {})
 }
