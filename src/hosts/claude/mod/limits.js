@@ -18,6 +18,8 @@ const MAX_JOBS = 100
 let known
 /** The texts with which the user, or their own work, may be about to start a turn. @type {string[]} */
 let ownPrompts = []
+/** What the user's program or scheduled job has submitted for the next turn. @type {string[]} */
+let submitted = []
 /** What else last asked for a turn. */
 let cause = 'the host'
 /** The next turn is a wake's, whatever else is in it. */
@@ -126,8 +128,8 @@ export function noteHandingOn(origin) {
  */
 async function isOwn($, { origin, door }, text) {
   if (isUnattended) return false
-  // No limited turn can set up a scheduled job, so each is the user's.
-  if (isTyped(origin) || origin.kind === 'scheduled-trigger') return true
+  if (isTyped(origin)) return true
+  if (origin.kind === 'unclassified') return submitted.includes(door === 'command' ? (text.match(/<command-name>([^<]+)</)?.[1] ?? '') : text)
   if (origin.kind === 'plugin' && 'name' in origin && origin.name === 'delay' && door === 'command' && typedCommands.handedOn > 0) {
     typedCommands.handedOn--
     return true
@@ -138,11 +140,12 @@ async function isOwn($, { origin, door }, text) {
 }
 
 /**
- * A row from the SDK does not say so; its submission does.
+ * A row from the SDK or from a scheduled job does not say so; its submission does. No limited turn can schedule a job,
+ * so each is the user's.
  * @param {import('claude-code').PromptSubmitInput} prompt
  */
 export function noteSubmission({ origin, command, text }) {
-  if (origin.kind === 'sdk' && isTyped(origin) && text) ownPrompts.push(command ? `<command-message>${command.name}<` : text)
+  if (origin.kind === 'sdk' || origin.kind === 'scheduled-trigger') submitted.push(command ? `/${command.name}` : text)
 }
 
 /**
@@ -190,6 +193,7 @@ export async function beginTurn($, { text, agentId }) {
   const isUsers = !isWakeNext && ownPrompts.some(prompt => text.startsWith(prompt) || text.endsWith(prompt))
   if (launch && end && !isUsers) call($, 'continued', { launch, cause }).catch(() => {})
   ownPrompts = []
+  submitted = []
   cause = 'the host'
   isWakeNext = false
   if (launch && isUsers) await save($, { jobs })

@@ -93,6 +93,7 @@ export const register = on => {
     next.called || !(await isLimited($, e.agentId)) ? next(e) : { deny: `delay: the gate failed (${next.error.message ?? next.error.kind})` },
   )
   // Only a hook that names it hears the tool that runs scripts.
+  // @ts-expect-error The types list that tool only where it is turned on.
   on('tool.call', { tool: 'REPL' }, async ($, e, next) => ((await isLimited($, e.agentId)) ? { deny: 'delay: a woken turn may not run scripts' } : next(e)))
   on('tool.check', async ($, e, next) => {
     const verdict = await next(e)

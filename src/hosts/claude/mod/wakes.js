@@ -98,7 +98,7 @@ async function send($, { launch, line }) {
   /** @param {string} why */
   const fail = why => finish($, launch, { end: 'transient', text: `Claude Code did not take the wake: ${why}` })
   $.prompt.submit({ text: line }).then(
-    ({ drop }) => drop === undefined || fail(drop),
+    ({ drop }) => (drop === undefined ? undefined : fail(drop)),
     error => fail(messageOf(error)),
   )
 }

@@ -1,0 +1,3 @@
+// For the type checker only: `delay install` puts the shared file here.
+
+export * from '../../protocol/calls.js'
