@@ -8,10 +8,12 @@ from pathlib import Path
 
 import against_peers
 import interfaces
+import real_host
 from schedulers import At
 
 SECTIONS = {
     "start": against_peers.start_up,
+    "host": real_host.ordinary_call,
     "waiting": against_peers.waiting,
     "store": against_peers.store,
     "firing": against_peers.firing,

@@ -1,15 +1,13 @@
 """delay beside sleep, retry, wait-on, at, pueue and APScheduler."""
 
-import json
 import os
 import random
-import shlex
 import statistics
 import time
 from collections import Counter
 from pathlib import Path
 
-from measure import idle_minute, row, run, start, until, whole_process
+from measure import idle_minute, row, start, until, whole_process
 from schedulers import APScheduler, At, Delay, Pueue, Scheduler
 
 KINDS = [Delay, At, Pueue, APScheduler]
@@ -37,14 +35,6 @@ def start_up() -> None:
     peers = f"sleep {sleep:.2f} ms; wait-on {wait_on:.0f} ms"
     row("Zero wait", f"{dynamic:.2f} ms", peers, f"{dynamic / sleep:.2f}x sleep", "1.5x", dynamic <= 1.5 * sleep)
     row("Zero wait, static build", f"{static:.2f} ms", f"sleep {sleep:.2f} ms", f"{static / sleep:.2f}x sleep", "1.0x", static <= sleep)
-
-    delay = Delay()
-    delay.fill(10_000)
-    env = {**delay.env, "CLAUDE_CONFIG_DIR": str(delay.folder / "claude"), "CLAUDE_CODE_SESSION_ID": "ordinary"}
-    run("delay", "install", "claude", env=env)
-    hook = json.loads((delay.folder / "claude/settings.json").read_text())["hooks"]["PreToolUse"][0]["hooks"][0]["command"]
-    sleep, hooked = whole_process(["sleep 0", shlex.join(["/bin/sh", "-c", hook])], 3000, env)
-    row("Hook with nothing to do, 10,000 tasks", f"{hooked:.2f} ms", f"sleep {sleep:.2f} ms", f"{hooked / sleep:.2f}x sleep", "2x", hooked <= 2 * sleep)
 
 
 def waiting() -> None:

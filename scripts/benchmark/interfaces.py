@@ -1,4 +1,4 @@
-"""Every other command, hook and agent tool, with an empty store and with 1,000 and 10,000 tasks."""
+"""Every other command and agent tool, with an empty store and with 1,000 and 10,000 tasks."""
 
 import json
 import os
@@ -28,17 +28,21 @@ class Courier:
         self.process = subprocess.Popen(["delay", "courier", host], env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1)
 
     def send(self, **message: Any) -> None:
-        print(json.dumps({"jsonrpc": "2.0", **message}), file=self.process.stdin)
+        print(json.dumps(message), file=self.process.stdin)
 
     def receive(self) -> Any:
         assert self.process.stdout
         answer = json.loads(self.process.stdout.readline())
-        assert "error" not in answer and '"isError": true' not in json.dumps(answer), answer
+        assert "error" not in answer, answer
+        if "id" not in answer:
+            return self.receive()
         return answer
 
     def call(self, method: str, **params: Any) -> Any:
         self.send(id=1, method=method, params=params)
-        return self.receive()["result"]
+        while "method" in (answer := self.receive()):
+            self.send(id=answer["id"], result={"stage": "going"})
+        return answer["result"]
 
 
 def commands(env: Env) -> dict[str, float]:
@@ -60,7 +64,7 @@ def commands(env: Env) -> dict[str, float]:
     }
     run("delay", "install", "dsh", env=env)
     courier = Courier("dsh", env)
-    until(lambda: subprocess.run(["delay", "doctor"], env=env, capture_output=True).returncode == 0)
+    until(lambda: subprocess.run(["delay", "doctor"], env=env, capture_output=True, check=False).returncode == 0)
     # Listing comes first, while the store is still the size that the column says.
     times = {name: whole_process([f"delay {line}"], RUNS, env)[0] for name, line in reversed(lines.items())}
     courier.process.kill()
@@ -71,24 +75,24 @@ def commands(env: Env) -> dict[str, float]:
     return {name: times[name] for name in lines} | times
 
 
-def tools(host: str, call: Callable[[str, dict[str, Any]], object]) -> dict[str, float]:
+def tools(call: Callable[[str, dict[str, Any]], object]) -> dict[str, float]:
     ids: list[str] = []
 
     def add(tool: str, arguments: dict[str, Any]) -> None:
         ids.extend(re.findall(r"Stored as task (\w+)", str(call(tool, arguments))))
 
     return {
-        f"`delay_list`, {host}": median(lambda: call("delay_list", {})),
-        f"`delay_schedule`, {host}": median(lambda: add("delay_schedule", LATER)),
-        f"`delay_poll`, {host}": median(lambda: add("delay_poll", {**LATER, "command": ["true"]})),
-        f"`delay_cancel`, {host}": median(lambda: call("delay_cancel", {"id": ids.pop()})),
+        "`delay_list`": median(lambda: call("delay_list", {})),
+        "`delay_schedule`": median(lambda: add("delay_schedule", LATER)),
+        "`delay_poll`": median(lambda: add("delay_poll", {**LATER, "command": ["true"]})),
+        "`delay_cancel`": median(lambda: call("delay_cancel", {"id": ids.pop()})),
     }
 
 
-def dsh(env: Env) -> dict[str, float]:
-    courier, here = Courier("dsh", env), {"session": "live", "dir": "/"}
+def plugin(env: Env) -> dict[str, float]:
+    courier, here = Courier("dsh", env), {"session": "live", "dir": "/usr"}
     courier.send(method="sessions", params=[{**here, "run": "r", "busy": True}])
-    times = tools("DSH", lambda tool, arguments: courier.call("tool", **here, tool=tool, input=arguments, approved=True))
+    times = tools(lambda tool, arguments: courier.call("tool", **here, tool=tool, input=arguments, approved=True))
 
     def round_trip() -> None:
         run("delay", "pause", env=env)
@@ -106,26 +110,11 @@ def dsh(env: Env) -> dict[str, float]:
         courier.send(id=request["id"], result=None)
     turn = {**here, "launch": request["params"]["launch"]}
     courier.call("claim", **turn)
-    times["A gated call, DSH"] = median(lambda: courier.call("gate", **turn, tool="read", input={}))
+    times["A gated read"] = median(lambda: courier.call("gate", **turn, tool="read", input={"file_path": "notes"}))
+    run("delay", "grant", turn["launch"][:8], "--allow", "write", "--max-calls", "100", "--valid", "1h", env=env)
+    times["A granted write"] = median(lambda: courier.call("gate", **turn, tool="write", input={"file_path": "notes"}))
+    times["`/delay show`"] = median(lambda: courier.call("slash", **here, line=f"show {turn['launch'][:8]}"))
     courier.process.kill()
-    return times
-
-
-def claude(env: Env) -> dict[str, float]:
-    env = {**env, "CLAUDE_PID": str(os.getpid())}
-    courier = Courier("claude", env)
-    courier.call("initialize", protocolVersion="2025-06-18", capabilities={}, clientInfo={"name": "bench", "version": "1"})
-    courier.send(method="notifications/initialized")
-
-    def call(tool: str, arguments: dict[str, Any]) -> object:
-        ticket = {"session_id": "live", "cwd": "/", "tool_name": f"mcp__delay__{tool}", "tool_input": arguments, "tool_use_id": "t"}
-        run("delay", "hook", "claude", "ticket", env=env, stdin=json.dumps(ticket))
-        return courier.call("tools/call", name=tool, arguments=arguments, _meta={"claudecode/toolUseId": "t"})
-
-    times = tools("Claude Code, with its hook", call)
-    courier.process.kill()
-    prompt = json.dumps({"hook_event_name": "UserPromptSubmit", "session_id": "live", "prompt_id": "p", "prompt": "hello"})
-    times["The hook at each prompt"] = median(lambda: run("delay", "hook", "claude", "note", env={**env, "CLAUDE_CODE_SESSION_ID": "live"}, stdin=prompt))
     return times
 
 
@@ -135,7 +124,7 @@ def table() -> None:
         delay = started(Delay, pending)
         time.sleep(1)
         env = {**delay.env, "PATH": f"{os.environ['PATH'].split(':')[0]}:/usr/bin:/bin", "HOME": str(delay.folder)}
-        columns.append(commands(env) | dsh(env) | claude(env))
+        columns.append(commands(env) | plugin(env))
         delay.kill()
     print("\n| Milliseconds | Empty store | 1,000 tasks | 10,000 tasks |\n|---|---|---|---|")
     for name in columns[0]:

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 from pathlib import Path
 
 from measure import run, start, until
@@ -124,7 +124,7 @@ class Pueue(Scheduler):
     def schedule(self, commands: list[str], lead: float) -> float:
         due = math.ceil(time.time() + lead)
         for command in commands:
-            run("pueue", "add", "--delay", datetime.fromtimestamp(due, timezone.utc).strftime("%Y-%m-%dT%H:%M:%S"), command, env=self.env)
+            run("pueue", "add", "--delay", datetime.fromtimestamp(due, UTC).strftime("%Y-%m-%dT%H:%M:%S"), command, env=self.env)
         return due
 
 
