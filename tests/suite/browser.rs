@@ -1,12 +1,12 @@
-//! DSH's real page in Chromium: the pause button, its setting, and the approval of `delay_poll`.
+//! DSH's real page in Chromium: the pause button, its setting, the message queue, and the approval of `delay_poll`.
 //!
 //! Screenshots are left in `target/tmp/screenshots`.
 
 use serde_json::json;
 
 use crate::support::{
-    assert_has,
-    dsh::{Dsh, http},
+    World, assert_has,
+    dsh::{Dsh, allowing_everything, http},
     model::{call, say},
     repository,
     rig::Rig,
@@ -14,8 +14,12 @@ use crate::support::{
 };
 
 fn with_page() -> Dsh {
+    with_page_and(allowing_everything)
+}
+
+fn with_page_and(prepare: fn(World) -> World) -> Dsh {
     let preload = format!("--require={}", repository().join("tests/fixtures/find_picker.cjs").display());
-    let dsh = Dsh::new(|world| world.with("NODE_OPTIONS", &preload));
+    let dsh = Dsh::new(|world| prepare(world).with("NODE_OPTIONS", &preload));
     dsh.model.script("work", [call(Dsh::slow()), say("finished")]);
     dsh
 }
@@ -26,7 +30,7 @@ fn browse(dsh: &Dsh, scenario: &str) {
     node.env_remove("NODE_OPTIONS").env("CHROMIUM", which::which("chromium").unwrap());
     node.env("SCREENSHOTS", concat!(env!("CARGO_TARGET_TMPDIR"), "/screenshots"));
     dsh.world
-        .spawn(node.arg(repository().join("tests/fixtures/page.mjs")).args([&dsh.url, scenario]))
+        .spawn(node.arg(repository().join("tests/fixtures/page.mjs")).args([&dsh.url, &dsh.session, scenario]))
         .finish()
         .exits(0);
 }
@@ -55,8 +59,72 @@ fn the_setting_survives_a_restart_and_the_keyboard_follows_it() {
 
 #[test]
 #[ignore = "needs a real host and Chromium: run scripts/test"]
-fn a_declined_poll_stores_nothing_and_an_approved_one_runs() {
+fn the_button_follows_the_agent_over_a_slow_connection() {
     let dsh = with_page();
+    browse(&dsh, "slow");
+    assert_eq!(dsh.model.steps("work"), [0, 1]);
+}
+
+#[test]
+#[ignore = "needs a real host and Chromium: run scripts/test"]
+fn a_failed_request_is_shown_and_the_button_keeps_its_state() {
+    let dsh = with_page();
+    browse(&dsh, "failing");
+    dsh.enters("paused");
+}
+
+#[test]
+#[ignore = "needs a real host and Chromium: run scripts/test"]
+fn a_double_click_is_one_action() {
+    browse(&with_page(), "doubled");
+}
+
+#[test]
+#[ignore = "needs a real host and Chromium: run scripts/test"]
+fn the_button_works_in_a_subagents_view() {
+    let dsh = with_page();
+    dsh.model.script("parent", [call(Dsh::subagent("@@work@@"))]);
+    browse(&dsh, "subagent");
+    assert_eq!(dsh.model.steps("work"), [0, 1]);
+}
+
+#[test]
+#[ignore = "needs a real host and Chromium: run scripts/test"]
+fn a_correction_typed_into_the_paused_page_is_in_the_next_request() {
+    let dsh = with_page();
+    browse(&dsh, "corrected");
+    assert_eq!(dsh.model.steps("work"), [0]);
+}
+
+#[test]
+#[ignore = "needs a real host and Chromium: run scripts/test"]
+fn steering_a_queue_with_a_wake_in_it_keeps_the_message_and_the_wake_reads_as_one_line() {
+    let dsh = with_page();
+    dsh.model.script("typed", [call(dsh.write("own"))]);
+    dsh.model.script("wake", [call(dsh.write("woken"))]);
+    browse(&dsh, "steered");
+    let id = dsh.world.list()[0]["id"].as_str().unwrap().to_owned();
+    assert_eq!(dsh.world.reaches(&id, "done")["launches"], 1);
+    assert_eq!(dsh.model.steps("work"), [0], "the message joined the running turn");
+    assert_eq!(dsh.model.saw("wake", 1).history(), ["hello", "work", "typed", "wake"]);
+    assert!(dsh.world.exists("own"));
+    assert!(!dsh.world.exists("woken"));
+}
+
+#[test]
+#[ignore = "needs a real host and Chromium: run scripts/test"]
+fn deleting_a_queued_wake_cancels_its_task() {
+    let dsh = with_page();
+    browse(&dsh, "deleted");
+    let id = dsh.world.list()[0]["id"].as_str().unwrap().to_owned();
+    dsh.world.reaches(&id, "cancelled");
+    assert_eq!(dsh.turn("after", []).history(), ["hello", "work", "after"]);
+}
+
+#[test]
+#[ignore = "needs a real host and Chromium: run scripts/test"]
+fn a_declined_poll_stores_nothing_and_an_approved_one_runs() {
+    let dsh = with_page_and(|world| world);
     for key in ["declined", "approved"] {
         dsh.model
             .script(key, [call(Dsh::later("delay_poll", "wake", json!({ "command": ["touch", key], "after": "1s" })))]);

@@ -86,8 +86,7 @@ fn a_turn_that_completed_unseen_is_done_and_not_sent_again() {
     dsh.release("go");
     dsh.send("@@after@@");
     dsh.model.saw("after", 0);
-    let log = || dsh.world.sh("zstd -dc $DSH_HOME/sessions/*/*/*.zstd").out;
-    until("the turn's end is on disk", || log().contains("@@after@@"));
+    until("the turn's end is on disk", || dsh.saved().contains("@@after@@"));
     dsh.world.kill_all("--profile web");
     crate::support::kill(courier);
     dsh.restart();

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::{
     Background, World, kill,
     model::{Call, Model},
+    repository,
     rig::Rig,
     signal, tool, until,
 };
@@ -30,6 +31,10 @@ pub fn world_for(model: &Model) -> World {
     let home = world.home().join(".dsh");
     let world = world.with("DSH_HOME", home.to_str().unwrap()).with("DSH_TELEMETRY_DISABLED", "1");
     world.with("DEEPSEEK_API_KEY", "scripted").with("DEEPSEEK_BASE_URL", &model.url).with("DELAY_MIN_INTERVAL", "10ms")
+}
+
+pub fn allowing_everything(world: World) -> World {
+    world.with("DSH_PERMISSION_MODE", "danger-full-access")
 }
 
 impl Dsh {
@@ -61,8 +66,8 @@ impl Dsh {
         self.url.split("/?").next().unwrap()
     }
 
-    #[track_caller]
-    pub fn rpc(&self, method: &str, args: Value) -> Value {
+    /// Calls DSH as its page does, and returns the answer, which may be a refusal.
+    pub fn try_rpc(&self, method: &str, args: Value) -> Value {
         let request = json!({ "type": "client-request", "rpcId": fastrand::u64(..).to_string(), "method": method, "payload": { "args": args } });
         let mut response = http()
             .post(format!("{}/api/{method}", self.origin()))
@@ -70,8 +75,95 @@ impl Dsh {
             .send_json(request)
             .unwrap();
         let answer: Value = response.body_mut().read_json().unwrap();
-        assert_eq!(answer["result"]["ok"], true, "{method}: {answer}");
-        answer["result"]["value"].clone()
+        answer["result"].clone()
+    }
+
+    #[track_caller]
+    pub fn rpc(&self, method: &str, args: Value) -> Value {
+        let answer = self.try_rpc(method, args);
+        assert_eq!(answer["ok"], true, "{method}: {answer}");
+        answer["value"].clone()
+    }
+
+    fn prompt(&self, mode: &str, text: &str) {
+        let content = json!([{ "type": "text", "text": text }]);
+        let id = fastrand::u64(..).to_string();
+        let request = json!({ "requestId": id, "sessionId": self.session, "mode": mode, "content": content });
+        self.rpc("session/prompt", json!({ "request": request }));
+    }
+
+    /// Types a message into the running turn.
+    pub fn steer(&self, text: &str) {
+        self.prompt("steer", text);
+    }
+
+    /// The messages that wait for the `next-turn` or the `next-step`.
+    pub fn inbox(&self, queue: &str) -> Vec<Value> {
+        let shown = self.rpc("session/projections", json!({ "request": { "sessionId": self.session } }));
+        shown["values"]["inbox"][queue].as_array().unwrap_or_else(|| panic!("no inbox in {shown}")).clone()
+    }
+
+    pub fn queued_wake(&self) -> Option<Value> {
+        self.inbox("next-turn").into_iter().find(|message| message["source"]["kind"] == "plugin:delay")
+    }
+
+    /// Uses a queued message's `steer` or `remove` button. False if it was too late for that.
+    pub fn change_queued(&self, message: &Value, action: &str) -> bool {
+        let request = json!({ "sessionId": self.session, "itemId": message["id"], "action": { "kind": action } });
+        self.try_rpc("session/updateQueue", json!({ "request": request }))["ok"] == true
+    }
+
+    /// What the session's log holds on disk.
+    pub fn saved(&self) -> String {
+        self.world.sh(&format!("zstd -dc $DSH_HOME/sessions/*/{}/*.zstd", self.session)).out
+    }
+
+    /// Waits for the end of the session's turn of this number. With a subagent at work, the session is not idle then.
+    #[track_caller]
+    pub fn ends_turn(&self, number: usize) {
+        until(&format!("turn {number} has ended"), || self.saved().matches(r#""turn/end""#).count() >= number);
+    }
+
+    /// With settings that allow everything, and a second plugin that does what `other` says.
+    pub fn with_other_plugin() -> Self {
+        Self::new(|world| {
+            let plugin = repository().join("tests/fixtures/other_plugin.mjs");
+            let patch = json!([{ "insert": [{ "id": "other", "name": plugin }] }]);
+            world.write(world.home().join(".dsh/cordis.patch.yml"), patch.to_string());
+            allowing_everything(world)
+        })
+    }
+
+    fn other(&self, mut order: Value) {
+        order["session"] = json!(self.session);
+        let request = http().post(format!("{}/api/other", self.origin())).header("cookie", &self.cookie);
+        let mut response = request.send_json(order).unwrap();
+        assert_eq!(response.body_mut().read_to_string().unwrap(), "done");
+    }
+
+    /// The other plugin queues a message whose source is of this kind.
+    pub fn other_sends(&self, kind: &str, text: &str) {
+        self.other(json!({ "kind": kind, "text": text }));
+    }
+
+    /// The other plugin does a tool's work on the session's behalf, as a hook might.
+    pub fn other_runs(&self, (tool, input): Call) {
+        self.other(json!({ "tool": tool, "input": input }));
+    }
+
+    /// A command that runs in the background until `release(latch)`.
+    pub fn job(latch: &str) -> Call {
+        let (tool, mut input) = Self::shell(&format!("until [ -e {latch} ]; do sleep 0.05; done"));
+        input["run_in_background"] = json!(true);
+        (tool, input)
+    }
+
+    /// Takes the plugin out of the running DSH, and puts it back.
+    pub fn reload_plugin(&self) {
+        self.world.delay("uninstall dsh").exits(0);
+        self.await_courier(false);
+        self.world.delay("install dsh").exits(0);
+        self.await_courier(true);
     }
 
     pub fn create_session(&self) -> String {
@@ -94,6 +186,21 @@ impl Dsh {
         let result = &self
             .rpc("commands/execute", json!({ "agentId": self.session, "line": line, "submittedAttachments": [] }))["result"];
         format!("{}: {}", result["kind"].as_str().unwrap(), result["text"].as_str().unwrap())
+    }
+
+    /// Starts DSH, whether or not it has the plugin.
+    pub fn start(&mut self) {
+        let process = self.process.insert(self.world.spawn(self.world.command("dsh").args([
+            "--profile",
+            "web",
+            "--no-open",
+            "--port",
+            "0",
+        ])));
+        self.url =
+            until("DSH is up", || Some(process.out().split_once("dsh web: ")?.1.split_once('\n')?.0.trim().to_owned()));
+        let response = http().get(&self.url).call().unwrap();
+        self.cookie = response.headers()["set-cookie"].to_str().unwrap().split(';').next().unwrap().into();
     }
 
     pub fn stop(&mut self) {
@@ -129,7 +236,7 @@ impl Rig for Dsh {
     const HOST: &'static str = "dsh";
 
     fn permissive() -> Self {
-        Self::new(|world| world.with("DSH_PERMISSION_MODE", "danger-full-access"))
+        Self::new(allowing_everything)
     }
 
     fn world(&self) -> &World {
@@ -145,8 +252,7 @@ impl Rig for Dsh {
     }
 
     fn send(&self, text: &str) {
-        let content = json!([{ "type": "text", "text": text }]);
-        self.rpc("session/prompt", json!({ "request": { "requestId": fastrand::u64(..).to_string(), "sessionId": self.session, "mode": "queue", "content": content } }));
+        self.prompt("queue", text);
     }
 
     fn crash(&mut self) {
@@ -155,22 +261,13 @@ impl Rig for Dsh {
     }
 
     fn restart(&mut self) {
-        let process = self.process.insert(self.world.spawn(self.world.command("dsh").args([
-            "--profile",
-            "web",
-            "--no-open",
-            "--port",
-            "0",
-        ])));
-        self.url =
-            until("DSH is up", || Some(process.out().split_once("dsh web: ")?.1.split_once('\n')?.0.trim().to_owned()));
-        let response = http().get(&self.url).call().unwrap();
-        self.cookie = response.headers()["set-cookie"].to_str().unwrap().split(';').next().unwrap().into();
+        self.start();
         self.await_courier(true);
     }
 
     fn interrupt(&self) {
-        self.rpc("session/cancel", json!({ "request": { "sessionId": self.session } }));
+        // DSH refuses if the session is not open, and then no turn runs.
+        self.try_rpc("session/cancel", json!({ "request": { "sessionId": self.session } }));
     }
 
     fn shell(command: &str) -> Call {

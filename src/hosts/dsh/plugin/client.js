@@ -1,4 +1,5 @@
-// The page's half of the plugin: the pause button and its setting. It needs only the React that DSH provides.
+// The page's half of the plugin: the pause button, its setting, and a wake's row in the chat.
+// It needs only the React that DSH provides.
 
 window.__ModuleLoader__.load({
   id: 'dsh-delay',
@@ -6,8 +7,11 @@ window.__ModuleLoader__.load({
     const { createElement: h, useEffect, useRef, useState } = require('react')
 
     /** @typedef {{ phase: 'idle' | 'running' | 'pausing' | 'paused', missed?: boolean, message?: string, warning?: string | null }} State */
+    /** @typedef {{ words: string, cause: string }} Fault */
 
     const POLL_MS = 900
+    const PATIENCE_MS = 10_000
+    const CHAT_ROWS = 'conversation.chat.node'
     const STYLE = `
       .delay-pause { display: grid; place-items: center; flex: none; width: 28px; height: 28px; padding: 0; border: 0;
         border-radius: 999px; background: none; color: var(--dsw-alias-label-secondary, currentColor); opacity: .68; cursor: pointer }
@@ -18,7 +22,11 @@ window.__ModuleLoader__.load({
       .delay-pause[data-phase=paused] { opacity: 1; color: #6685ad }
       @keyframes delay-pulse { 50% { opacity: .3 } }
       @media (prefers-reduced-motion: reduce) { .delay-pause[data-phase=pausing] { animation: none; opacity: .45 } }
-      .delay-spoken { position: absolute; width: 1px; height: 1px; overflow: hidden; clip-path: inset(50%) }
+      .delay-words { font-size: 13px; line-height: 20px; white-space: nowrap; color: var(--dsw-alias-label-secondary, currentColor) }
+      .delay-words:empty { position: absolute }
+      .delay-words[role=alert] { color: var(--dsw-alias-state-error-primary) }
+      .delay-wake { display: contents }
+      .delay-wake button > span:nth-of-type(2) { flex: initial; min-width: 0; overflow-wrap: anywhere }
       .delay-setting { display: flex; align-items: center; gap: 48px; padding: 16px 0; font-size: 14px; line-height: 22px;
         color: var(--dsw-alias-label-primary); border-bottom: .5px solid var(--dsw-alias-border-l2) }
       .delay-setting > div { display: flex; flex: 1; flex-direction: column; gap: 4px; min-width: 0 }
@@ -27,6 +35,7 @@ window.__ModuleLoader__.load({
       .delay-setting select { height: 36px; padding: 0 10px; border: 0; border-radius: var(--dsw-radius-md); font: inherit;
         color: inherit; background: var(--dsw-alias-bg-module-platform); cursor: pointer }`
     const NAMES = { idle: 'Pause agent', running: 'Pause agent', pausing: 'Cancel the pending pause', paused: 'Resume agent' }
+    const WORDS = { idle: '', running: '', pausing: 'Pausing…', paused: 'Paused' }
     const BARS = 'M4 3.5a1 1 0 0 1 1-1h1a1 1 0 0 1 1 1v9a1 1 0 0 1-1 1H5a1 1 0 0 1-1-1zm5 0a1 1 0 0 1 1-1h1a1 1 0 0 1 1 1v9a1 1 0 0 1-1 1h-1a1 1 0 0 1-1-1z'
     const ARROW = 'M4.5 3.4a1 1 0 0 1 1.53-.85l7.2 4.6a1 1 0 0 1 0 1.7l-7.2 4.6a1 1 0 0 1-1.53-.85z'
 
@@ -36,28 +45,53 @@ window.__ModuleLoader__.load({
      * @param {Record<string, string>} query
      */
     async function ask(method, route, query) {
-      const response = await fetch(`api/delay/${route}?${new URLSearchParams(query)}`, { method })
-      const answer = await response.json()
-      if (!response.ok) throw new Error(answer.error)
+      const response = await fetch(`api/delay/${route}?${new URLSearchParams(query)}`, { method, signal: AbortSignal.timeout(PATIENCE_MS) })
+      const answer = await response.json().catch(() => undefined)
+      if (!response.ok || !answer) throw new Error(answer?.error ?? `DSH answered with status ${response.status}`)
       return answer
     }
 
-    /** @param {{ sessionId: string }} props */
-    function PauseButton({ sessionId }) {
+    /**
+     * A session's last known state, what has gone wrong since, and a way to change it.
+     * @param {string} session
+     */
+    function usePause(session) {
       const [state, setState] = useState(/** @type {State} */ ({ phase: 'idle' }))
-      const latest = useRef(0)
-      /**
-       * Only the answer to the latest question counts, so a slow poll can't undo a click.
-       * @param {'GET' | 'POST'} method
-       * @param {string} route
-       */
-      const show = async (method, route) => {
-        const mine = ++latest.current
-        const answer = await ask(method, route, { session: sessionId }).catch(error => ({ phase: 'idle', warning: error.message }))
-        if (mine === latest.current) setState(answer)
+      const [lookFault, setLookFault] = useState(/** @type {Fault | undefined} */ (undefined))
+      const [actionFault, setActionFault] = useState(/** @type {Fault & { phase: string } | undefined} */ (undefined))
+      const requests = useRef({ isLooking: false, isActing: false, actions: 0 }).current
+
+      async function look() {
+        if (document.hidden || requests.isLooking || requests.isActing) return
+        const actionsBefore = requests.actions
+        requests.isLooking = true
+        try {
+          const answer = await ask('GET', 'state', { session })
+          // An answer from before a click would undo it.
+          if (requests.actions === actionsBefore) setState(answer)
+          setLookFault(undefined)
+        } catch (error) {
+          setLookFault({ words: 'Pause state unknown', cause: String(error) })
+        }
+        requests.isLooking = false
       }
+
+      async function toggle() {
+        if (state.phase === 'idle' || requests.isActing) return
+        const route = state.phase === 'running' ? 'pause' : 'resume'
+        requests.isActing = true
+        requests.actions++
+        setActionFault(undefined)
+        try {
+          setState(await ask('POST', route, { session }))
+        } catch (error) {
+          setActionFault({ words: `Could not ${route}`, cause: String(error), phase: state.phase })
+        }
+        requests.isActing = false
+      }
+
+      useEffect(() => setActionFault(fault => (fault?.phase === state.phase ? fault : undefined)), [state.phase])
       useEffect(() => {
-        const look = () => document.hidden || show('GET', 'state')
         const timer = setInterval(look, POLL_MS)
         document.addEventListener('visibilitychange', look)
         look()
@@ -65,8 +99,13 @@ window.__ModuleLoader__.load({
           clearInterval(timer)
           document.removeEventListener('visibilitychange', look)
         }
-      }, [sessionId])
+      }, [])
+      return { state, fault: actionFault ?? lookFault, toggle }
+    }
 
+    /** @param {{ session: string }} props */
+    function PauseControl({ session }) {
+      const { state, fault, toggle } = usePause(session)
       const { phase, message, missed, warning } = state
       const button = {
         type: /** @type {const} */ ('button'),
@@ -74,15 +113,28 @@ window.__ModuleLoader__.load({
         'data-phase': phase,
         'aria-label': NAMES[phase],
         'aria-disabled': phase === 'idle',
-        title: [NAMES[phase], warning ?? message].filter(Boolean).join(': '),
-        onClick: () => phase === 'idle' || show('POST', phase === 'running' ? 'pause' : 'resume'),
+        title: [NAMES[phase], fault?.cause ?? warning ?? message].filter(Boolean).join(': '),
+        /** @param {import('react').MouseEvent} click */
+        onClick(click) {
+          // The second half of a double click would undo the first.
+          if (click.detail <= 1) toggle()
+        },
       }
       const icon = h('path', { d: phase === 'paused' ? ARROW : BARS, fill: 'currentColor' })
-      const spoken = missed || phase === 'pausing' || phase === 'paused' ? message : ''
       return [
+        fault && h('span', { key: 'fault', className: 'delay-words', role: 'alert', title: fault.cause }, fault.words),
+        h('span', { key: 'words', className: 'delay-words', role: 'status', title: message }, missed ? 'Ended before the pause' : WORDS[phase]),
         h('button', { key: 'button', ...button }, h('svg', { width: 16, height: 16, viewBox: '0 0 16 16', 'aria-hidden': true }, icon)),
-        h('span', { key: 'spoken', className: 'delay-spoken', role: 'status' }, spoken),
       ]
+    }
+
+    /**
+     * In a subagent's view it is the parent's button, since the two are paused together.
+     * @param {import('./dsh.js').ButtonProps} props
+     */
+    function PauseButton({ sessionId, useSession }) {
+      const session = useSession(({ subagent }) => subagent?.address.parentSessionId) ?? sessionId
+      return h(PauseControl, { key: session, session })
     }
 
     function PauseSetting() {
@@ -111,18 +163,36 @@ window.__ModuleLoader__.load({
       )
     }
 
+    /**
+     * DSH titles every plugin's message "Execution requested". This is DSH's own row, with our line as its title.
+     * @param {import('./dsh.js').PageContext} ctx
+     */
+    function triggerRow(ctx) {
+      /** @param {import('./dsh.js').TriggerProps} props */
+      return function TriggerRow(props) {
+        const own = ctx.slots.entries(CHAT_ROWS).findLast(entry => entry.options.key === 'turn-trigger' && entry.component !== TriggerRow)
+        if (!own) return null
+        const { kind, summary } = props.node.data.source
+        if (!kind.startsWith('plugin:delay') || !summary) return h(own.component, props)
+        /** @type {typeof props.t} */
+        const t = (key, ...rest) => (key === 'message.trigger.request' ? summary : props.t(key, ...rest))
+        return h('div', { className: 'delay-wake' }, h(own.component, { ...props, t }))
+      }
+    }
+
     return {
       inject: ['slots'],
       /** @param {import('./dsh.js').PageContext} ctx */
       apply(ctx) {
         document.getElementById('delay-style')?.remove()
         document.head.append(Object.assign(document.createElement('style'), { id: 'delay-style', textContent: STYLE }))
-        // The button comes last in its slot, which is as near to Send as DSH allows.
-        const seats = [
-          { name: 'conversation.input.right', order: 1000, view: PauseButton },
-          { name: 'settings.general.item', order: 50, view: PauseSetting },
+        const views = [
+          // The button comes last in its slot, which is as near to Send as DSH allows.
+          { seat: { name: 'conversation.input.right', id: 'delay', order: 1000 }, view: PauseButton },
+          { seat: { name: 'settings.general.item', id: 'delay', order: 50 }, view: PauseSetting },
+          { seat: { name: CHAT_ROWS, key: 'turn-trigger', priority: -1, locale: 'chat' }, view: triggerRow(ctx) },
         ]
-        for (const { name, order, view } of seats) ctx.slots.inject(name, () => ctx.slots.register({ name, id: 'delay', order }, view))
+        for (const { seat, view } of views) ctx.slots.inject(seat.name, () => ctx.slots.register(seat, view))
       },
     }
   },

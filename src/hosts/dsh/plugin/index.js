@@ -2,8 +2,13 @@
 
 import { readFileSync } from 'node:fs'
 import { Courier } from './courier.js'
+import { guardTools } from './gate.js'
+import { Inboxes } from './inbox.js'
+import { Limits } from './limits.js'
 import { Pauses } from './pauses.js'
-import { addCommands, addRoutes, addTools } from './surface.js'
+import { superviseSteps } from './steps.js'
+import { addCommands, addRoutes } from './surface.js'
+import { addTools } from './tools.js'
 import { Wakes } from './wakes.js'
 
 /** @import { Context } from './dsh.js' */
@@ -11,17 +16,21 @@ import { Wakes } from './wakes.js'
 
 export const name = 'delay'
 // Without sessionController, a resumed session would lose its preset's tools, so the plugin waits for it.
-export const inject = ['agents', 'sessions', 'tools', 'commands', 'sessionController']
+export const inject = ['agents', 'sessions', 'tools', 'commands', 'sessionController', 'workingDirectory']
 
 /** @param {Context} ctx */
 export function apply(ctx) {
   /** @type {Setup} */
   const setup = JSON.parse(readFileSync(new URL('setup.json', import.meta.url), 'utf8'))
   const courier = new Courier(setup.program, process.env.DELAY_HOME || setup.store)
-  // Pauses come first: a wake that is held at its first step is not claimed until it is released.
-  const pauses = new Pauses(ctx, courier)
-  const wakes = new Wakes(ctx, courier, pauses)
-  addTools(ctx, courier, setup.tools, pauses, wakes)
+  const inboxes = new Inboxes(ctx)
+  const limits = new Limits(ctx, inboxes)
+  const pauses = new Pauses(ctx, { courier, inboxes, limits })
+  const wakes = new Wakes(ctx, { courier, inboxes, limits, pauses })
+  const parts = { courier, inboxes, limits, pauses, wakes }
+  superviseSteps(ctx, parts)
+  guardTools(ctx, parts)
+  addTools(ctx, parts, setup.tools)
   addCommands(ctx, courier)
   ctx.inject(['connection'], web => addRoutes(web, courier))
   ctx.effect(() => {

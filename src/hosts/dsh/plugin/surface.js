@@ -1,55 +1,27 @@
-// What agents, users and the page can call: the four tools, the slash commands and the routes.
+// What the user and the page can call: the slash commands and the routes.
 
+import { directoryOf, rootOf } from './agents.js'
 import { codeOf, messageOf } from './courier.js'
 
-/** @import { Agent, Context, Execution } from './dsh.js' */
+/** @import { Agent, Context } from './dsh.js' */
 /** @import { Courier } from './courier.js' */
-/** @import { Pauses } from './pauses.js' */
-/** @import { Wakes } from './wakes.js' */
+
+const SLASH_PATIENCE_MS = 30_000
 
 /**
- * Asks the user about one call, in DSH's own prompt, unless the session runs any command unasked and unconfined.
- * @param {Context} ctx
- * @param {Agent} agent
- * @param {Execution} execution
- * @param {string} reason
- */
-async function approve(ctx, agent, { name, callId, signal }, reason) {
-  if (ctx.get('sandboxPolicy')?.resolve({ session: agent.session }).mode === 'danger-full-access') return
-  const answer = await ctx.get('approval')?.request({ agent, toolName: name, callId, reason, signal })
-  if (answer !== 'allowed-once') throw new Error(`the user did not approve this call (${answer ?? 'unavailable'}), so nothing was stored`)
-}
-
-/**
+ * A subagent is paused and resumed with the session that it works for.
  * @param {Context} ctx
  * @param {Courier} courier
- * @param {{ name: string }[]} tools
- * @param {Pauses} pauses
- * @param {Wakes} wakes
+ * @param {string} id
+ * @param {string} word
  */
-export function addTools(ctx, courier, tools, pauses, wakes) {
-  /**
-   * @param {unknown} _input
-   * @param {string} text
-   */
-  const render = (_input, text) => [{ type: 'text', text }]
-  for (const tool of tools) {
-    ctx.tools.register({
-      ...tool,
-      output: { schema: { type: 'string' }, render },
-      async execute(input, execution) {
-        const { agent } = execution
-        if (!agent) throw new Error(`${tool.name} needs a session`)
-        const launch = wakes.turnOf(agent)?.launch
-        const call = { session: pauses.root(agent).id, dir: agent.session.header.cwd, launch, tool: tool.name, input }
-        const { text, question } = await courier.call('tool', call)
-        if (question === undefined) return text
-        await approve(ctx, agent, execution, question)
-        return (await courier.call('tool', { ...call, approved: true })).text
-      },
-    })
-  }
+function askPause(ctx, courier, id, word) {
+  const agent = ctx.agents.get(id)
+  return courier.call('pause', { session: agent ? rootOf(ctx, agent).id : id, word })
 }
+
+/** @param {unknown} error */
+const failure = error => ({ kind: 'error', text: messageOf(error) })
 
 /**
  * Only the user can type these, which is why `/delay` may grant.
@@ -61,11 +33,16 @@ export function addCommands(ctx, courier) {
    * @param {Agent} agent
    * @param {string} word
    */
-  const pause = (agent, word) =>
-    courier.call('pause', { session: agent.id, word }).then(
-      ({ text }) => ({ kind: 'success', text }),
-      error => ({ kind: 'error', text: messageOf(error) }),
-    )
+  const pause = (agent, word) => askPause(ctx, courier, agent.id, word).then(({ text }) => ({ kind: 'success', text }), failure)
+  /**
+   * @param {Agent} agent
+   * @param {string} line
+   */
+  const slash = async (agent, line) => {
+    const call = { session: rootOf(ctx, agent).id, dir: await directoryOf(ctx, agent), line }
+    const { ok, text } = await courier.call('slash', call, AbortSignal.timeout(SLASH_PATIENCE_MS))
+    return { kind: ok ? 'success' : 'error', text }
+  }
   ctx.commands.register({
     name: 'pause',
     description: 'Hold the running agent without losing its place',
@@ -77,10 +54,7 @@ export function addCommands(ctx, courier) {
     name: 'delay',
     description: 'Wake this session later; list, cancel or grant its tasks',
     input: { hint: '10m --recheck TEXT | list | show ID | cancel ID | grant ID …' },
-    async handler({ agent, rawInput }) {
-      const { ok, text } = await courier.call('slash', { session: agent.id, dir: agent.session.header.cwd, line: rawInput }, AbortSignal.timeout(30_000))
-      return { kind: ok ? 'success' : 'error', text }
-    },
+    handler: ({ agent, rawInput }) => slash(agent, rawInput).catch(failure),
   })
 }
 
@@ -92,9 +66,9 @@ export function addCommands(ctx, courier) {
 export function addRoutes(ctx, courier) {
   /** @type {[string, string[], (query: URLSearchParams, posted: boolean) => Promise<unknown>][]} */
   const routes = [
-    ['state', ['GET'], query => courier.call('pause', { session: query.get('session') ?? '', word: 'status' })],
-    ['pause', ['POST'], query => courier.call('pause', { session: query.get('session') ?? '', word: query.get('mode') ?? '' })],
-    ['resume', ['POST'], query => courier.call('pause', { session: query.get('session') ?? '', word: 'resume' })],
+    ['state', ['GET'], query => askPause(ctx, courier, query.get('session') ?? '', 'status')],
+    ['pause', ['POST'], query => askPause(ctx, courier, query.get('session') ?? '', query.get('mode') ?? '')],
+    ['resume', ['POST'], query => askPause(ctx, courier, query.get('session') ?? '', 'resume')],
     ['setting', ['GET', 'POST'], (query, posted) => courier.call('setting', { word: posted ? (query.get('mode') ?? 'missing') : '' })],
   ]
   for (const [name, methods, serve] of routes) {

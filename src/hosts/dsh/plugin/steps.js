@@ -1,0 +1,89 @@
+// What happens before each model request: a pause holds it, and a turn's first step settles the turn's limits.
+
+import { isWake, limitNotice } from './messages.js'
+
+/** @import { Context, Decision, Message, Parts, Step } from './dsh.js' */
+
+const STILL_LIMITED = 'The user did not begin this turn, so it keeps the limits of the last wake from delay.'
+
+/**
+ * @param {Context} ctx
+ * @param {Parts} parts
+ */
+export function superviseSteps(ctx, { courier, inboxes, limits, pauses, wakes }) {
+  /**
+   * While the step is held its messages wait in the inbox, so that it goes on with what is there on release.
+   * @param {Step} step
+   */
+  async function hold(step) {
+    const inbox = inboxes.of(step.agent)
+    inbox.giveBack()
+    await pauses.hold(step.agent, step.signal)
+    step.signal.throwIfAborted()
+    inbox.takeAgain(step)
+  }
+
+  /**
+   * @param {Step} step
+   * @param {Message} wake
+   * @param {Decision} decision
+   * @returns {Promise<Decision>}
+   */
+  async function beginWake({ agent, signal }, wake, decision) {
+    const isBlocked = decision.kind === 'reject'
+    if (isBlocked) wakes.noteBlocked(agent, wake.id)
+    const text = isBlocked ? undefined : await wakes.claim(agent, wake.id)
+    signal.throwIfAborted()
+    if (decision.kind === 'reject' || text === undefined) {
+      const inbox = inboxes.of(agent)
+      inbox.remove(message => message.id === wake.id)
+      inbox.giveBack()
+      inbox.restartWhenIdle()
+      return { kind: 'reject' }
+    }
+    const limit = { session: agent.id, launch: wake.id, continued: false, isWake: true }
+    limits.begin(agent, limit)
+    return { ...decision, messages: [...decision.messages, limitNotice(text, limit)] }
+  }
+
+  /**
+   * @param {Step} step
+   * @param {Decision} decision
+   * @returns {Decision}
+   */
+  function beginOther({ agent, messages }, decision) {
+    if (decision.kind === 'reject' || decision.messages.length === 0) return decision
+    const limit = limits.forTurn(agent, messages)
+    limits.begin(agent, limit)
+    if (!limit) return decision
+    const cause = limit.isWake ? 'a resume after a forced pause' : `a message from ${messages.at(-1)?.source.kind ?? 'the host'}`
+    courier.call('continued', { session: limit.session, launch: limit.launch, cause }).catch(() => {})
+    return { ...decision, messages: [limitNotice(STILL_LIMITED, limit), ...decision.messages] }
+  }
+
+  /**
+   * @param {Step} step
+   * @param {() => Promise<Decision>} next
+   * @returns {Promise<Decision>}
+   */
+  async function beforeStep(step, next) {
+    const { agent, messages, signal } = step
+    const inbox = inboxes.of(agent)
+    const count = inbox.taken.length
+    inbox.signal = signal
+    if (pauses.mayHold(agent)) await hold(step)
+    // What the user steered in before the wake began is a turn of their own, and comes first.
+    if (inbox.taken.some(message => inbox.isTyped(message))) inbox.giveBack(isWake)
+    // DSH and its other plugins make the step from this very array.
+    messages.splice(0, count, ...inbox.taken)
+    if (step.step > 1) return next()
+    if (count > 0 && messages.length === 0) return { kind: 'enter', messages: [] }
+
+    const decision = await next()
+    signal.throwIfAborted()
+    const wake = messages.find(isWake)
+    return wake ? beginWake(step, wake, decision) : beginOther(step, decision)
+  }
+
+  ctx.on('agent/pre-step', beforeStep, { prepend: true })
+}

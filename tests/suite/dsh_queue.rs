@@ -1,0 +1,182 @@
+//! In DSH, pauses and wakes keep every typed message, and its place.
+
+use serde_json::{Value, json};
+
+use crate::{
+    pauses::{held, start_slow_turn},
+    support::{
+        assert_has, assert_lacks,
+        dsh::Dsh,
+        model::{call, say},
+        rig::Rig,
+        until,
+    },
+};
+
+fn texts(messages: &[Value]) -> Vec<&str> {
+    messages.iter().map(|message| message["content"][0]["text"].as_str().unwrap()).collect()
+}
+
+/// Starts a turn whose last reply waits for `release("go")`.
+fn start_last_step(dsh: &Dsh) {
+    dsh.model.script("work", [dsh.after("go", say("finished"))]);
+    dsh.send("@@work@@");
+    dsh.model.saw("work", 0);
+}
+
+fn force(dsh: &Dsh) {
+    dsh.world.delay("pause force --wait").exits(0);
+}
+
+#[test]
+#[ignore = "needs a real host: run scripts/test"]
+fn what_is_steered_in_before_and_during_a_pause_is_in_the_next_request() {
+    let dsh = Dsh::permissive();
+    start_slow_turn(&dsh);
+    dsh.steer("@@before@@");
+    held(&dsh, "");
+    dsh.steer("@@during@@");
+    dsh.world.delay("resume").exits(0);
+    assert_eq!(dsh.model.saw("during", 0).history(), ["hello", "work", "before", "during"]);
+    assert_eq!(dsh.model.steps("work"), [0]);
+    assert!(dsh.model.steps("before").is_empty());
+}
+
+#[test]
+#[ignore = "needs a real host: run scripts/test"]
+fn a_message_steered_in_as_a_pause_lands_is_kept_through_a_stop_and_a_crash() {
+    let mut dsh = Dsh::permissive();
+    start_slow_turn(&dsh);
+    dsh.steer("@@steered@@");
+    dsh.send("@@queued@@");
+    held(&dsh, "");
+    dsh.interrupt();
+    dsh.enters("idle");
+    assert_eq!(texts(&dsh.inbox("next-step")), ["@@steered@@"]);
+    until("the stop is saved", || dsh.saved().contains("aborted"));
+    dsh.crash();
+    dsh.restart();
+    assert_eq!(dsh.turn("after", []).history(), ["hello", "work", "steered", "queued", "after"]);
+}
+
+#[test]
+#[ignore = "needs a real host: run scripts/test"]
+fn a_queued_message_at_which_a_pause_lands_stays_in_the_queue_through_a_stop() {
+    let dsh = Dsh::permissive();
+    start_last_step(&dsh);
+    dsh.send("@@first@@");
+    dsh.send("@@second@@");
+    dsh.world.delay("pause").exits(0);
+    dsh.release("go");
+    dsh.enters("paused");
+    assert_eq!(texts(&dsh.inbox("next-turn")), ["@@first@@", "@@second@@"]);
+    dsh.interrupt();
+    dsh.enters("idle");
+    assert_eq!(dsh.turn("after", []).history(), ["hello", "work", "first", "second", "after"]);
+}
+
+#[test]
+#[ignore = "needs a real host: run scripts/test"]
+fn after_a_forced_pause_the_interrupted_work_comes_before_the_queue() {
+    let dsh = Dsh::permissive();
+    start_slow_turn(&dsh);
+    dsh.send("@@deploy@@");
+    dsh.send("@@announce@@");
+    force(&dsh);
+    dsh.world.delay("resume").exits(0);
+    assert_eq!(dsh.model.saw("announce", 0).history(), ["hello", "work", "deploy", "announce"]);
+    assert_has(dsh.model.saw("work", 1).prompts(), "Go on from");
+    assert_has(&dsh.model.saw("deploy", 0).body["messages"], r#""finished""#);
+}
+
+#[test]
+#[ignore = "needs a real host: run scripts/test"]
+fn a_forced_pause_between_two_turns_needs_no_continuation() {
+    let dsh = Dsh::permissive();
+    start_last_step(&dsh);
+    dsh.send("@@next@@");
+    dsh.world.delay("pause").exits(0);
+    dsh.release("go");
+    dsh.enters("paused");
+    force(&dsh);
+    dsh.world.delay("resume").exits(0);
+    assert_lacks(dsh.model.saw("next", 0).prompts(), "Go on from");
+}
+
+#[test]
+#[ignore = "needs a real host: run scripts/test"]
+fn a_message_steered_in_ahead_of_a_held_wake_is_a_free_turn_of_its_own() {
+    let dsh = Dsh::permissive();
+    start_last_step(&dsh);
+    let id = dsh.task("--now", "wake", [call(dsh.write("woken"))]);
+    until("the wake is queued", || dsh.queued_wake());
+    dsh.world.delay("pause").exits(0);
+    dsh.release("go");
+    dsh.enters("paused");
+    dsh.model.script("own", [call(dsh.write("own"))]);
+    dsh.steer("@@own@@");
+    dsh.world.delay("resume").exits(0);
+    assert_eq!(dsh.world.reaches(&id, "done")["launches"], 1);
+    assert_eq!(dsh.model.saw("wake", 1).history(), ["hello", "work", "own", "wake"]);
+    assert!(dsh.world.exists("own"));
+    assert!(!dsh.world.exists("woken"));
+}
+
+#[test]
+#[ignore = "needs a real host: run scripts/test"]
+fn forcing_a_background_subagent_holds_it_and_resuming_adds_no_turn() {
+    let dsh = Dsh::permissive();
+    dsh.model.script("child", [call(Dsh::slow())]);
+    dsh.model.script("parent", [call(Dsh::subagent("@@child@@"))]);
+    dsh.send("@@parent@@");
+    until("the child's tool runs", || dsh.world.exists("started"));
+    dsh.ends_turn(2);
+    dsh.world.delay("pause force").exits(0);
+    until("the pause is a safe one", || dsh.status().is_some_and(|status| status["mode"] == "safe"));
+    dsh.release("go");
+    assert_lacks(dsh.enters("paused"), "cancelled");
+    assert!(dsh.world.exists("finished"));
+
+    dsh.world.delay("resume").exits(0);
+    assert_lacks(dsh.model.saw("parent", 2).prompts(), "Go on from");
+    assert_eq!(dsh.model.steps("child"), [0, 1]);
+}
+
+/// Leaves the session force-paused, with a turn for its job's end held.
+fn job_ends_in_a_forced_pause() -> Dsh {
+    let dsh = Dsh::permissive();
+    dsh.turn("job", [call(Dsh::job("job-ends"))]);
+    start_slow_turn(&dsh);
+    force(&dsh);
+    dsh.release("job-ends");
+    until("the job's end is queued", || json!(dsh.inbox("next-turn")).to_string().contains("tool-jobs"));
+    assert_eq!(dsh.enters("paused")["mode"], "force");
+    dsh
+}
+
+#[test]
+#[ignore = "needs a real host: run scripts/test"]
+fn typing_releases_a_forced_pause_in_which_a_job_has_ended() {
+    let dsh = job_ends_in_a_forced_pause();
+    let prompts = dsh.turn("typed", []).prompts();
+    assert_has(&prompts, "background job");
+    assert_lacks(&prompts, "Go on from");
+}
+
+#[test]
+#[ignore = "needs a real host: run scripts/test"]
+fn stopping_releases_a_forced_pause_in_which_a_job_has_ended() {
+    let dsh = job_ends_in_a_forced_pause();
+    dsh.interrupt();
+    dsh.enters("idle");
+    assert_has(dsh.turn("typed", []).prompts(), "background job");
+}
+
+#[test]
+#[ignore = "needs a real host: run scripts/test"]
+fn the_interrupted_work_comes_before_a_job_that_ended_in_the_pause() {
+    let dsh = job_ends_in_a_forced_pause();
+    dsh.world.delay("resume").exits(0);
+    let prompts = dsh.model.saw("work", 2).prompts();
+    assert_has(prompts.split_once("Go on from").unwrap().1, "finished");
+}
