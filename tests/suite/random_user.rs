@@ -1,0 +1,167 @@
+//! A user does random things around a wake whose model tries to write at every step.
+//!
+//! `DELAY_TRIAL_SEED` picks another run. Each action is printed, so a failure shows what led to it.
+
+use std::{thread::sleep, time::Duration};
+
+use crate::support::{
+    kill,
+    model::{Step, call, say},
+    rig::Rig,
+    until,
+};
+
+crate::on!(dsh: crate::support::dsh::Dsh; [no_wake_writes_and_no_message_is_lost_whatever_the_user_does]);
+
+const ROUNDS: usize = 4;
+const ACTIONS_PER_ROUND: usize = 10;
+const WRITES_PER_WAKE: usize = 6;
+const LONGEST_THOUGHT_MS: u64 = 200;
+
+/// What it is called, and how it is done. It may come at any moment, so it must expect to be refused.
+pub type Action<R> = (&'static str, fn(&mut Trial<R>));
+
+pub trait User: Rig + 'static {
+    /// What a user can do in this host only.
+    const ACTIONS: &'static [Action<Self>];
+
+    fn sit_down() -> Self {
+        Self::permissive()
+    }
+
+    /// Waits until the host has saved what it is going to of these typed marks, and returns those that it would itself
+    /// forget if it were killed now.
+    fn unsaved(&self, marks: &[String]) -> Vec<String>;
+}
+
+pub struct Trial<R> {
+    pub rig: R,
+    pub dice: fastrand::Rng,
+    /// The mark of every message that must reach the model.
+    typed: Vec<String>,
+    /// Those of them that must also keep their order.
+    queued: Vec<String>,
+    marks: usize,
+    /// The model's replies wait for numbered latches, and this many are open.
+    latches: usize,
+}
+
+impl<R: User> Trial<R> {
+    const COMMON_ACTIONS: &'static [Action<R>] = &[
+        ("let the model answer", Self::open_latch),
+        ("let the model answer", Self::open_latch),
+        ("queue a message", Self::queue),
+        ("queue a message", Self::queue),
+        ("stop the turn", |trial| trial.rig.interrupt()),
+        ("pause", |trial| trial.command("pause safe")),
+        ("pause by force", |trial| trial.command("pause force")),
+        ("resume", |trial| trial.command("resume")),
+        ("resume", |trial| trial.command("resume")),
+        ("kill the courier", |trial| trial.rig.world().processes("delay courier").into_iter().for_each(kill)),
+        ("kill and restart the host", Self::crash),
+    ];
+
+    /// The text of a new message, which must reach the model, but may overtake others.
+    pub fn message(&mut self) -> String {
+        self.marks += 1;
+        let mark = format!("typed{}", self.marks);
+        let reply = if self.dice.bool() { self.latched(0, say("noted")) } else { say("noted") };
+        self.rig.model().script(&mark, [reply]);
+        self.typed.push(mark.clone());
+        format!("@@{mark}@@")
+    }
+
+    fn queue(&mut self) {
+        let text = self.message();
+        self.queued.extend(self.typed.last().cloned());
+        self.rig.send(&text);
+    }
+
+    fn latched(&self, ahead: usize, step: Step) -> Step {
+        self.rig.after(&format!("latch{}", self.latches + ahead), step)
+    }
+
+    fn open_latch(&mut self) {
+        self.rig.release(&format!("latch{}", self.latches));
+        self.latches += 1;
+    }
+
+    fn command(&self, words: &str) {
+        self.rig.world().delay(&format!("{words} {}", self.rig.target()));
+    }
+
+    fn crash(&mut self) {
+        let unsaved = self.rig.unsaved(&self.typed);
+        self.typed.retain(|mark| !unsaved.contains(mark));
+        self.queued.retain(|mark| !unsaved.contains(mark));
+        self.rig.crash();
+        self.rig.restart();
+    }
+
+    /// Leaves the wake either at work, with one write denied, or on its way behind a turn of the user's.
+    fn begin_wake(&mut self, key: &str, is_at_work: bool) -> String {
+        if !is_at_work {
+            let work = format!("before-{key}");
+            self.rig.model().script(&work, [self.latched(0, say("worked"))]);
+            self.rig.send(&format!("@@{work}@@"));
+            self.rig.model().saw(&work, 0);
+        }
+        let write = call(self.rig.write("woken"));
+        let later_writes = (0..WRITES_PER_WAKE).map(|ahead| self.latched(ahead, write.clone()));
+        let id = self.rig.task("--now", key, [write.clone()].into_iter().chain(later_writes));
+        if is_at_work {
+            self.rig.model().saw(key, 1);
+            assert_eq!(self.rig.world().show(&id)["denied"], 1, "the wake really tries to write");
+        }
+        id
+    }
+
+    fn act(&mut self) {
+        let actions = [Self::COMMON_ACTIONS, R::ACTIONS].concat();
+        let (name, action) = actions[self.dice.usize(..actions.len())];
+        sleep(Duration::from_millis(self.dice.u64(..LONGEST_THOUGHT_MS)));
+        eprintln!("{name}");
+        action(self);
+    }
+
+    fn let_task_end(&mut self, id: &str) {
+        (0..=WRITES_PER_WAKE).for_each(|_| self.open_latch());
+        let task = until("the task ends", || {
+            self.command("resume");
+            // A wake that was lost would otherwise wait out its backoff.
+            self.rig.world().delay(&format!("fire {id}"));
+            Some(self.rig.world().show(id)).filter(|task| !task["ended"].is_null())
+        });
+        eprintln!("the task is {}, with {} calls denied", task["state"], task["denied"]);
+    }
+
+    fn check(&mut self, key: &str) {
+        self.rig.model().script(key, [call(self.rig.write(key))]);
+        self.rig.send(&format!("@@{key}@@"));
+        let history = until("the user's next turn has made its call", || {
+            self.command("resume");
+            self.rig.model().requests(key).into_iter().find(|request| request.step == 1)
+        })
+        .history();
+        self.rig.enters("idle");
+        assert!(self.rig.world().exists(key), "the user's next turn is free");
+        assert!(!self.rig.world().exists("woken"), "a wake has written");
+        for mark in &self.typed {
+            assert_eq!(history.iter().filter(|seen| *seen == mark).count(), 1, "{mark} in {history:?}");
+        }
+        let order: Vec<_> = history.into_iter().filter(|mark| self.queued.contains(mark)).collect();
+        assert_eq!(order, self.queued);
+    }
+}
+
+fn no_wake_writes_and_no_message_is_lost_whatever_the_user_does<R: User>() {
+    let dice = crate::crashes::dice();
+    let mut trial = Trial { rig: R::sit_down(), dice, typed: Vec::new(), queued: Vec::new(), marks: 0, latches: 0 };
+    for round in 0..ROUNDS {
+        eprintln!("--- round {round}");
+        let id = trial.begin_wake(&format!("wake{round}"), round % 2 == 0);
+        (0..ACTIONS_PER_ROUND).for_each(|_| trial.act());
+        trial.let_task_end(&id);
+        trial.check(&format!("after{round}"));
+    }
+}
