@@ -54,6 +54,7 @@ fn the_setting_survives_a_restart_and_the_keyboard_follows_it() {
     dsh.restart();
     browse(&dsh, "force");
     assert_has(dsh.model.saw("work", 1).prompts(), "Go on from where you stopped");
+    assert_has(dsh.model.saw("deploy", 0).prompts(), "Go on from where you stopped");
     assert!(!dsh.world.exists("finished"));
 }
 
@@ -98,6 +99,14 @@ fn a_correction_typed_into_the_paused_page_is_in_the_next_request() {
 
 #[test]
 #[ignore = "needs a real host and Chromium: run scripts/test"]
+fn messages_sent_as_a_pause_lands_are_kept_when_the_turn_is_stopped() {
+    let dsh = with_page();
+    browse(&dsh, "stopped");
+    assert_eq!(dsh.model.saw("after", 0).history(), ["hello", "work", "steered", "queued", "after"]);
+}
+
+#[test]
+#[ignore = "needs a real host and Chromium: run scripts/test"]
 fn steering_a_queue_with_a_wake_in_it_keeps_the_message_and_the_wake_reads_as_one_line() {
     let dsh = with_page();
     dsh.model.script("typed", [call(dsh.write("own"))]);
@@ -119,6 +128,16 @@ fn deleting_a_queued_wake_cancels_its_task() {
     let id = dsh.world.list()[0]["id"].as_str().unwrap().to_owned();
     dsh.world.reaches(&id, "cancelled");
     assert_eq!(dsh.turn("after", []).history(), ["hello", "work", "after"]);
+}
+
+#[test]
+#[ignore = "needs a real host and Chromium: run scripts/test"]
+fn a_poll_whose_page_is_closed_unanswered_stores_nothing() {
+    let dsh = with_page_and(|world| world);
+    dsh.model.script("asked", [call(Dsh::later("delay_poll", "wake", json!({ "command": ["true"], "after": "1s" })))]);
+    browse(&dsh, "abandoned");
+    assert_has(&dsh.model.saw("asked", 1).results()[0], "page is not open, so nothing was stored");
+    assert!(dsh.world.list().is_empty());
 }
 
 #[test]

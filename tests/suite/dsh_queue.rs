@@ -24,6 +24,13 @@ fn start_last_step(dsh: &Dsh) {
     dsh.model.saw("work", 0);
 }
 
+/// Lets that turn end, so that the pause lands as the next one begins.
+fn hold_next_turn(dsh: &Dsh) {
+    dsh.world.delay("pause").exits(0);
+    dsh.release("go");
+    dsh.enters("paused");
+}
+
 fn force(dsh: &Dsh) {
     dsh.world.delay("pause force --wait").exits(0);
 }
@@ -66,9 +73,7 @@ fn a_queued_message_at_which_a_pause_lands_stays_in_the_queue_through_a_stop() {
     start_last_step(&dsh);
     dsh.send("@@first@@");
     dsh.send("@@second@@");
-    dsh.world.delay("pause").exits(0);
-    dsh.release("go");
-    dsh.enters("paused");
+    hold_next_turn(&dsh);
     assert_eq!(texts(&dsh.inbox("next-turn")), ["@@first@@", "@@second@@"]);
     dsh.interrupt();
     dsh.enters("idle");
@@ -95,9 +100,7 @@ fn a_forced_pause_between_two_turns_needs_no_continuation() {
     let dsh = Dsh::permissive();
     start_last_step(&dsh);
     dsh.send("@@next@@");
-    dsh.world.delay("pause").exits(0);
-    dsh.release("go");
-    dsh.enters("paused");
+    hold_next_turn(&dsh);
     force(&dsh);
     dsh.world.delay("resume").exits(0);
     assert_lacks(dsh.model.saw("next", 0).prompts(), "Go on from");
@@ -110,9 +113,7 @@ fn a_message_steered_in_ahead_of_a_held_wake_is_a_free_turn_of_its_own() {
     start_last_step(&dsh);
     let id = dsh.task("--now", "wake", [call(dsh.write("woken"))]);
     until("the wake is queued", || dsh.queued_wake());
-    dsh.world.delay("pause").exits(0);
-    dsh.release("go");
-    dsh.enters("paused");
+    hold_next_turn(&dsh);
     dsh.model.script("own", [call(dsh.write("own"))]);
     dsh.steer("@@own@@");
     dsh.world.delay("resume").exits(0);
@@ -179,4 +180,55 @@ fn the_interrupted_work_comes_before_a_job_that_ended_in_the_pause() {
     dsh.world.delay("resume").exits(0);
     let prompts = dsh.model.saw("work", 2).prompts();
     assert_has(prompts.split_once("Go on from").unwrap().1, "finished");
+}
+
+#[test]
+#[ignore = "needs a real host: run scripts/test"]
+fn a_held_message_goes_on_when_the_plugin_is_taken_out() {
+    let dsh = Dsh::permissive();
+    start_last_step(&dsh);
+    dsh.send("@@next@@");
+    hold_next_turn(&dsh);
+    dsh.world.delay("uninstall dsh").exits(0);
+    dsh.model.saw("next", 0);
+}
+
+#[test]
+#[ignore = "needs a real host: run scripts/test"]
+fn a_turn_that_began_before_the_plugin_was_loaded_goes_on_after_a_forced_pause() {
+    let dsh = Dsh::permissive();
+    start_slow_turn(&dsh);
+    dsh.reload_plugin();
+    dsh.enters("running");
+    force(&dsh);
+    dsh.world.delay("resume").exits(0);
+    assert_has(dsh.model.saw("work", 1).prompts(), "Go on from");
+}
+
+#[test]
+#[ignore = "needs a real host: run scripts/test"]
+fn deleting_the_wake_at_which_a_pause_has_landed_cancels_it_and_calls_no_model() {
+    let dsh = Dsh::permissive();
+    start_last_step(&dsh);
+    let id = dsh.task("--now", "wake", []);
+    let wake = until("the wake is queued", || dsh.queued_wake());
+    hold_next_turn(&dsh);
+    assert!(dsh.change_queued(&wake, "remove"));
+    dsh.world.reaches(&id, "cancelled");
+    dsh.world.delay("resume").exits(0);
+    dsh.enters("idle");
+    assert_eq!(dsh.model.steps("work"), [0]);
+}
+
+#[test]
+#[ignore = "needs a real host: run scripts/test"]
+fn a_wake_that_dsh_drops_as_it_shuts_down_in_a_forced_pause_is_sent_again() {
+    let mut dsh = Dsh::permissive();
+    start_slow_turn(&dsh);
+    let id = dsh.task("--now", "wake", []);
+    until("the wake is queued", || dsh.queued_wake());
+    force(&dsh);
+    dsh.stop();
+    dsh.restart();
+    dsh.world.reaches(&id, "done");
 }

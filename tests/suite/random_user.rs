@@ -25,10 +25,6 @@ pub trait User: Rig + 'static {
     /// What a user can do in this host only.
     const ACTIONS: &'static [Action<Self>];
 
-    fn sit_down() -> Self {
-        Self::permissive()
-    }
-
     /// Waits until the host has saved what it is going to of these typed marks, and returns those that it would itself
     /// forget if it were killed now.
     fn unsaved(&self, marks: &[String]) -> Vec<String>;
@@ -156,7 +152,7 @@ impl<R: User> Trial<R> {
 
 fn no_wake_writes_and_no_message_is_lost_whatever_the_user_does<R: User>() {
     let dice = crate::crashes::dice();
-    let mut trial = Trial { rig: R::sit_down(), dice, typed: Vec::new(), queued: Vec::new(), marks: 0, latches: 0 };
+    let mut trial = Trial { rig: R::permissive(), dice, typed: Vec::new(), queued: Vec::new(), marks: 0, latches: 0 };
     for round in 0..ROUNDS {
         eprintln!("--- round {round}");
         let id = trial.begin_wake(&format!("wake{round}"), round % 2 == 0);

@@ -121,9 +121,10 @@ window.__ModuleLoader__.load({
         },
       }
       const icon = h('path', { d: phase === 'paused' ? ARROW : BARS, fill: 'currentColor' })
+      const words = missed ? 'Ended before the pause' : WORDS[phase]
       return [
         fault && h('span', { key: 'fault', className: 'delay-words', role: 'alert', title: fault.cause }, fault.words),
-        h('span', { key: 'words', className: 'delay-words', role: 'status', title: message }, missed ? 'Ended before the pause' : WORDS[phase]),
+        h('span', { key: 'words', className: 'delay-words', role: 'status', title: message }, fault ? '' : words),
         h('button', { key: 'button', ...button }, h('svg', { width: 16, height: 16, viewBox: '0 0 16 16', 'aria-hidden': true }, icon)),
       ]
     }

@@ -32,10 +32,14 @@ class Inbox {
     this.owner = owner
   }
 
+  get taken() {
+    return this.#taken.map(taken => taken.message)
+  }
+
   /** All that has yet to reach the model. */
   get pending() {
     const { nextStep, nextTurn } = this.agent.inbox
-    return [...this.#taken.map(taken => taken.message), ...nextStep, ...nextTurn]
+    return [...this.taken, ...nextStep, ...nextTurn]
   }
 
   /** @param {Message} message */
@@ -82,15 +86,12 @@ class Inbox {
   }
 
   /**
-   * Takes what the step would have taken if it had begun now.
+   * Takes what the step would have taken if it had begun now, and returns all its messages.
    * @param {Step} step
    */
   takeAgain({ step, turn }) {
-    this.agent.inbox.claim(step === 1 && this.#taken.length === 0 ? 'next-turn' : 'next-step', turn)
-  }
-
-  get taken() {
-    return this.#taken.map(taken => taken.message)
+    const keptBack = this.taken
+    return [...this.agent.inbox.claim(step === 1 && keptBack.length === 0 ? 'next-turn' : 'next-step', turn), ...keptBack]
   }
 
   /** A turn that is cancelled or refused leaves the inbox dormant. Sending its last message again sets all of it going. */

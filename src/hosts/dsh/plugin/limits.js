@@ -81,11 +81,6 @@ export class Limits {
     return turn ? turn.limit : this.#standing(agent)
   }
 
-  /** @param {Agent} agent */
-  hasBegun(agent) {
-    return this.#turns.has(agent.id)
-  }
-
   /**
    * @param {Agent} agent
    * @param {Limit | undefined} limit

@@ -5,6 +5,7 @@ import { existsSync } from 'node:fs'
 import { join } from 'node:path'
 import { setTimeout as rest } from 'node:timers/promises'
 import { rootOf } from './agents.js'
+import { turnsOf } from './log.js'
 import { continuation } from './messages.js'
 
 /** @import { Agent, Context, Limit, Parts } from './dsh.js' */
@@ -133,7 +134,8 @@ export class Pauses {
     const agent = this.ctx.agents.get(id)
     // Cancelling a subagent in the background would end it for good.
     if (agent?.status !== 'running') return this.#activities.get(id)?.busy ? 'unstoppable' : 'nothing'
-    const cancelled = this.limits.hasBegun(agent) ? { limit: this.limits.of(agent) } : undefined
+    const [turn] = turnsOf(agent.session)
+    const cancelled = turn?.messages.length ? { limit: this.limits.of(agent) } : undefined
     this.#forced.set(id, { cancelled })
     this.#stopping.add(id)
     agent.cancel({ kind: 'user' }, { keepInbox: true })

@@ -2,9 +2,18 @@
 
 import { isWake, limitNotice } from './messages.js'
 
-/** @import { Context, Decision, Message, Parts, Step } from './dsh.js' */
+/** @import { Agent, Context, Decision, Message, Parts, Step } from './dsh.js' */
 
 const STILL_LIMITED = 'The user did not begin this turn, so it keeps the limits of the last wake from delay.'
+
+/**
+ * DSH and its other plugins make the step from this very array.
+ * @param {Step} step
+ * @param {Message[]} messages
+ */
+function setMessages(step, messages) {
+  step.messages.splice(0, Infinity, ...messages)
+}
 
 /**
  * @param {Context} ctx
@@ -20,7 +29,32 @@ export function superviseSteps(ctx, { courier, inboxes, limits, pauses, wakes })
     inbox.giveBack()
     await pauses.hold(step.agent, step.signal)
     step.signal.throwIfAborted()
-    inbox.takeAgain(step)
+    setMessages(step, inbox.takeAgain(step))
+  }
+
+  /**
+   * What the user steered in before a wake began is a turn of their own, and comes first.
+   * @param {Step} step
+   */
+  function letUserGoFirst(step) {
+    const inbox = inboxes.of(step.agent)
+    if (!step.messages.some(message => inbox.isTyped(message))) return
+    inbox.giveBack(isWake)
+    setMessages(step, step.messages.filter(message => !isWake(message)))
+  }
+
+  /**
+   * Ends the turn before the model sees the wake. Whatever else is waiting goes on.
+   * @param {Agent} agent
+   * @param {Message} wake
+   * @returns {Decision}
+   */
+  function turnAway(agent, wake) {
+    const inbox = inboxes.of(agent)
+    inbox.remove(message => message.id === wake.id)
+    inbox.giveBack()
+    inbox.restartWhenIdle()
+    return { kind: 'reject' }
   }
 
   /**
@@ -30,17 +64,13 @@ export function superviseSteps(ctx, { courier, inboxes, limits, pauses, wakes })
    * @returns {Promise<Decision>}
    */
   async function beginWake({ agent, signal }, wake, decision) {
-    const isBlocked = decision.kind === 'reject'
-    if (isBlocked) wakes.noteBlocked(agent, wake.id)
-    const text = isBlocked ? undefined : await wakes.claim(agent, wake.id)
-    signal.throwIfAborted()
-    if (decision.kind === 'reject' || text === undefined) {
-      const inbox = inboxes.of(agent)
-      inbox.remove(message => message.id === wake.id)
-      inbox.giveBack()
-      inbox.restartWhenIdle()
-      return { kind: 'reject' }
+    if (decision.kind === 'reject') {
+      wakes.noteBlocked(agent, wake.id)
+      return turnAway(agent, wake)
     }
+    const text = await wakes.claim(agent, wake.id)
+    signal.throwIfAborted()
+    if (text === undefined) return turnAway(agent, wake)
     const limit = { session: agent.id, launch: wake.id, continued: false, isWake: true }
     limits.begin(agent, limit)
     return { ...decision, messages: [...decision.messages, limitNotice(text, limit)] }
@@ -68,17 +98,14 @@ export function superviseSteps(ctx, { courier, inboxes, limits, pauses, wakes })
    */
   async function beforeStep(step, next) {
     const { agent, messages, signal } = step
-    const inbox = inboxes.of(agent)
-    const count = inbox.taken.length
-    inbox.signal = signal
+    const hadMessages = messages.length > 0
+    inboxes.of(agent).signal = signal
     if (pauses.mayHold(agent)) await hold(step)
-    // What the user steered in before the wake began is a turn of their own, and comes first.
-    if (inbox.taken.some(message => inbox.isTyped(message))) inbox.giveBack(isWake)
-    // DSH and its other plugins make the step from this very array.
-    messages.splice(0, count, ...inbox.taken)
     if (step.step > 1) return next()
-    if (count > 0 && messages.length === 0) return { kind: 'enter', messages: [] }
+    // What the turn was for was taken out of the queue during the hold.
+    if (hadMessages && messages.length === 0) return { kind: 'enter', messages: [] }
 
+    letUserGoFirst(step)
     const decision = await next()
     signal.throwIfAborted()
     const wake = messages.find(isWake)
