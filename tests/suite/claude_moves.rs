@@ -81,3 +81,18 @@ fn pending_tasks_follow_an_idle_conversation() {
     assert_eq!(claude.model.saw("late", 0).history(), ["hello", "set", "look", "wake", "late"]);
     claude.assert_free();
 }
+
+#[test]
+#[ignore = "needs a real host: run scripts/test"]
+fn a_conversation_that_was_moved_while_idle_is_woken_after_its_process_has_died() {
+    let mut claude = Open::permissive();
+    let id = claude.task("1h", "wake", []);
+    claude.terminal().press(&claude.world, "Left");
+    claude.follow_move();
+    until("the task has followed", || claude.world.show(&id)["session"] == claude.session);
+    until("the new session is on disk", || claude.transcript().iter().any(|entry| entry["type"] == "assistant"));
+    claude.crash();
+    claude.world.delay(&format!("fire {id}")).exits(0);
+    claude.world.reaches(&id, "done");
+    assert_eq!(claude.model.saw("wake", 0).history(), ["hello", "wake"]);
+}

@@ -12,6 +12,7 @@ mod claude_pauses;
 mod claude_polls;
 mod claude_reading;
 mod claude_upgrade;
+mod claude_user;
 mod clocks;
 mod couriers;
 mod crashes;

@@ -11,7 +11,7 @@ use crate::support::{
     until,
 };
 
-crate::on!(dsh: crate::support::dsh::Dsh; [no_wake_writes_and_no_message_is_lost_whatever_the_user_does]);
+crate::on!(dsh: crate::support::dsh::Dsh, claude: crate::support::claude::Open; [no_wake_writes_and_no_message_is_lost_whatever_the_user_does]);
 
 const ROUNDS: usize = 4;
 const ACTIONS_PER_ROUND: usize = 10;
@@ -28,6 +28,15 @@ pub trait User: Rig + 'static {
     /// Waits until the host has saved what it is going to of these typed marks, and returns those that it would itself
     /// forget if it were killed now.
     fn unsaved(&self, marks: &[String]) -> Vec<String>;
+
+    fn stop(&self) {
+        self.interrupt();
+    }
+
+    /// Starts the host after it was killed.
+    fn start_again(trial: &mut Trial<Self>) {
+        trial.rig.restart();
+    }
 }
 
 pub struct Trial<R> {
@@ -48,7 +57,7 @@ impl<R: User> Trial<R> {
         ("let the model answer", Self::open_latch),
         ("queue a message", Self::queue),
         ("queue a message", Self::queue),
-        ("stop the turn", |trial| trial.rig.interrupt()),
+        ("stop the turn", |trial| User::stop(&trial.rig)),
         ("pause", |trial| trial.command("pause safe")),
         ("pause by force", |trial| trial.command("pause force")),
         ("resume", |trial| trial.command("resume")),
@@ -77,9 +86,13 @@ impl<R: User> Trial<R> {
         self.rig.after(&format!("latch{}", self.latches + ahead), step)
     }
 
-    fn open_latch(&mut self) {
+    pub fn open_latch(&mut self) {
         self.rig.release(&format!("latch{}", self.latches));
         self.latches += 1;
+    }
+
+    pub fn open_all_latches(&mut self) {
+        (0..=WRITES_PER_WAKE).for_each(|_| self.open_latch());
     }
 
     fn command(&self, words: &str) {
@@ -91,7 +104,7 @@ impl<R: User> Trial<R> {
         self.typed.retain(|mark| !unsaved.contains(mark));
         self.queued.retain(|mark| !unsaved.contains(mark));
         self.rig.crash();
-        self.rig.restart();
+        R::start_again(self);
     }
 
     /// Leaves the wake either at work, with one write denied, or on its way behind a turn of the user's.
@@ -121,7 +134,7 @@ impl<R: User> Trial<R> {
     }
 
     fn let_task_end(&mut self, id: &str) {
-        (0..=WRITES_PER_WAKE).for_each(|_| self.open_latch());
+        self.open_all_latches();
         let task = until("the task ends", || {
             self.command("resume");
             // A wake that was lost would otherwise wait out its backoff.

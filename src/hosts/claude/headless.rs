@@ -176,6 +176,10 @@ impl Headless {
         let mut lines = ran.stdout.lines().rev().filter_map(|line| serde_json::from_str::<Value>(line).ok());
         let Some(result) = lines.find(|line| line["type"] == "result") else {
             return match ran.end {
+                // It counts a process that has died as running until that is reaped.
+                _ if ran.stderr.contains("running in the background") => {
+                    Landing::Passing("Claude Code says that the session is running in the background".into())
+                }
                 End::Exited(code @ 1..128) | End::NotStarted(code) => Landing::Lasting(format!(
                     "Claude Code exited {code}: {}",
                     text::tail(&child::evidence(&ran.stderr), 300)

@@ -28,7 +28,7 @@ use crate::{
     error::{Error, Result},
     files,
     task::{Session, Store, Task, environment::Environment},
-    wait::clock,
+    wait::clock::{self, Time},
 };
 
 const NAME: &str = "claude";
@@ -89,6 +89,10 @@ const SESSION_VARIABLES: &[&str] = &[
 ];
 
 pub struct Claude;
+
+fn is_recent(moved: Time) -> bool {
+    (clock::now() - moved).abs() < ARRIVAL_TIME
+}
 
 /// Whether a mod with a courier in this store has the session open.
 fn is_served(store: &Store, session: &Session) -> bool {
@@ -163,7 +167,7 @@ impl Host for Claude {
         if is_served(store, session) {
             return Route::Courier;
         }
-        if task.moved_at().is_some_and(|moved| clock::now().signed_duration_since(moved).abs() < ARRIVAL_TIME) {
+        if task.moved_at().is_some_and(is_recent) {
             return Route::Blocked("waiting for the session that its conversation has moved to".into());
         }
         let needs = task.wake.as_ref().map_or(&[][..], |wake| &wake.needs);
@@ -204,7 +208,10 @@ impl Host for Claude {
     }
 
     fn successor(&self, session: &Session) -> Option<Session> {
-        transcript::successor(session)
+        let (successor, since) = transcript::successor(session)?;
+        // Without the mod, a session that was moved while idle is on disk only once somebody speaks in it.
+        let is_open = || matches!(Registry::read(&session.home).use_of(&successor, &[]), Use::Open);
+        (is_recent(since) || self.knows(&successor) || is_open()).then_some(successor)
     }
 
     fn default_mode(&self, _: &Path) -> Result<Mode> {

@@ -13,6 +13,7 @@ use crate::{
     files,
     hosts::{model_failure, protocol},
     task::{Session, lifecycle::Landing},
+    wait::clock::Time,
 };
 
 /// How much of the end is looked at for a move, after which only bookkeeping is written.
@@ -44,15 +45,16 @@ pub fn dir(session: &Session) -> Option<PathBuf> {
     lines(session).filter_map(parsed).find_map(|entry| Some(entry["cwd"].as_str()?.into()))
 }
 
-/// The session that the conversation was moved to, unless somebody has spoken in this one since.
-pub fn successor(session: &Session) -> Option<Session> {
+/// The session that the conversation was moved to, and when, unless somebody has spoken in this one since.
+pub fn successor(session: &Session) -> Option<(Session, Time)> {
     let mut file = File::open(path(session)?).ok()?;
     let start = file.metadata().ok()?.len().saturating_sub(TAIL_BYTES);
     let mut tail = Vec::new();
     file.seek(SeekFrom::Start(start)).and_then(|_| file.read_to_end(&mut tail)).ok()?;
     let tail = String::from_utf8_lossy(&tail);
     let last = tail.lines().rev().filter_map(parsed).find(|entry| entry["type"] == "continued-in" || is_said(entry))?;
-    Session::new(&session.host, last["continuedInSessionId"].as_str()?, session.home.clone()).ok()
+    let successor = Session::new(&session.host, last["continuedInSessionId"].as_str()?, session.home.clone()).ok()?;
+    Some((successor, last["timestamp"].as_str()?.parse().ok()?))
 }
 
 fn text_of(entry: &Value) -> String {

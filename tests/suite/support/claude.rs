@@ -116,9 +116,11 @@ impl<const OPEN: bool> Claude<OPEN> {
 
     /// Waits for the conversation to be moved, and goes on with its new session.
     pub fn follow_move(&mut self) {
-        let moved =
-            || self.transcript().iter().find_map(|entry| Some(entry["continuedInSessionId"].as_str()?.to_owned()));
-        self.session = until("the conversation has moved", moved);
+        self.session = until("the conversation has moved", || self.moved_to());
+    }
+
+    pub fn moved_to(&self) -> Option<String> {
+        self.transcript().iter().find_map(|entry| Some(entry["continuedInSessionId"].as_str()?.to_owned()))
     }
 
     /// The user's next turn can write.
@@ -143,12 +145,24 @@ impl<const OPEN: bool> Claude<OPEN> {
         self.terminal.as_ref().unwrap()
     }
 
+    /// What stands in the box that the user types in, between the last two rules on the screen.
+    pub fn composer(&self) -> String {
+        let screen = self.terminal().screen(&self.world);
+        let mut lines: Vec<_> = screen
+            .lines()
+            .rev()
+            .skip_while(|line| !line.starts_with("──"))
+            .skip(1)
+            .take_while(|line| !line.starts_with("──"))
+            .collect();
+        lines.reverse();
+        lines.join("\n").replace('❯', "")
+    }
+
     /// Types a line into the terminal. An Enter that comes too soon is taken for part of a paste, so it is repeated.
     pub fn type_line(&self, text: &str) {
         let (terminal, world) = (self.terminal(), &self.world);
-        let is_typed = || {
-            terminal.screen(world).lines().rfind(|line| line.starts_with('❯')).is_some_and(|line| line.contains(text))
-        };
+        let is_typed = || self.composer().contains(text);
         terminal.tmux(world, &["send-keys", "-l", text]);
         until("the line is typed", is_typed);
         until("the line is taken", || {
@@ -206,7 +220,15 @@ impl<const OPEN: bool> Rig for Claude<OPEN> {
         let clients = delay::files::paths(&self.world.home().join(".claude/sessions"));
         let clients: Vec<i32> =
             clients.filter_map(|path| path.file_name()?.to_str()?.strip_suffix(".json")?.parse().ok()).collect();
-        self.world.processes("claude").into_iter().filter(|pid| clients.contains(pid)).for_each(super::kill);
+        let clients: Vec<_> = self.world.processes("claude").into_iter().filter(|pid| clients.contains(pid)).collect();
+        // The daemon would start a session in the background again.
+        self.world.kill_all("claude daemon");
+        self.world.kill_all("--bg-");
+        for pid in clients {
+            super::kill(pid);
+            // Claude Code takes a zombie for a running session, and orphans are ours to reap.
+            let _ = nix::sys::wait::waitpid(nix::unistd::Pid::from_raw(pid), None);
+        }
         self.terminal = None;
     }
 

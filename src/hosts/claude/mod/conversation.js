@@ -80,10 +80,12 @@ function settleAfter($, milliseconds) {
 }
 
 /** @param {Engine} $ */
-export function noteArrival($) {
+export async function noteArrival($) {
   work.isArriving = true
   arrive($)
   settleAfter($, ARRIVAL_MS)
+  // Until it has a row of its own, the session is not on disk, and could not be resumed if this process ended.
+  await $.session.append({ message: { type: 'system', name: 'delay.arrived', content: [] } })
 }
 
 /**

@@ -208,7 +208,7 @@ export async function restore($) {
   if (limit.launch && (await history($)).length === 0) await save($, limit)
 }
 
-/** After a rewind, which keeps the session's id and takes rows away. */
+/** For when rows come or go under the same session id, as in a resume or a rewind. */
 export function forget() {
   known = undefined
 }

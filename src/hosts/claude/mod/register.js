@@ -22,8 +22,9 @@ export const register = on => {
     return next(e)
   })
   on('classic.SessionStart', async ($, e, next) => {
-    if (e.source === 'fork') noteArrival($)
     if (e.source === 'compact') await restore($)
+    else forget()
+    if (e.source === 'fork') await noteArrival($)
     await report($)
     return next(e)
   })
