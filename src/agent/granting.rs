@@ -58,8 +58,9 @@ fn rules(typed: &str, toolbox: &Toolbox) -> Result<Vec<Rule>> {
     let typed = typed.trim();
     if let Some((tool, command)) = typed.strip_suffix(')').and_then(|typed| typed.split_once('(')) {
         let (tool, command) = (tool_named(tool.trim(), toolbox)?, command.trim());
-        let is_shell = toolbox.tools.iter().any(|(name, does)| *name == tool && matches!(does, Does::Run { .. }));
-        refuse_if(!is_shell, format_args!("only bash takes an exact command; write --allow {tool}"))?;
+        if let Some((shell, _)) = toolbox.tools.iter().find(|(_, does)| matches!(does, Does::Run { .. })) {
+            refuse_if(tool != *shell, format_args!("only {shell} takes an exact command; write --allow {tool}"))?;
+        }
         refuse_if(command.is_empty(), format_args!("{tool}() names no command; write --allow {tool} for any command"))?;
         refuse_if(
             is_pattern(command),

@@ -95,7 +95,6 @@ pub fn detach(command: &mut Command) {
 /// Has the program run detached, as no descendant of ours: a host that ends its own child ends all under it.
 /// What is started and waited for is only a go-between, which exits at once.
 pub fn disown(command: &mut Command) {
-    detach(command);
     // SAFETY: the forked child has one thread, and fork and _exit are safe to call there.
     unsafe {
         command.pre_exec(|| match fork()? {
@@ -103,6 +102,7 @@ pub fn disown(command: &mut Command) {
             ForkResult::Child => Ok(()),
         })
     };
+    detach(command);
 }
 
 fn unblock(file: impl AsFd) -> Result<()> {

@@ -102,10 +102,11 @@ export async function callUntil(method, params, signal) {
  * @param {Engine} $
  * @param {string} method
  * @param {object} params
+ * @param {number} patience In milliseconds.
  */
-export async function call($, method, params) {
+export async function call($, method, params, patience = PATIENCE_MS) {
   const late = new AbortController()
-  const timer = $.clock.after(PATIENCE_MS, () => late.abort())
+  const timer = $.clock.after(patience, () => late.abort())
   try {
     return await callUntil(method, { session: await $.session.id(), dir: await $.session.cwd(), ...params }, late.signal)
   } finally {

@@ -10,6 +10,8 @@ import { offerSearch } from './surface.js'
 /** @import { ClassicResult, EngineInterface as Engine, TurnCompleteInput } from 'claude-code' */
 /** @import { End } from './limits.js' */
 
+/** The next turn's start is not heard until this turn's end is, so a courier that hangs must not keep that long. */
+const LAST_WORD_MS = 500
 /** @type {End} */
 const STOPPED = { end: 'stopped', text: 'the turn was stopped in Claude Code' }
 
@@ -183,5 +185,5 @@ export async function noteWakeEnd($, turn) {
   }
   await finish($, launch, endOf(turn))
   // The mod may be unloaded as soon as the turn is over. A runner reads the result of its own process.
-  if (isAttended()) await call($, 'ended', { launch, end: endOf(turn) }).catch(() => {})
+  if (isAttended()) await call($, 'ended', { launch, end: endOf(turn) }, LAST_WORD_MS).catch(() => {})
 }
