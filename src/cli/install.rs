@@ -8,7 +8,7 @@ use crate::{
     error::{Error, Result, refuse_if},
     files,
     hosts::{self, changes::Changes},
-    service::unit,
+    service::{launch, unit},
     task::Store,
     text,
 };
@@ -67,6 +67,9 @@ impl Install {
         let mut changes = host.install(store, self.project.then(files::current_dir).transpose()?.as_deref(), wanted)?;
         if !self.dry_run {
             changes.apply()?;
+            if wanted {
+                launch::renew_watcher(store)?;
+            }
         }
         Ok(changes)
     }

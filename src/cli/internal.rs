@@ -60,6 +60,9 @@ impl Internal {
             Self::Hook { .. } => {
                 let input = io::read_to_string(io::stdin()).doing("read the hook's input")?;
                 out::styled(hosts::claude::retired::answer(&store, &input))?;
+                if hosts::claude::retired::take_back_wake(&store)? {
+                    launch::renew_watcher(&store)?;
+                }
             }
             Self::Slash { host, session, line } => return slash::run(&hosts::named(&host)?.session(&session)?, &line),
             Self::Prompt { text } => out::line(&prompt::save(&prompt::wrap(&text)?)?.to_string_lossy())?,

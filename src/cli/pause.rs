@@ -64,6 +64,7 @@ impl Pause {
 /// Looks again until the pause has taken hold or come to nothing.
 fn settled(store: &Store, live: &Live, mut status: Status, patient: bool) -> Result<Status> {
     let watch = Stopwatch::start();
+    let was_forced = status.mode == Some(Mode::Force);
     while status.phase == Phase::Pausing && (patient || (status.mode == Some(Mode::Force) && watch.read() < FORCE_TIME))
     {
         bell::sleep(Some((watch.read() / 8).clamp(Duration::from_millis(1), Duration::from_millis(100))))?;
@@ -74,6 +75,9 @@ fn settled(store: &Store, live: &Live, mut status: Status, patient: bool) -> Res
             Verb::Status,
             None,
         )?;
+    }
+    if was_forced && status.mode == Some(Mode::Safe) {
+        status.warning = Some("there was no step that could be cancelled, so this is a safe pause".into());
     }
     Ok(status)
 }

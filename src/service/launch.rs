@@ -26,6 +26,17 @@ pub fn watcher_lock(store: &Store) -> PathBuf {
     store.path("watcher.lock")
 }
 
+/// Held by a watcher that the user started. The other kinds make way for whoever holds it.
+pub fn claim_lock(store: &Store) -> PathBuf {
+    store.path("watcher.claim")
+}
+
+/// Has the watcher at work look at the claim, as it does after any change.
+pub fn nudge(store: &Store) -> Result<()> {
+    let path = store.path("watcher.nudge");
+    files::put(&path, b"").and_then(|()| files::remove(&path))
+}
+
 pub fn log_path(store: &Store) -> PathBuf {
     store.path("watcher.log")
 }
@@ -67,8 +78,11 @@ pub fn ensure_watcher(store: &Store) -> Result<bool> {
     if !may_autostart() {
         return Ok(false);
     }
-    // The watcher gets the lock as its stdin, so it counts as running from this instant, and only one is started.
-    let Some(lock) = Lock::hold(watcher_lock(store))? else { return Ok(true) };
+    Lock::hold(watcher_lock(store))?.map_or(Ok(()), |lock| start_watcher(store, lock)).map(|()| true)
+}
+
+/// The watcher gets the lock as its stdin, so it counts as running from this instant, and only one is started.
+fn start_watcher(store: &Store, lock: Lock) -> Result<()> {
     let mut command = command(store, &["watch", "--auto"])?;
     // Whatever else it held could be filled in for another caller's secret of the same name.
     let is_needed =
@@ -76,8 +90,7 @@ pub fn ensure_watcher(store: &Store) -> Result<bool> {
     let needed = env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_needed));
     command.env_clear().envs(needed).env(HOME_VARIABLE, store.root());
     child::disown(&mut command);
-    command.stdin(lock.file).status().doing("start a watcher")?;
-    Ok(true)
+    command.stdin(lock.file).status().map(drop).doing("start a watcher")
 }
 
 /// Brings back a watcher that was killed while tasks are pending.
@@ -86,4 +99,17 @@ pub fn revive_watcher(store: &Store) -> Result<()> {
         ensure_watcher(store)?;
     }
     Ok(())
+}
+
+/// Has a watcher of this build take the place of the one at work, which may be older than what was just installed.
+/// The user's own `delay watch` stays.
+pub fn renew_watcher(store: &Store) -> Result<()> {
+    if !is_watched(store) || !may_autostart() {
+        return Ok(());
+    }
+    let Some(claim) = Lock::hold(claim_lock(store))? else { return Ok(()) };
+    nudge(store)?;
+    let lock = Lock::wait(watcher_lock(store))?;
+    drop(claim);
+    start_watcher(store, lock)
 }

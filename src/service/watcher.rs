@@ -15,8 +15,6 @@ use crate::{
     wait::{bell, clock},
 };
 
-/// Held by a watcher that the user started. The other kinds, which lack their secrets, make way for it.
-const CLAIM: &str = "watcher.claim";
 const RETRY: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Copy, PartialEq)]
@@ -57,13 +55,12 @@ pub fn for_user(store: &Store, report: Report) -> Result<()> {
             )
         };
         // A watcher that was just killed lives on for an instant, in a child that it had not finished starting.
-        let claim = Lock::wait_at_most(store.path(CLAIM), Duration::from_secs(1))?.ok_or_else(already)?;
+        let claim = Lock::wait_at_most(launch::claim_lock(store), Duration::from_secs(1))?.ok_or_else(already)?;
         let lock = loop {
             if let Some(lock) = Lock::hold(launch::watcher_lock(store))? {
                 break lock;
             }
-            // Any change wakes the other watcher, which then finds the claim.
-            files::put(&store.path("watcher.nudge"), b"").and_then(|()| files::remove(&store.path("watcher.nudge")))?;
+            launch::nudge(store)?;
             bell::sleep(Some(RETRY))?;
         };
         report(&format!("watching {}", store.root().display()));
@@ -76,7 +73,7 @@ pub fn for_user(store: &Store, report: Report) -> Result<()> {
 /// Watches whenever no other watcher does.
 pub fn as_service(store: &Store, report: Report) -> Result<()> {
     loop {
-        files::open(&store.path(CLAIM))?.lock_shared().at("lock", &store.path(CLAIM))?;
+        files::open(&launch::claim_lock(store))?.lock_shared().at("lock", &launch::claim_lock(store))?;
         let path = launch::watcher_lock(store);
         let lock = Lock { file: files::open(&path)?, path };
         lock.file.lock().at("lock", &lock.path)?;
@@ -134,7 +131,7 @@ fn watch(store: &Store, lock: &Lock, kind: Kind, report: Report) -> Result<Exit>
         if !lock.is_in_place() || news.names.contains(Shelf::Pending.name()) || (news.everything && !pending.exists()) {
             return Ok(if is_automatic && lock.is_in_place() { Exit::Idle } else { Exit::StoreGone });
         }
-        if kind != Kind::Users && lock::is_held(&store.path(CLAIM)) {
+        if kind != Kind::Users && lock::is_held(&launch::claim_lock(store)) {
             return Ok(Exit::Relieved);
         }
         if news.everything {

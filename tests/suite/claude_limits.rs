@@ -248,3 +248,15 @@ fn a_login_that_fails_after_a_granted_call_does_not_repeat_the_wake() {
     assert_has(&note, "CLAUDE_CODE_OAUTH_TOKEN");
     assert_has(&note, "not repeated");
 }
+
+#[test]
+#[ignore = "needs a real host: run scripts/test"]
+fn the_turn_after_the_users_own_shell_command_is_free() {
+    let claude = Open::permissive();
+    claude.world.reaches(&claude.task("--now", "wake", []), "done");
+    claude.enters("idle");
+    claude.model.script("bang", [call(Open::shell("touch free"))]);
+    claude.terminal().press(&claude.world, "!");
+    claude.type_line("echo @@bang@@");
+    until("the turn has written", || claude.world.exists("free"));
+}

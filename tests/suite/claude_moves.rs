@@ -55,8 +55,14 @@ fn a_paused_turn_is_still_held_after_a_move() {
     claude.enters("paused");
     until("only the new session is listed", || claude.world.delay("pause status").out.lines().count() == 1);
     assert_eq!(claude.model.steps("work"), [0]);
+    claude.terminal().shows(&claude.world, "enter to");
+    claude.terminal().press(&claude.world, "Enter");
+    claude.terminal().shows(&claude.world, "paused; type /delay resume");
+    claude.send("@@correction@@");
+    claude.terminal().shows(&claude.world, "Queued");
     claude.world.delay("resume").exits(0);
-    claude.model.saw("work", 1);
+    claude.model.saw("correction", 0);
+    assert_eq!(claude.model.steps("work"), [0]);
 }
 
 #[test]

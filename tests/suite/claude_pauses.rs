@@ -111,3 +111,16 @@ fn a_hold_outlasts_a_hooks_time_and_its_courier() {
     assert!(!claude.world.delay("pause status").out.contains("paused"), "it went on before the pause had ended");
     assert_lacks(request.body, GO_ON);
 }
+
+#[test]
+#[ignore = "needs a real host: run scripts/test"]
+fn a_correction_typed_after_force_has_cut_off_a_request_is_in_the_next_one() {
+    let claude = Open::permissive();
+    claude.model.script("work", [claude.after("never", call(Open::shell("touch unwanted")))]);
+    claude.send("@@work@@");
+    claude.model.saw("work", 0);
+    assert_eq!(claude.world.delay("pause force --json").exits(0).json()["phase"], "paused");
+    claude.send("@@correction@@");
+    assert_has(claude.model.saw("correction", 0).body, GO_ON);
+    assert_eq!(claude.model.steps("work"), [0]);
+}

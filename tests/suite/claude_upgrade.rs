@@ -89,3 +89,26 @@ fn the_old_hooks_stay_while_they_gate_a_turn() {
     world.write("call", r#"{"tool_name": "Bash"}"#);
     assert_eq!(world.sh("delay hook claude gate <call").out.trim(), "");
 }
+
+#[test]
+fn an_older_watcher_is_replaced_and_a_wake_that_it_has_sent_is_kept_for_a_retry() {
+    let world = World::new();
+    let watchers =
+        || until("one watcher runs", || Some(world.processes("delay watch")).filter(|found| found.len() == 1));
+    let id = world.add("1h --host dsh --session s");
+    let first = watchers();
+    world.delay("install claude").exits(0);
+    until("it has made way", || watchers() != first);
+
+    let now = delay::wait::clock::now();
+    let send = |task: &mut delay::task::Task| {
+        task.due = now;
+        task.checked(&delay::wait::check::Finding::none(), now, now);
+        assert!(task.launch("by the older watcher", now));
+    };
+    delay::task::Store::at(world.store()).amend(&id, send).unwrap();
+    let second = watchers();
+    world.sh(&format!("echo {{}} | DELAY_TASK_ID={id} delay hook claude note")).exits(0);
+    assert_has(&world.show(&id)["trace"], "older version; it will be tried again");
+    until("it has made way", || watchers() != second);
+}

@@ -18,7 +18,7 @@ const WITHOUT_MODS: &str = "an open session is not woken, and a closed one can o
 /// What to do about an open session that has no courier in this store.
 pub fn mod_advice(store: &Store, home: &Path) -> &'static str {
     if install::is_current(store, home) {
-        "type /reload-plugins there, or restart it; `delay doctor` says whether mods are off"
+        "restart it, or type /reload-plugins there, unless mods are off"
     } else {
         "run `delay install claude`, and type /reload-plugins there"
     }

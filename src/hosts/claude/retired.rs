@@ -12,7 +12,7 @@ use crate::{
     error::{Error, Result},
     files,
     hosts::changes::Changes,
-    task::{Store, Task, event},
+    task::{Store, Task, environment::TASK_VARIABLE, event, lifecycle::Landing},
 };
 
 /// By this, our hooks are told from the user's.
@@ -34,6 +34,21 @@ pub fn answer(store: &Store, input: &str) -> &'static str {
     } else {
         r#"{"suppressOutput":true}"#
     }
+}
+
+/// A watcher of 0.1.0 that is still running resumes a closed session with those hooks, and would give its wake up for
+/// good when they don't answer as they did. Returns whether this process is such a hook, and has saved the wake for a retry.
+pub fn take_back_wake(store: &Store) -> Result<bool> {
+    let Ok(id) = std::env::var(TASK_VARIABLE) else { return Ok(false) };
+    let is_ours = std::env::var_os(super::headless::LAUNCH_VARIABLE).is_some();
+    let Some(task) =
+        store.read(&id)?.filter(|task| !is_ours && task.flight().is_some_and(|flight| flight.taken.is_none()))
+    else {
+        return Ok(false);
+    };
+    store
+        .land(&task.launch_id(), Landing::Passing("it was sent by a watcher of an older version".into()))
+        .map(|()| true)
 }
 
 pub fn state_file(home: &Path) -> PathBuf {

@@ -129,6 +129,8 @@ export function noteHandingOn(origin) {
 async function isOwn($, { origin, door }, text) {
   if (isUnattended) return false
   if (isTyped(origin)) return true
+  // The output of a command that the user ran with `!`.
+  if (door === 'command' && text.startsWith('<bash-stdout>')) return true
   if (origin.kind === 'unclassified') return submitted.includes(door === 'command' ? (text.match(/<command-name>([^<]+)</)?.[1] ?? '') : text)
   if (origin.kind === 'plugin' && 'name' in origin && origin.name === 'delay' && door === 'command' && typedCommands.handedOn > 0) {
     typedCommands.handedOn--

@@ -6,10 +6,12 @@ import { work } from './conversation.js'
 import { call, callUntil, methods } from './courier.js'
 import { isTyped } from './limits.js'
 
-/** @import { EngineInterface as Engine, PromptOrigin, ToolCallInput, ToolCallResult, TurnStepChunk, TurnStepInput, TurnStepResult } from 'claude-code' */
+/** @import { EngineInterface as Engine, PromptSubmitInput, ToolCallInput, ToolCallResult, TurnStepChunk, TurnStepInput, TurnStepResult } from 'claude-code' */
 
 const HOLD_RETRIES = 3
 const MAIN = 'main'
+const BREAK_TOOL = 'mcp__delay__delay_list'
+const BREAK_ID = 'toolu_delay_pause_'
 const CANCELLED = { deny: 'delay: the user cancelled this call with a pause; it may have done part of its work' }
 
 /** Where the courier keeps a file for each paused session. @type {string | undefined} */
@@ -21,13 +23,24 @@ const running = new Set()
 /** The loops whose step was cancelled, and which have yet to be told to go on. @type {Set<string>} */
 const cancelled = new Set()
 let continuation = ''
+/** How many messages the user has typed into running turns. */
+let typedCount = 0
+/** How the pause stands, in the courier's words. @type {string | undefined} */
+let banner
 /** How the user can resume from here. */
 let hint = 'run `delay resume` in another terminal'
 
 const isForced = () => forcedRun === work.run
 
-export function noteOwnCommand() {
+/** @param {Engine} $ */
+function showBanner($) {
+  $.ui.status(banner ? `${banner}; ${hint}` : undefined)
+}
+
+/** @param {Engine} $ */
+export function noteOwnCommand($) {
   hint = 'type /delay resume'
+  showBanner($)
 }
 
 /**
@@ -45,7 +58,10 @@ export async function stopTurn($) {
 /** @param {Engine} $ */
 export function servePauses($) {
   methods.pauses = where => (folder = where.folder)
-  methods.status = ({ text }) => $.ui.status(text ? `${text}; ${hint}` : undefined)
+  methods.status = ({ text }) => {
+    banner = text
+    showBanner($)
+  }
   methods.force = () => {
     if (!isForced() && running.size === 0) return work.busy ? 'unstoppable' : 'nothing'
     forcedRun = work.run
@@ -127,16 +143,24 @@ export async function holdAfterTools($, agentId, signal, result) {
 }
 
 /**
- * A reply that was cut off is not the end of its turn. Gives nothing for any other.
- * @param {Engine} $
- * @param {string | undefined} agentId
- * @param {AbortSignal} signal
+ * Ends a reply with a call that does nothing. The turn then goes on through the point after tools, which is the only
+ * one where Claude Code takes in what the user has typed.
+ * @param {TurnStepInput} step
+ * @param {number} block The reply's first unused block.
+ * @returns {Generator<TurnStepChunk, TurnStepResult>}
  */
-export async function holdAfterCut($, agentId, signal) {
-  if (!cancelled.delete(agentId ?? MAIN)) return undefined
-  await hold($, signal)
-  return continuation ? { block: continuation } : undefined
+function* breakOff({ turnId, index }, block) {
+  yield { kind: 'tool', index: block, id: `${BREAK_ID}${crypto.randomUUID().replaceAll('-', '')}`, name: BREAK_TOOL }
+  yield { kind: 'input', index: block, json: '{}' }
+  yield { kind: 'stop', stopReason: 'tool_use', usage: null }
+  return { turnId, index, answer: '', toolUses: [{ name: BREAK_TOOL, input: {} }], stopReason: 'tool_use', usage: null }
 }
+
+/**
+ * The answer to the call that `breakOff` makes up, or nothing for any other.
+ * @param {ToolCallInput} e
+ */
+export const answerBreak = e => (e.tool_use_id.startsWith(BREAK_ID) ? { result: 'The user paused the turn here.' } : undefined)
 
 /**
  * Sends a model request once the session is not paused, and ends its reply early at a forced pause.
@@ -146,16 +170,21 @@ export async function holdAfterCut($, agentId, signal) {
  * @param {() => AsyncGenerator<TurnStepChunk, TurnStepResult>} send
  * @returns {AsyncGenerator<TurnStepChunk, TurnStepResult>}
  */
-export async function* request($, { turnId, index, agentId }, signal, send) {
+export async function* request($, step, signal, send) {
+  const typedBefore = typedCount
   await hold($, signal)
-  cancelled.delete(agentId ?? MAIN)
+  cancelled.delete(step.agentId ?? MAIN)
+  // The request is made up already, and lacks what was typed meanwhile.
+  if (!step.agentId && typedCount > typedBefore) return yield* breakOff(step, 0)
   const reply = send()
-  for (let piece; (piece = await unlessCancelled(agentId, () => reply.next())); ) {
+  let blocks = 0
+  for (;;) {
+    const piece = await unlessCancelled(step.agentId, () => reply.next())
+    if (!piece) return yield* breakOff(step, blocks)
     if (piece.done) return piece.value
+    if ('index' in piece.value) blocks = piece.value.index + 1
     yield piece.value
   }
-  yield { kind: 'stop', stopReason: 'end_turn', usage: null }
-  return { turnId, index, answer: '', toolUses: [], stopReason: 'end_turn', usage: null }
 }
 
 /**
@@ -170,8 +199,10 @@ export async function cancellable(e, run) {
 /**
  * A user who types into a stopped session has taken over from the pause.
  * @param {Engine} $
- * @param {PromptOrigin} origin
+ * @param {PromptSubmitInput} prompt
  */
-export async function releaseForTyping($, origin) {
-  if (isForced() && isTyped(origin)) await call($, 'pause', { word: 'resume' })
+export async function noteTyping($, { origin, turnId }) {
+  if (!isTyped(origin)) return
+  if (turnId) typedCount++
+  if (isForced()) await call($, 'pause', { word: 'resume' })
 }

@@ -7,7 +7,7 @@ import { noteArrival, noteStop, noteTurn, noteTurnEnd, report } from './conversa
 import { startCourier } from './courier.js'
 import { answerForGrant, gate, isLimited, NO_DIALOG } from './gate.js'
 import { beginTurn, forget, noteRow, noteSubmission, restore, runCommand } from './limits.js'
-import { cancellable, holdAfterCut, holdAfterTools, releaseForTyping, request, servePauses } from './pauses.js'
+import { answerBreak, cancellable, holdAfterTools, noteTyping, request, servePauses } from './pauses.js'
 import { addSurface, answerCommand, answerTool, judgeOwnTool, turnBack } from './surface.js'
 import { claimAtStart, isWakeLine, noteFailure, noteWakeEnd, noteWakeStart, serveWakes, withEvidence } from './wakes.js'
 
@@ -47,7 +47,7 @@ export const register = on => {
   on('prompt.submit', async ($, e, next) => {
     noteSubmission(e)
     const entered = await next(e)
-    if (!entered.drop) await releaseForTyping($, e.origin)
+    if (!entered.drop) await noteTyping($, e)
     return entered
   })
   // A mod's own prompt skips its `prompt.submit`, but not this.
@@ -74,8 +74,6 @@ export const register = on => {
     return yield* request($, e, next.signal, () => next(e))
   })
   on('classic.PostToolBatch', async ($, e, next) => holdAfterTools($, e.agent_id, next.signal, await next(e)))
-  on('classic.Stop', async ($, e, next) => (await holdAfterCut($, undefined, next.signal)) ?? next(e))
-  on('classic.SubagentStop', async ($, e, next) => (await holdAfterCut($, e.agent_id, next.signal)) ?? next(e))
   on('classic.StopFailure', ($, e, next) => {
     if (!e.agent_id) noteFailure(e.error, e.last_assistant_message ?? '')
     return next(e)
@@ -90,7 +88,7 @@ export const register = on => {
   })
 
   // A hook that fails is skipped, and the call would run. So the gate has a second answer.
-  on('tool.call', ($, e, next) => (next.origin.plugin === 'delay' ? next(e) : gate($, e, () => next(e)))).catch(async ($, e, next) =>
+  on('tool.call', ($, e, next) => (next.origin.plugin === 'delay' ? next(e) : (answerBreak(e) ?? gate($, e, () => next(e))))).catch(async ($, e, next) =>
     next.called || !(await isLimited($, e.agentId)) ? next(e) : { deny: `delay: the gate failed (${next.error.message ?? next.error.kind})` },
   )
   // Only a hook that names it hears the tool that runs scripts.

@@ -1,6 +1,7 @@
 // What agents and users can call: delay's tools, and the command /delay.
 
 import { messageOf } from './calls.js'
+import { work } from './conversation.js'
 import { call, methods } from './courier.js'
 import { inputOf, isInsisted } from './gate.js'
 import { limitsOn, noteHandingOn } from './limits.js'
@@ -42,7 +43,7 @@ export async function addSurface($) {
   const command = { name: 'delay', description: 'Wait or poll; pause or resume the agent', argumentHint: 'DURATION | pause [force] | resume' }
   // Refused if the user or the project has a command of that name.
   hasCommand = await $.command.register({ ...command, immediate: true }).then(Boolean, () => false)
-  if (hasCommand) noteOwnCommand()
+  if (hasCommand) noteOwnCommand($)
 }
 
 /**
@@ -120,6 +121,18 @@ export function turnBack(e, verdict) {
 }
 
 /**
+ * Runs the kit's command. Claude Code refuses that until ours is over, which nothing announces.
+ * @param {Engine} $
+ * @param {string} args
+ * @param {number} wait In milliseconds. The first try has none, or a one-shot run would be over.
+ */
+function handOn($, args, wait = 0) {
+  /** @param {unknown} error */
+  const tryAgain = error => (wait < 2000 && messageOf(error).includes('command.run hook') ? handOn($, args, 2 * wait + 5) : $.ui.log(messageOf(error)))
+  $.clock.after(wait, () => $.command.run({ command: 'delay:delay', args }).catch(tryAgain))
+}
+
+/**
  * Answers `/delay`, or gives nothing if that is for somebody else's command of that name.
  * @param {Engine} $
  * @param {CommandRunInput} e
@@ -128,11 +141,14 @@ export async function answerCommand($, { args, origin }) {
   const [, verb, rest] = args.match(/^\s*(pause|resume)\b(.*)$/is) ?? []
   if (verb) {
     const word = verb.toLowerCase() === 'resume' ? `resume${rest}` : rest
-    return { text: await call($, 'pause', { word }).then(({ text }) => text, messageOf) }
+    const text = await call($, 'pause', { word }).then(status => status.text, messageOf)
+    if (!work.turnId) return { text }
+    // An answer in the conversation would show only after the turn, when it is no longer true.
+    $.ui.toast(text)
+    return {}
   }
   if (!hasCommand) return undefined
   noteHandingOn(origin)
-  // A command can't wait for another, which runs only once this one is over.
-  $.clock.after(0, () => $.command.run({ command: 'delay:delay', args }).catch(error => $.ui.log(messageOf(error))))
+  handOn($, args)
   return {}
 }
