@@ -232,3 +232,22 @@ fn a_wake_that_dsh_drops_as_it_shuts_down_in_a_forced_pause_is_sent_again() {
     dsh.restart();
     dsh.world.reaches(&id, "done");
 }
+
+#[test]
+#[ignore = "needs a real host: run scripts/test"]
+fn a_message_between_the_inbox_and_the_history_is_kept_through_two_crashes() {
+    let mut dsh = Dsh::with_other_plugin();
+    dsh.other_stalls();
+    dsh.send("@@taken@@");
+    dsh.send("@@queued@@");
+    until("both are saved", || dsh.saved().contains("@@queued@@"));
+    assert_eq!(texts(&dsh.inbox("next-turn")), ["@@queued@@"]);
+    dsh.crash();
+    dsh.restart();
+    dsh.slash("/pause status");
+    assert_eq!(texts(&dsh.inbox("next-turn")), ["@@taken@@", "@@queued@@"]);
+    until("its return is saved", || dsh.saved().matches("@@taken@@").count() == 2);
+    dsh.crash();
+    dsh.restart();
+    assert_eq!(dsh.turn("after", []).history(), ["hello", "taken", "queued", "after"]);
+}

@@ -1,7 +1,5 @@
 //! What the random user can do in DSH.
 
-use serde_json::json;
-
 use crate::{
     random_user::{Action, Trial, User},
     support::{dsh::Dsh, rig::Rig, until},
@@ -19,13 +17,7 @@ impl User for Dsh {
 
     fn unsaved(&self, marks: &[String]) -> Vec<String> {
         for mark in marks {
-            let text = format!("@@{mark}@@");
-            // DSH loses a message if it is killed in the instant between the inbox and the history.
-            until("the message is saved", || {
-                let is_waiting = json!([self.inbox("next-turn"), self.inbox("next-step")]).to_string().contains(&text);
-                let is_its_record = |line: &str| line.contains(&text) && (is_waiting || line.contains("user/message"));
-                self.saved().lines().any(is_its_record)
-            });
+            until("the message is saved", || self.saved().contains(&format!("@@{mark}@@")));
         }
         Vec::new()
     }

@@ -151,6 +151,11 @@ impl Dsh {
         self.other(json!({ "tool": tool, "input": input }));
     }
 
+    /// From now on, a step takes its messages from the inbox and gets no further.
+    pub fn other_stalls(&self) {
+        self.other(json!({ "stall": true }));
+    }
+
     /// A command that runs in the background until `release(latch)`.
     pub fn job(latch: &str) -> Call {
         let (tool, mut input) = Self::shell(&format!("until [ -e {latch} ]; do sleep 0.05; done"));

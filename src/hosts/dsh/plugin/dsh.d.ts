@@ -38,12 +38,18 @@ export interface Message {
 
 export type Queue = 'next-turn' | 'next-step'
 
+/** A message that a step has taken, and where from. */
+export interface Taken {
+  queue: Queue
+  message: Message
+}
+
 export type LogEvent =
   | { type: 'turn/start' | 'command/run' | 'command/done' | 'working-directory/change' }
   | { type: 'turn/end'; data: { reason: TurnEnd } }
   | { type: 'user/message'; data: Message }
   | { type: 'assistant/message'; data: { message: Message } }
-  | { type: 'agent/inbox/spliced'; data: { target: Queue; removedCount?: number; outcome?: 'canceled' } }
+  | { type: 'agent/inbox/spliced'; data: { target: Queue; start: number; removedCount?: number; inserted: Message[]; outcome?: 'canceled' } }
 
 export interface TurnEnd {
   kind: string

@@ -1,10 +1,10 @@
 // Keeps every message, in its order. DSH takes a step's messages from the inbox before any plugin sees the step, and
 // forgets them if the step is never made.
 
+import { takenAtCrash } from './log.js'
 import { isContinuation, isFromPage, isOurs } from './messages.js'
 
-/** @import { Agent, Context, LogEvent, Message, Queue, Step } from './dsh.js' */
-/** @typedef {{ queue: Queue, message: Message }} Taken */
+/** @import { Agent, Context, LogEvent, Message, Queue, Step, Taken } from './dsh.js' */
 /** @typedef {(agent: Agent, message: Message) => void} Listener */
 
 /** One agent's inbox, together with the messages that its next step has taken. */
@@ -162,6 +162,11 @@ class Inbox {
     })
   }
 
+  opened() {
+    this.#taken = takenAtCrash(this.agent.session)
+    this.idle()
+  }
+
   idle() {
     this.giveBack()
     this.#taken = []
@@ -185,6 +190,7 @@ export class Inboxes {
       const agent = ctx.agents.get(session.id)
       if (agent) this.of(agent).logged(event)
     })
+    ctx.on('agent/created', ({ agent }) => this.of(agent).opened())
     ctx.on('agent/inbox/claimed', ({ agent, message }) => this.of(agent).claimed(message))
     ctx.on('agent/inbox/inserted', ({ agent, message }) => this.of(agent).inserted(message))
     ctx.on('agent/inbox/discarded', ({ agent, message }) => this.of(agent).discarded(message))

@@ -2,7 +2,7 @@
 
 import { limitIn, textOf } from './messages.js'
 
-/** @import { Limit, Message, Session, TurnEnd } from './dsh.js' */
+/** @import { Limit, Message, Queue, Session, Taken, TurnEnd } from './dsh.js' */
 /** @typedef {{ messages: Message[], limit?: Limit, reason: TurnEnd, reply?: string }} LoggedTurn */
 
 /** @returns {LoggedTurn} */
@@ -33,4 +33,27 @@ export function* turnsOf(session) {
         turn = unfinished()
     }
   }
+}
+
+/**
+ * The messages that were out of the inbox, and not yet in the history, when DSH was killed.
+ * @param {Session} session
+ */
+export function takenAtCrash(session) {
+  const [last] = turnsOf(session)
+  if (last?.reason.kind !== 'interrupted') return []
+  /** The log gives only the places of what a step takes, so the inbox is replayed. @type {Record<Queue, Message[]>} */
+  const queues = { 'next-turn': [], 'next-step': [] }
+  /** @type {Taken[]} */
+  let taken = []
+  for (let seq = 0; seq < session.seq; seq++) {
+    const event = session.eventAt(seq)
+    if (event.type === 'turn/start' || event.type === 'user/message') taken = []
+    if (event.type !== 'agent/inbox/spliced') continue
+    const { target, start, removedCount = 0, inserted, outcome } = event.data
+    const removed = queues[target].splice(start, removedCount, ...inserted)
+    if (!outcome) taken.push(...removed.map(message => ({ queue: target, message })))
+    taken = taken.filter(({ message }) => !inserted.some(returned => returned.id === message.id))
+  }
+  return taken
 }
