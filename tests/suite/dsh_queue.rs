@@ -149,6 +149,7 @@ fn job_ends_in_a_forced_pause() -> Dsh {
     dsh.turn("job", [call(Dsh::job("job-ends"))]);
     start_slow_turn(&dsh);
     force(&dsh);
+    dsh.ends_turn(3);
     dsh.release("job-ends");
     until("the job's end is queued", || json!(dsh.inbox("next-turn")).to_string().contains("tool-jobs"));
     assert_eq!(dsh.enters("paused")["mode"], "force");

@@ -13,8 +13,9 @@ use crate::support::{
 
 crate::on!(dsh: crate::support::dsh::Dsh, claude: crate::support::claude::Open; [no_wake_writes_and_no_message_is_lost_whatever_the_user_does]);
 
-const ROUNDS: usize = 4;
-const ACTIONS_PER_ROUND: usize = 10;
+const ROUNDS: usize = 8;
+/// Few, since a wake seldom survives many.
+const ACTIONS_PER_ROUND: usize = 5;
 const WRITES_PER_WAKE: usize = 6;
 const LONGEST_THOUGHT_MS: u64 = 200;
 
@@ -61,7 +62,8 @@ impl<R: User> Trial<R> {
         ("pause", |trial| trial.command("pause safe")),
         ("pause by force", |trial| trial.command("pause force")),
         ("resume", |trial| trial.command("resume")),
-        ("resume", |trial| trial.command("resume")),
+        ("pause by force and resume", Self::force_and_resume),
+        ("pause by force and resume", Self::force_and_resume),
         ("kill the courier", |trial| trial.rig.world().processes("delay courier").into_iter().for_each(kill)),
         ("kill and restart the host", Self::crash),
     ];
@@ -97,6 +99,11 @@ impl<R: User> Trial<R> {
 
     fn command(&self, words: &str) {
         self.rig.world().delay(&format!("{words} {}", self.rig.target()));
+    }
+
+    fn force_and_resume(&mut self) {
+        self.command("pause force");
+        self.command("resume");
     }
 
     fn crash(&mut self) {
