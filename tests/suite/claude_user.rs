@@ -18,7 +18,7 @@ impl User for Open {
         ("press the left arrow, and come back", move_away),
         ("type a slash command", slash),
         ("look at a panel", panel),
-        ("send the queue now", |trial| press(&trial.rig, &["C-x", "C-s"])),
+        ("send the queue now", send_now),
         ("edit the settings", edit_settings),
     ];
 
@@ -61,14 +61,14 @@ fn screen(claude: &Open) -> String {
     claude.terminal().screen(&claude.world)
 }
 
-fn press(claude: &Open, keys: &[&str]) {
-    keys.iter().for_each(|key| claude.terminal().press(&claude.world, key));
+fn press(claude: &Open, key: &str) {
+    claude.terminal().press(&claude.world, key);
 }
 
 /// Presses Esc for as long as the terminal shows `part`, but never twice for one picture.
 fn dismiss(claude: &Open, part: &str) {
     until(&format!("{part:?} is gone"), || {
-        press(claude, &["Escape"]);
+        press(claude, "Escape");
         (0..200).any(|_| !screen(claude).contains(part))
     });
 }
@@ -78,13 +78,20 @@ fn is_clear(claude: &Open) -> bool {
     claude.composer().trim().is_empty() && !screen(claude).contains("Queued")
 }
 
+fn send_now(trial: &mut Trial<Open>) {
+    let claude = &trial.rig;
+    if screen(claude).contains("to send now") {
+        claude.terminal().tmux(&claude.world, &["send-keys", "C-x", "C-s"]);
+    }
+}
+
 fn move_away(trial: &mut Trial<Open>) {
     let claude = &mut trial.rig;
     if !is_clear(claude) {
         return;
     }
     until("the list of sessions shows", || {
-        press(claude, &["Left"]);
+        press(claude, "Left");
         (0..200).any(|_| screen(claude).contains(LIST))
     });
     until("the session is live", || {
@@ -92,7 +99,7 @@ fn move_away(trial: &mut Trial<Open>) {
         claude.status()
     });
     until("the conversation shows", || {
-        press(claude, &["Enter"]);
+        press(claude, "Enter");
         (0..200).any(|_| !screen(claude).contains(LIST))
     });
 }

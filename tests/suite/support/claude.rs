@@ -137,7 +137,9 @@ impl<const OPEN: bool> Claude<OPEN> {
     }
 
     pub fn open(&mut self, flags: &str) {
-        self.terminal.insert(Terminal::open(&self.world, 150, &format!("exec claude {flags}"))).shows(&self.world, "❯");
+        // For a session that was killed in the background, the first start only tells the user to start again.
+        let line = format!("claude {flags}; [ $? = 1 ] && exec claude {flags}");
+        self.terminal.insert(Terminal::open(&self.world, 150, &line)).shows(&self.world, "❯");
         until("the session is listed", || self.status());
     }
 
@@ -145,18 +147,11 @@ impl<const OPEN: bool> Claude<OPEN> {
         self.terminal.as_ref().unwrap()
     }
 
-    /// What stands in the box that the user types in, between the last two rules on the screen.
+    /// What stands in the box that the user types in, which begins right under a rule.
     pub fn composer(&self) -> String {
         let screen = self.terminal().screen(&self.world);
-        let mut lines: Vec<_> = screen
-            .lines()
-            .rev()
-            .skip_while(|line| !line.starts_with("──"))
-            .skip(1)
-            .take_while(|line| !line.starts_with("──"))
-            .collect();
-        lines.reverse();
-        lines.join("\n").replace('❯', "")
+        let inside = screen.rsplit_once("─\n❯").or_else(|| screen.rsplit_once("─\n!")).map_or("", |(_, rest)| rest);
+        inside.split("\n─").next().unwrap_or(inside).into()
     }
 
     /// Types a line into the terminal. An Enter that comes too soon is taken for part of a paste, so it is repeated.
@@ -220,12 +215,11 @@ impl<const OPEN: bool> Rig for Claude<OPEN> {
         let clients = delay::files::paths(&self.world.home().join(".claude/sessions"));
         let clients: Vec<i32> =
             clients.filter_map(|path| path.file_name()?.to_str()?.strip_suffix(".json")?.parse().ok()).collect();
-        let clients: Vec<_> = self.world.processes("claude").into_iter().filter(|pid| clients.contains(pid)).collect();
-        // The daemon would start a session in the background again.
-        self.world.kill_all("claude daemon");
-        self.world.kill_all("--bg-");
-        for pid in clients {
-            super::kill(pid);
+        // The daemon comes first, or it would start a session in the background again.
+        let mut doomed = [self.world.processes("claude daemon"), self.world.processes("--bg-")].concat();
+        doomed.extend(self.world.processes("claude").into_iter().filter(|pid| clients.contains(pid)));
+        doomed.iter().for_each(|&pid| super::kill(pid));
+        for pid in doomed {
             // Claude Code takes a zombie for a running session, and orphans are ours to reap.
             let _ = nix::sys::wait::waitpid(nix::unistd::Pid::from_raw(pid), None);
         }

@@ -3,6 +3,7 @@
 // A mod may hook an event only once, so every hook is here, and calls on the modules that care. Claude Code reads the
 // source to see what a mod does: `$` may only be passed to function declarations, and never kept in a variable.
 
+import { messageOf } from './calls.js'
 import { noteArrival, noteStop, noteTurn, noteTurnEnd, report } from './conversation.js'
 import { startCourier } from './courier.js'
 import { answerForGrant, gate, isLimited, NO_DIALOG } from './gate.js'
@@ -11,14 +12,18 @@ import { answerBreak, cancellable, holdAfterTools, noteTyping, request, servePau
 import { addSurface, answerCommand, answerTool, judgeOwnTool, turnBack } from './surface.js'
 import { claimAtStart, isWakeLine, noteFailure, noteWakeEnd, noteWakeStart, serveWakes, withEvidence } from './wakes.js'
 
+/** Settles once our tools and command are there. @type {Promise<void> | undefined} */
+let ready
+
 /** @type {import('claude-code').Register} */
 export const register = on => {
   on('session.start', async ($, e, next) => {
     serveWakes($)
     servePauses($)
     startCourier($, () => report($))
-    await addSurface($)
-    await claimAtStart($)
+    ready = addSurface($).then(() => claimAtStart($)).catch(error => $.ui.log(messageOf(error), { to: 'debug' }))
+    // A prompt that waits for this hook is lost if the user moves the session meanwhile. One that waits in its own is not.
+    if (!e.isInteractive) await ready
     return next(e)
   })
   on('classic.SessionStart', async ($, e, next) => {
@@ -46,6 +51,7 @@ export const register = on => {
 
   on('prompt.submit', async ($, e, next) => {
     noteSubmission(e)
+    await ready
     const entered = await next(e)
     if (!entered.drop) await noteTyping($, e)
     return entered
