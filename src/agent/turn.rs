@@ -20,6 +20,9 @@ use crate::{
     wait::clock::{self, Time},
 };
 
+/// Far more of a call than the trace keeps, so that no secret is cut in two before it is masked.
+const MAX_MASKED_BYTES: usize = 64 * 1024;
+
 /// A turn under the limits of one launch of a wake, as its host reports it.
 pub struct Turn<'a> {
     pub store: &'a Store,
@@ -91,7 +94,8 @@ impl Turn<'_> {
             } else {
                 over
             };
-            record(task, tool, &text::json(input), &decision, now);
+            let input = self.store.mask(task).apply(&text::head(&text::json(input), MAX_MASKED_BYTES));
+            record(task, tool, &input, &decision, now);
             Ok(decision)
         })
     }

@@ -167,11 +167,5 @@ fn warnings(store: &Store, task: &Task) -> Vec<String> {
     let mut warnings: Vec<_> = watch::ensure(store).into_iter().collect();
     let host = task.target.session().and_then(|session| hosts::named(&session.host).ok());
     warnings.extend(host.into_iter().flat_map(|host| host.warnings(store, task)));
-    let secrets = task.environment.as_ref().map(|environment| environment.secrets.join(", ")).unwrap_or_default();
-    if !secrets.is_empty() {
-        warnings.push(format!(
-            "not stored: {secrets}. If the task needs one, add --env NAME, or run `delay watch` where it is set"
-        ));
-    }
     warnings
 }

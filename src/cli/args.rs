@@ -51,7 +51,7 @@ pub enum Command {
     Pause(pause::Pause),
     /// Release a paused agent
     Resume(pause::Resume),
-    /// Fire due tasks, with this shell's secrets
+    /// Fire due tasks, until it is stopped
     Watch(Watch),
     /// Set up a host, or a service that covers reboots
     Install(Install),
@@ -66,6 +66,12 @@ pub enum Command {
     },
     #[command(flatten)]
     Internal(Internal),
+}
+
+impl Command {
+    pub fn is_about_tasks(&self) -> bool {
+        !matches!(self, Self::Install(_) | Self::Uninstall(_) | Self::Completions { .. } | Self::Internal(_))
+    }
 }
 
 #[derive(Args)]

@@ -11,9 +11,9 @@ use super::{Exit, args::Cli, out, slash, watch::log};
 use crate::{
     error::Doing,
     hosts,
-    service::{courier, launch, runner},
+    service::{courier, keeping, launch, runner},
     task::Store,
-    wait::prompt,
+    wait::{platform, prompt},
 };
 
 #[derive(Subcommand)]
@@ -22,6 +22,9 @@ pub enum Internal {
     /// Do one step of a task
     #[command(hide = true)]
     Run { id: String },
+    /// Hold the secrets of a vault's tasks
+    #[command(hide = true)]
+    Keep { vault: String },
     /// Remove old results
     #[command(hide = true)]
     Prune,
@@ -55,8 +58,15 @@ impl Internal {
                 let stepped = runner::step(&store, &id).map_err(|error| error.within(format_args!("task {id}")));
                 stepped.and(launch::revive_watcher(&store))?;
             }
+            Self::Keep { vault } => {
+                platform::close_inherited_files();
+                keeping::serve(&store, &store.vault(&vault), || out::line(""))?;
+            }
             Self::Prune => store.prune()?,
-            Self::Courier { host } => courier::serve(store, hosts::named(&host)?, log)?,
+            Self::Courier { host } => {
+                store.resupply().unwrap_or_else(|error| log(&error.message));
+                courier::serve(store, hosts::named(&host)?, log)?;
+            }
             Self::Hook { .. } => {
                 let input = io::read_to_string(io::stdin()).doing("read the hook's input")?;
                 out::styled(hosts::claude::retired::answer(&store, &input))?;

@@ -11,7 +11,6 @@ use crate::{
     error::Result,
     files,
     hosts::sessions,
-    service::launch,
     task::{
         State, Store, Target,
         record::{Brief, Context, Record},
@@ -52,10 +51,12 @@ pub struct Summary<'a> {
     denied: u32,
     wake: u32,
     parent: Option<&'a str>,
+    lacks: &'a [String],
+    ran_without: &'a [String],
 }
 
 impl<'a> Summary<'a> {
-    pub fn of<T, E>(task: &'a Record<T, E>) -> Self {
+    pub fn of<T, E>(task: &'a Record<T, E>, lacks: &'a [String]) -> Self {
         Self {
             id: &task.id,
             state: task.state,
@@ -75,6 +76,8 @@ impl<'a> Summary<'a> {
             denied: task.wake.as_ref().map_or(0, |wake| wake.denied),
             wake: task.chain.wake,
             parent: task.chain.parent.as_deref(),
+            lacks,
+            ran_without: &task.without,
         }
     }
 }
@@ -90,7 +93,9 @@ pub fn state_style(state: State) -> Style {
 }
 
 /// What it is about, and once it has ended, what was denied and what was concluded.
-fn gist(task: &Brief) -> String {
+fn gist(task: &Brief, lacks: &[String]) -> String {
+    let named = |label: &str, names: &[String]| (!names.is_empty()).then(|| format!("[{label} {}]", names.join(", ")));
+    let secrets = named("lacks", lacks).or_else(|| named("ran without", &task.without));
     let place = task.chain.parent.as_ref().map(|parent| format!("[wake {}, after {parent}]", task.chain.wake));
     let outcome = task.wake.as_ref().map(|wake| wake.ending.outcome).filter(|outcome| *outcome != Outcome::Elapsed);
     let denied = task.wake.as_ref().filter(|wake| wake.denied > 0).map(|wake| format!("[{} denied]", wake.denied));
@@ -102,11 +107,11 @@ fn gist(task: &Brief) -> String {
         .map(|text| format!("→ {}", text::head(text, 300)));
     let subject = Some(text::head(&task.subject(), if result.is_some() { 40 } else { 300 }))
         .filter(|subject| !subject.is_empty());
-    let parts = [place, outcome.map(|outcome| format!("[{}]", outcome.words())), denied, subject, result];
+    let parts = [place, outcome.map(|outcome| format!("[{}]", outcome.words())), denied, secrets, subject, result];
     text::one_line(&parts.into_iter().flatten().collect::<Vec<_>>().join(" ")).into_owned()
 }
 
-fn row(task: &Brief, now: Time, width: Option<usize>) -> String {
+fn row(task: &Brief, lacks: &[String], now: Time, width: Option<usize>) -> String {
     let whom = match &task.target {
         Target::Nobody => "-".into(),
         Target::Exec(_) => "exec".into(),
@@ -117,7 +122,7 @@ fn row(task: &Brief, now: Time, width: Option<usize>) -> String {
         clock::relative(task.ended.unwrap_or(task.due), now),
     );
     let mut line = String::with_capacity(120);
-    let _ = write!(line, "{}  {state:11}  {when:10}  {:15}  {}", task.id, text::one_line(&whom), gist(task));
+    let _ = write!(line, "{}  {state:11}  {when:10}  {:15}  {}", task.id, text::one_line(&whom), gist(task, lacks));
     line.truncate(line.trim_end().len());
     width.map_or_else(|| line.clone(), |width| console::truncate_str(&line, width, "…").into_owned())
 }
@@ -126,11 +131,14 @@ impl List {
     pub fn run(&self) -> Exit {
         let (store, now, agents) = (Store::locate(), clock::now(), sessions::agents());
         let width = Some(Term::stdout()).filter(Term::is_term).map(|terminal| terminal.size().1.into());
+        let lost = store.lost_secrets();
         let render = |task: Brief| {
+            let lacks = lost.get(&task.id).map_or(&[][..], Vec::as_slice);
             let is_recent = self.all || task.ended.is_none_or(|ended| clock::between(ended, now) < DAY);
             let order =
                 task.ended.map_or((false, task.due.timestamp_micros()), |ended| (true, -ended.timestamp_micros()));
-            let text = || if self.json { text::json(&Summary::of(&task)) } else { row(&task, now, width) };
+            let text =
+                || if self.json { text::json(&Summary::of(&task, lacks)) } else { row(&task, lacks, now, width) };
             (is_recent && task.is_visible_to(&agents)).then(|| (order, text()))
         };
         let mut rows = Vec::new();
@@ -154,7 +162,7 @@ impl List {
                 rows.join("\n")
             ))?;
         }
-        if has_pending && !launch::is_watched(&store) {
+        if has_pending && !store.is_watched() {
             out::note(NO_WATCHER);
         }
         Ok(0)

@@ -25,7 +25,10 @@ use std::{ffi::OsString, process::ExitCode};
 use serde_json::json;
 
 use self::args::{Cli, Command};
-use crate::error::{Error, Kind, Result};
+use crate::{
+    error::{Error, Kind, Result},
+    task::Store,
+};
 
 /// A command's exit code.
 type Exit = Result<u8>;
@@ -39,6 +42,10 @@ pub fn main() -> ExitCode {
 
 fn run(cli: Cli) -> Exit {
     let Some(command) = cli.command else { return cli.wait.run() };
+    if command.is_about_tasks() {
+        // An agent's sandbox can't write to the store, and `list` says what is still missing.
+        let _ = Store::locate().resupply();
+    }
     match command {
         Command::Add(add) => add.run(),
         Command::List(list) => list.run(),

@@ -12,7 +12,7 @@ use super::{
     watch::NO_WATCHER,
 };
 use crate::{
-    service::{carrier, launch},
+    service::carrier,
     task::{
         State, Store, Target, Task,
         grant::Grant,
@@ -32,6 +32,8 @@ pub struct Show {
 }
 
 struct View {
+    /// The secrets that it has lost.
+    lacks: Vec<String>,
     task: Task,
     why: Option<String>,
     grant: Option<Grant>,
@@ -56,10 +58,11 @@ impl Show {
             store.grant(&task).map_err(warn).unwrap_or_default(),
             store.chain(&task).map_err(warn).unwrap_or_default(),
         );
-        if task.state.is_pending() && !launch::is_watched(&store) {
+        if task.state.is_pending() && !store.is_watched() {
             out::note(NO_WATCHER);
         }
-        let view = View { why: carrier::why(&store, &task), grant, chain, task };
+        let lacks = store.lost_secrets().remove(&task.id).unwrap_or_default();
+        let view = View { why: carrier::why(&store, &task), lacks, grant, chain, task };
         if self.task.json { out::json(&view.json()) } else { out::styled(&view.text()) }.map(|()| 0)
     }
 }
@@ -91,7 +94,11 @@ impl View {
             "chain": self.chain.iter().map(link).collect::<Vec<_>>(),
             "trace": task.trace.0.iter().map(entry).collect::<Vec<_>>(),
         });
-        [json!(Summary::of(task)), more].into_iter().filter_map(|part| part.as_object().cloned()).flatten().collect()
+        [json!(Summary::of(task, &self.lacks)), more]
+            .into_iter()
+            .filter_map(|part| part.as_object().cloned())
+            .flatten()
+            .collect()
     }
 
     fn fields(&self) -> Vec<(&'static str, Option<String>)> {
@@ -119,7 +126,8 @@ impl View {
             ("key", task.key.clone()),
             ("check", task.plan.check.as_ref().map(|check| check.describe())),
             ("in", Some(task.dir.as_path().display().to_string())),
-            ("left out", Some(self.secrets().join(", "))),
+            ("lacks", Some(self.lacks.join(", "))),
+            ("ran without", Some(task.without.join(", "))),
         ];
         fields.extend(task.context.fields().map(|(name, text)| (name, text.map(String::from))));
         fields.push((

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, fs, os::unix::fs::PermissionsExt};
 
-use super::{launch, unit};
+use super::unit;
 use crate::{
     error::Doing,
     files,
@@ -51,7 +51,7 @@ fn service(store: &Store) -> Diagnosis {
 
 pub fn examine(store: &Store) -> Vec<Diagnosis> {
     let mut found = vec![storage(store)];
-    let (mut pending, mut secrets) = (0_u32, BTreeSet::new());
+    let mut pending = 0_u32;
     for shelf in [Shelf::Pending, Shelf::Ended] {
         for id in store.ids(shelf).unwrap_or_default() {
             match store.read_from(shelf, &id) {
@@ -73,33 +73,24 @@ pub fn examine(store: &Store) -> Vec<Diagnosis> {
                             format!("restore it, or run `delay cancel {id}`"),
                         ));
                     }
-                    secrets.extend(
-                        task.environment
-                            .into_iter()
-                            .filter(|_| runs_commands)
-                            .flat_map(|environment| environment.secrets),
-                    );
                 }
                 Ok(_) => {}
             }
         }
     }
     let tasks = text::count(pending, "pending task");
-    found.push(match (launch::is_watched(store), pending) {
+    found.push(match (store.is_watched(), pending) {
         (true, _) => Diagnosis::ok("watcher", format!("running, with {tasks}")),
         (false, 0) => Diagnosis::ok("watcher", "not running, and nothing is pending"),
         (false, _) => {
             Diagnosis::fault("watcher", true, format!("not running, so {tasks} won't fire"), "run `delay watch`")
         }
     });
-    if !secrets.is_empty() {
-        let message = format!("pending tasks were stored without {}", Vec::from_iter(secrets).join(", "));
-        found.push(Diagnosis::fault(
-            "secrets",
-            false,
-            message,
-            "if their commands need those, run `delay watch` where they are set",
-        ));
+    let lost = BTreeSet::from_iter(store.lost_secrets().into_values().flatten());
+    if !lost.is_empty() {
+        let message =
+            format!("pending tasks have lost {} from memory, as in a reboot", Vec::from_iter(lost).join(", "));
+        found.push(Diagnosis::fault("secrets", true, message, "run `delay list` in a shell that has the same values"));
     }
     found.push(service(store));
     found.extend(hosts::ALL.iter().flat_map(|host| host.examine(store)));

@@ -3,6 +3,7 @@
 pub mod carrier;
 pub mod courier;
 pub mod doctor;
+pub mod keeping;
 pub mod launch;
 mod pauses;
 pub mod runner;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{carrier, supervisor::Supervisor};
+use super::{carrier, keeping, supervisor::Supervisor};
 use crate::{
     error::Result,
     hosts::{self, Route, moves},
@@ -28,6 +28,9 @@ struct Runner<'a> {
 }
 
 pub fn step(store: &Store, id: &str) -> Result<()> {
+    if keeping::hand_over(store, &store.get(id)?)? {
+        return Ok(());
+    }
     let Some(lease) = store.lease(id)? else { return Ok(()) };
     let runner = Runner { store, lease };
     let found = store.get(id)?;
@@ -51,10 +54,10 @@ pub fn step(store: &Store, id: &str) -> Result<()> {
     })?;
     if is_attempt_due(&task) {
         let started = clock::now();
-        let Some(finding) = runner.check(&task)? else { return Ok(()) };
+        let Some((finding, missing)) = runner.check(&task)? else { return Ok(()) };
         (task, launched) = runner.advance(id, |now| {
             if now.state == State::Waiting && now.event_id == task.event_id {
-                note_missing_secrets(now);
+                note_missing(now, missing);
                 now.checked(&finding, started, clock::now());
             }
         })?;
@@ -80,11 +83,11 @@ fn is_attempt_due(task: &Task) -> bool {
     task.state == State::Waiting && task.due <= clock::now()
 }
 
-fn note_missing_secrets(task: &mut Task) {
-    let missing = task.environment.iter().flat_map(|environment| environment.missing()).collect::<Vec<_>>().join(", ");
-    if !missing.is_empty() && !task.trace.0.iter().any(|entry| entry.event == "without") {
-        task.trace.add(clock::now(), "without", &format!("{missing}: the watcher does not have these secrets"));
+fn note_missing(task: &mut Task, missing: Vec<String>) {
+    if !missing.is_empty() && missing != task.without {
+        task.trace.add(clock::now(), "without", &format!("{}: lost from memory, as in a reboot", missing.join(", ")));
     }
+    task.without = missing;
 }
 
 fn lost_directory(task: &Task) -> Option<String> {
@@ -102,19 +105,27 @@ impl Runner<'_> {
                 && task.launch("to the command", now)
                 && task.claim(&task.launch_id(), now).is_ok();
             if launched {
-                note_missing_secrets(task);
+                let missing = Supervisor::new(self.store, &self.lease, task).missing();
+                note_missing(task, missing);
             }
             Ok((task.clone(), launched))
         })
     }
 
-    fn check(&self, task: &Task) -> Result<Option<Finding>> {
+    /// Also gives the secrets that the check ran without.
+    fn check(&self, task: &Task) -> Result<Option<(Finding, Vec<String>)>> {
         let Some(check) = &task.plan.check else { return Ok(None) };
         if let Some(why) = lost_directory(task) {
-            return Ok(Some(Finding::new(Answer::Unrunnable(126), why, "")));
+            return Ok(Some((Finding::new(Answer::Unrunnable(126), why, ""), Vec::new())));
         }
         let time = task.plan.schedule.time_for_check(clock::between(task.created, clock::now()));
-        Supervisor::new(self.store, &self.lease, task).oversee(|overseer| check.run(time, overseer))
+        let supervisor = Supervisor::new(self.store, &self.lease, task);
+        let missing = supervisor.missing();
+        let Some(mut finding) = supervisor.oversee(|overseer| check.run(time, overseer))? else { return Ok(None) };
+        if !missing.is_empty() {
+            finding.summary += &format!(" (it ran without {})", missing.join(", "));
+        }
+        Ok(Some((finding, missing)))
     }
 
     fn exec(&self, task: &Task, command_line: &str) -> Result<()> {

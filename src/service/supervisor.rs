@@ -1,11 +1,15 @@
 //! Runs a stored task's children: in its directory, with its environment, and only while the task still wants them.
 
-use std::{process::Command, time::Duration};
+use std::{path::Path, process::Command, time::Duration};
 
 use crate::{
     agent::turn,
     error::{Error, Result},
-    task::{Store, Task, environment::TASK_VARIABLE, lease::Lease},
+    task::{
+        Store, Task,
+        environment::{Environment, TASK_VARIABLE},
+        lease::Lease,
+    },
     wait::{child::Overseer, clock::Stopwatch},
 };
 
@@ -18,12 +22,20 @@ pub struct Supervisor<'a> {
     store: &'a Store,
     lease: &'a Lease,
     task: &'a Task,
+    /// The task's, with its secrets.
+    environment: Environment,
     looked: Stopwatch,
 }
 
 impl<'a> Supervisor<'a> {
     pub fn new(store: &'a Store, lease: &'a Lease, task: &'a Task) -> Self {
-        Self { store, lease, task, looked: Stopwatch::start() }
+        let environment = task.environment.as_ref().map_or_else(Environment::default, |stored| store.recall(stored));
+        Self { store, lease, task, environment, looked: Stopwatch::start() }
+    }
+
+    /// The secrets that its children will have to do without.
+    pub fn missing(&self) -> Vec<String> {
+        self.environment.missing()
     }
 
     /// Runs `work`, and gives `None` if the task withdrew it.
@@ -47,8 +59,16 @@ pub fn still_wanted(store: &Store, task: &Task, now: Task) -> Result<bool> {
 impl Overseer for Supervisor<'_> {
     fn command(&self, program: &str) -> Result<Command> {
         let (mut command, dir) = (Command::new(program), self.task.dir.as_path());
-        self.task.environment.clone().unwrap_or_default().apply(&mut command);
-        command.current_dir(dir).env("PWD", dir).env(TASK_VARIABLE, &self.task.id);
+        self.environment.apply(&mut command);
+        command.current_dir(dir).env(TASK_VARIABLE, &self.task.id);
+        // A shell's name for its directory may go through links. A host's process may have another directory altogether.
+        if self
+            .environment
+            .get("PWD")
+            .is_some_and(|named| Path::new(named).canonicalize().ok() != dir.canonicalize().ok())
+        {
+            command.env("PWD", dir);
+        }
         self.lease.cover(&mut command).map(|()| command)
     }
 
@@ -62,5 +82,9 @@ impl Overseer for Supervisor<'_> {
             }
         }
         Ok(LOOK)
+    }
+
+    fn masked(&self, output: String) -> String {
+        self.environment.mask().apply(&output)
     }
 }

@@ -57,7 +57,7 @@ pub fn for_user(store: &Store, report: Report) -> Result<()> {
         // A watcher that was just killed lives on for an instant, in a child that it had not finished starting.
         let claim = Lock::wait_at_most(launch::claim_lock(store), Duration::from_secs(1))?.ok_or_else(already)?;
         let lock = loop {
-            if let Some(lock) = Lock::hold(launch::watcher_lock(store))? {
+            if let Some(lock) = Lock::hold(store.watcher_lock())? {
                 break lock;
             }
             launch::nudge(store)?;
@@ -74,7 +74,7 @@ pub fn for_user(store: &Store, report: Report) -> Result<()> {
 pub fn as_service(store: &Store, report: Report) -> Result<()> {
     loop {
         files::open(&launch::claim_lock(store))?.lock_shared().at("lock", &launch::claim_lock(store))?;
-        let path = launch::watcher_lock(store);
+        let path = store.watcher_lock();
         let lock = Lock { file: files::open(&path)?, path };
         lock.file.lock().at("lock", &lock.path)?;
         if watch(store, &lock, Kind::Service, report)? == Exit::StoreGone {
@@ -98,7 +98,7 @@ fn await_store(store: &Store, report: Report) -> Result<()> {
 /// Watches until nothing is pending. Its starter passes it the watcher's lock as stdin.
 pub fn automatic(store: &Store, report: Report) -> Result<()> {
     let file = File::from(io::stdin().as_fd().try_clone_to_owned().doing("take over the lock")?);
-    let mut lock = Lock { file, path: launch::watcher_lock(store) };
+    let mut lock = Lock { file, path: store.watcher_lock() };
     loop {
         let exit = watch(store, &lock, Kind::Automatic, report)?;
         lock.file.unlock().at("unlock", &lock.path)?;
@@ -118,6 +118,8 @@ fn watch(store: &Store, lock: &Lock, kind: Kind, report: Report) -> Result<Exit>
         return Ok(Exit::StoreGone);
     }
     files::make_folder(&pending).at("create", &pending)?;
+    // Without this, `add` takes the watcher to be allowed all that its own shell is.
+    launch::publish_allowance(store).unwrap_or_else(|error| report(&error.message));
     bell::ring_when_children_end();
     let feed = Feed::new(vec![store.root().into(), pending.clone()], bell::ring);
     if feed.is_polling() {
@@ -152,7 +154,7 @@ fn watch(store: &Store, lock: &Lock, kind: Kind, report: Report) -> Result<Exit>
 /// In a process of its own, so that no task waits for it.
 fn start_pruning(store: &Store) -> Result<()> {
     if store.needs_pruning() {
-        let mut child = launch::command(store, &["prune"])?.spawn().doing("start pruning")?;
+        let mut child = store.command(&["prune"])?.spawn().doing("start pruning")?;
         std::thread::spawn(move || child.wait());
     }
     Ok(())

@@ -243,7 +243,7 @@ impl<'a> Workload<'a> {
     }
 
     fn spawn(&self, task: &Task) -> Result<Child> {
-        let mut command = launch::command(self.store, &["run", &task.id])?;
+        let mut command = self.store.command(&["run", &task.id])?;
         if self.horizon.is_some() {
             command.env(launch::AUTOSTART_VARIABLE, "0");
         }
@@ -268,7 +268,7 @@ impl<'a> Workload<'a> {
                 Ok(status) if !status.success() => {
                     self.set_back(
                         id,
-                        &format!("its runner failed ({status}); see {}", launch::log_path(self.store).display()),
+                        &format!("its runner failed ({status}); see {}", self.store.log_path().display()),
                     );
                 }
                 _ if task.is_some_and(|task| footprint(&task) == runner.before && !self.store.is_leased(&task.id)) => {

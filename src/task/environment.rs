@@ -1,4 +1,4 @@
-//! The environment that a task runs with: its author's, without secrets.
+//! The environment that a task runs with: its author's, with the secrets kept off the disk.
 
 use std::{
     collections::BTreeMap,
@@ -15,28 +15,14 @@ use std::{
 use nix::sys::stat::{Mode, mode_t, umask};
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Result, refuse_if};
+use super::secrets::{Mask, Secrets, is_harmless};
+use crate::{
+    error::{Result, refuse_if},
+    wait::allowance::{self, Allowance},
+};
 
 /// Tells a command which task it serves.
 pub const TASK_VARIABLE: &str = "DELAY_TASK_ID";
-
-/// Anywhere in a name.
-const SECRET_PARTS: &[&str] =
-    &["KEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "CREDENTIAL", "AUTHORIZATION", "COOKIE", "WEBHOOK"];
-/// As a whole word of a name.
-const SECRET_WORDS: &[&str] = &["PW", "PWD", "PAT", "AUTH", "CREDS", "JWT", "BEARER", "DSN", "HEADERS"];
-/// In a value, such as a connection string.
-const SECRET_MARKS: &[&str] = &[
-    "PASSWORD=",
-    "PASSWORD\":",
-    ";PWD=",
-    "SECRET=",
-    "TOKEN=",
-    "ACCOUNTKEY=",
-    "API_KEY=",
-    "APIKEY=",
-    "PRIVATE KEY-----",
-];
 
 /// A path or a value: a JSON string, or the bytes of one that isn't UTF-8.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -65,35 +51,24 @@ impl OsText {
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Environment {
-    /// Names whose values were left out. Whoever runs the task fills them in, if it has them.
+    /// The names of the variables whose values are not on disk.
     pub secrets: Vec<String>,
     pub values: BTreeMap<String, OsText>,
     #[serde(default)]
     pub umask: Option<mode_t>,
+    #[serde(default)]
+    pub allowance: Option<Allowance>,
+    /// The vault whose keepers have the secrets.
+    #[serde(default)]
+    pub vault: Option<String>,
+    /// Those secrets, as far as this process has them.
+    #[serde(skip)]
+    pub withheld: Secrets,
 }
 
-/// `user:password@` in a URL or a connection string, or a token in a web address.
-fn has_login(text: &str) -> bool {
-    let in_url = |(scheme, rest): (&str, &str)| {
-        let (host, path) = rest.split_once('/').unwrap_or((rest, ""));
-        match host.rsplit_once('@') {
-            Some((login, _)) => login.contains(':') || scheme.ends_with("HTTP") || scheme.ends_with("HTTPS"),
-            // A password with a slash in it looks like a port that isn't a number.
-            None => path.contains('@') && host.split_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_err()),
-        }
-    };
-    text.contains("@TCP(") || text.split([' ', ',']).filter_map(|word| word.split_once("://")).any(in_url)
-}
-
-fn is_secret(name: &str, value: &OsStr) -> bool {
-    let (name, text) = (name.to_uppercase(), value.to_string_lossy().to_uppercase());
-    let named = SECRET_PARTS.iter().any(|part| name.contains(part))
-        || name.split('_').any(|word| {
-            SECRET_WORDS.contains(&word) || (word.ends_with("PASS") && !word.ends_with("ASKPASS") && word != "BYPASS")
-        });
-    // The path of a key file or an agent's socket is no secret, and losing it would change whom a command acts as.
-    let is_path = || text.starts_with('/') && Path::new(value).exists();
-    (named && !text.is_empty() && !is_path()) || has_login(&text) || SECRET_MARKS.iter().any(|mark| text.contains(mark))
+/// This process's variables.
+pub fn variables() -> impl Iterator<Item = (String, OsString)> {
+    env::vars_os().map(|(name, value)| (name.to_string_lossy().into_owned(), value))
 }
 
 impl Environment {
@@ -120,70 +95,59 @@ impl Environment {
         // It can only be read by setting it.
         let mask = umask(Mode::S_IRWXG | Mode::S_IRWXO);
         umask(mask);
-        let mut environment = Self { umask: Some(mask.bits()), ..Self::default() };
-        for (name, value) in env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value))) {
-            if is_hosts(&name) || matches!(name.as_str(), TASK_VARIABLE | "PWD" | "OLDPWD" | "_") {
-                continue;
-            }
-            if is_secret(&name, &value) && !is_kept(&name) {
-                environment.secrets.push(name);
-            } else {
+        let mut environment =
+            Self { umask: Some(mask.bits()), allowance: Some(Allowance::current()), ..Self::default() };
+        for (name, value) in variables().filter(|(name, _)| !is_hosts(name) && name != TASK_VARIABLE) {
+            if is_kept(&name) || is_harmless(&name, &value.to_string_lossy()) {
                 environment.values.insert(name, OsText::new(value));
+            } else {
+                environment.withheld.insert(name, value);
             }
         }
-        environment.secrets.sort();
+        environment.secrets = environment.withheld.keys().cloned().collect();
         Ok(environment)
     }
 
+    /// Leaves out the variables that `is_unwanted` picks.
+    pub fn remove(&mut self, is_unwanted: impl Fn(&str) -> bool) {
+        self.secrets.retain(|name| !is_unwanted(name));
+        self.values.retain(|name, _| !is_unwanted(name));
+        self.withheld.retain(|name, _| !is_unwanted(name));
+    }
+
+    fn all(&self) -> impl Iterator<Item = (&String, &OsStr)> {
+        let written = self.values.iter().map(|(name, value)| (name, value.as_os_str()));
+        written.chain(self.withheld.iter().map(|(name, value)| (name, value.as_os_str())))
+    }
+
     pub fn get(&self, name: &str) -> Option<&OsStr> {
-        self.values.get(name).map(OsText::as_os_str)
+        self.all().find(|(known, _)| *known == name).map(|(_, value)| value)
     }
 
-    /// The secrets that this process can't fill in.
+    /// The secrets that are not at hand.
     pub fn missing(&self) -> Vec<String> {
-        self.secrets.iter().filter(|name| env::var_os(name).is_none()).cloned().collect()
+        self.secrets.iter().filter(|name| !self.withheld.contains_key(*name)).cloned().collect()
     }
 
-    /// Gives `command` this environment and no other.
+    /// Hides the secrets, also those that were stored on purpose.
+    pub fn mask(&self) -> Mask {
+        Mask::new(self.all().map(|(name, value)| (name, value.to_string_lossy().into_owned())))
+    }
+
+    /// Gives `command` this environment, umask and allowance, and nothing of this process's.
     pub fn apply(&self, command: &mut Command) {
-        command.env_clear().envs(self.values.iter().map(|(name, value)| (name, value.as_os_str())));
-        command.envs(self.secrets.iter().filter_map(|name| Some((name, env::var_os(name)?))));
+        command.env_clear().envs(self.all());
+        // git refuses to run at all if a setting that this counts is missing.
+        if self.missing().iter().any(|name| name.starts_with("GIT_CONFIG_")) {
+            command.env_remove("GIT_CONFIG_COUNT");
+        }
         if let Some(mask) = self.umask.map(Mode::from_bits_truncate) {
             // SAFETY: umask is safe to call between fork and exec.
             unsafe { command.pre_exec(move || Ok(_ = umask(mask))) };
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn secrets_are_known_by_name_or_by_value() {
-        let secret = [
-            ("gh_token", "x"),
-            ("MYSQL_PWD", "x"),
-            ("DB_PASS", "x"),
-            ("AWS_SECRET_ACCESS_KEY", "/starts/like/a/path"),
-            ("DATABASE_URL", "postgres://app:hunter2@db/app"),
-            ("REDIS", "redis://:hunter2@cache"),
-            ("SLASHED", "postgres://app:hun/ter2@db/app"),
-            ("ORIGIN", "https://ghp_x@example.test/a"),
-            ("GO_DB", "app:hunter2@tcp(db:3306)/x"),
-            ("PGPASS", "x"),
-            ("CONN", "Server=db;Password=hunter2"),
-        ];
-        let plain = [
-            ("KUBECONFIG", "/etc/kube"),
-            ("GIT_AUTHOR_NAME", "x"),
-            ("SSH_AUTH_SOCK", "/dev/null"),
-            ("ORIGIN", "ssh://git@example.test:22/a@b"),
-            ("REGISTRY", "https://example.test:8080/@scope/name"),
-            ("GIT_ASKPASS", "echo"),
-            ("PATH", "/bin"),
-        ];
-        assert_eq!(secret.iter().find(|(name, value)| !is_secret(name, value.as_ref())), None);
-        assert_eq!(plain.iter().find(|(name, value)| is_secret(name, value.as_ref())), None);
+        allowance::reset(command);
+        if let Some(allowance) = &self.allowance {
+            allowance.apply(command);
+        }
     }
 }

@@ -22,7 +22,7 @@ pub fn task_of(launch_id: &str) -> &str {
 
 pub fn json(task: &Task, now: Time) -> Value {
     let ending = task.wake.as_ref().map(|wake| &wake.ending);
-    json!({
+    let mut event = json!({
         "event_id": task.event_id,
         "task_id": task.id,
         "attempt": task.launches(),
@@ -40,7 +40,11 @@ pub fn json(task: &Task, now: Time) -> Value {
         "message": ending.map(|ending| &ending.message),
         "wake": task.chain.wake,
         "max_wakes": task.chain.max_wakes,
-    })
+    });
+    if !task.without.is_empty() {
+        event["ran_without"] = json!(task.without);
+    }
+    event
 }
 
 /// The check's first words, for as long as they are plain ones.

@@ -26,11 +26,19 @@ impl Store {
     }
 
     pub fn index(&self, task: &Task) -> Result<()> {
+        if let Some(vault) = task.vault() {
+            mark(&self.vault(vault).tasks().join(&task.id), true)?;
+        }
         let Some(session) = task.target.session() else { return Ok(()) };
         let pending = task.state.is_pending();
         mark(&self.session_folder(session, Shelf::Ended).join(&task.id), !pending)?;
         mark(&self.session_folder(session, Shelf::Pending).join(&task.id), pending)?;
         mark(&self.outbox(&session.host).join(&task.id), matches!(task.state, State::Due | State::Running))
+    }
+
+    /// Tells the keepers that `task`, as it stands, needs them no more.
+    pub(super) fn leave_vault(&self, task: &Task) -> Result<()> {
+        task.vault().map_or(Ok(()), |vault| mark(&self.vault(vault).tasks().join(&task.id), false))
     }
 
     /// Takes a task that has gone to another session out of this one's list.

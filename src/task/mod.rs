@@ -4,13 +4,17 @@ pub mod environment;
 pub mod event;
 pub mod feed;
 pub mod grant;
+mod helpers;
 pub mod index;
+pub mod keeper;
 pub mod lease;
 pub mod lifecycle;
 pub mod lock;
 pub mod orders;
 pub mod prune;
 pub mod record;
+mod seal;
+pub mod secrets;
 pub mod store;
 pub mod trace;
 

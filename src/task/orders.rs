@@ -90,6 +90,7 @@ impl Order {
             wake: None,
             note: None,
             reply: None,
+            without: Vec::new(),
             dir: OsText::new(&self.dir),
             trace,
             environment: Some(self.environment.clone()),
@@ -127,8 +128,18 @@ impl Store {
                 format!("{session} already has {MAX_PER_SESSION} pending tasks; cancel some"),
             ));
         }
-        let task = order.to_task(id);
-        self.create(&task).map(|()| task)
+        let task = self.kept_task(order, id)?;
+        self.create(&task).inspect_err(|_| drop(self.leave_vault(&task)))?;
+        Ok(task)
+    }
+
+    /// The task for `order`, once a keeper has its secrets.
+    fn kept_task(&self, order: &Order, id: String) -> Result<Task> {
+        let mut task = order.to_task(id);
+        if let Some(environment) = &mut task.environment {
+            self.keep(&task.id, environment)?;
+        }
+        Ok(task)
     }
 
     /// One write, so that no crash leaves both tasks or neither. The new chain has no grant.
@@ -145,7 +156,7 @@ impl Store {
                 task.wake.iter_mut().for_each(|wake| wake.superseded = true);
                 return Ok(None);
             }
-            *task = order.to_task(task.id.clone());
+            *task = self.kept_task(order, task.id.clone())?;
             task.trace.add(task.created, "replaced", "took the place of an earlier task with this key");
             Ok(Some(task.clone()))
         })

@@ -59,6 +59,12 @@ impl Store {
                 files::remove(&path)?;
             }
         }
+        for vault in self.vaults() {
+            let _lock = self.lock_vaults()?;
+            if !vault.is_needed() && files::is_older(&vault.tasks(), DAY) {
+                vault.remove()?;
+            }
+        }
         let is_old = |path: &PathBuf| files::is_older(path, DAY);
         let sessions: Vec<_> = ours(&self.path("sessions"), pattern!(r"\.(pending|ended)$")).collect();
         for folder in sessions.iter().cloned().chain(files::paths(&self.path("outbox"))) {

@@ -217,6 +217,9 @@ pub struct Record<T, E> {
     /// What the last check found, why the wake waits, or why the task ended as it did.
     pub note: Option<String>,
     pub reply: Option<String>,
+    /// The secrets that its latest check or its command had to run without.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub without: Vec<String>,
     pub dir: OsText,
     pub trace: T,
     pub environment: Option<E>,
@@ -225,6 +228,12 @@ pub struct Record<T, E> {
 pub type Task = Record<Trace, Environment>;
 /// A task without its bulk, which is quicker to read by the thousand.
 pub type Brief = Record<IgnoredAny, IgnoredAny>;
+
+impl Task {
+    pub fn vault(&self) -> Option<&str> {
+        self.environment.as_ref()?.vault.as_deref()
+    }
+}
 
 /// Random, with no look-alike characters, and never a number to a parser.
 pub fn new_id() -> String {

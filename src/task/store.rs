@@ -12,6 +12,7 @@ use super::{
     lifecycle::Landing,
     lock::Lock,
     record::{Brief, ID_LENGTH, Record, Session, Task, VERSION, is_id},
+    secrets::Mask,
 };
 use crate::{
     error::{Doing, Error, Result},
@@ -95,7 +96,7 @@ impl Store {
     }
 
     /// Things of one kind share a few hundred lock files, so that none ever has to be deleted.
-    /// Locks are taken in this order: pause, key, task, grant.
+    /// Locks are taken in this order: pause, key, task, and then grant or vaults.
     pub fn lock(&self, kind: &str, name: &str) -> Result<Lock> {
         Lock::wait(self.path(&format!("locks/{kind}-{name:.2}")))
     }
@@ -218,7 +219,19 @@ impl Store {
     }
 
     pub fn land(&self, launch_id: &str, landing: Landing) -> Result<()> {
-        self.amend(event::task_of(launch_id), |task| task.land(launch_id, landing, clock::now())).map(drop)
+        self.amend(event::task_of(launch_id), |task| {
+            let landing = match landing {
+                Landing::Completed(reply) => Landing::Completed(self.mask(task).apply(&reply)),
+                other => other,
+            };
+            task.land(launch_id, landing, clock::now());
+        })
+        .map(drop)
+    }
+
+    /// What hides the task's secrets in text that is to be kept.
+    pub fn mask(&self, task: &Task) -> Mask {
+        task.environment.as_ref().map_or_else(Mask::default, |environment| self.recall(environment).mask())
     }
 
     /// Changes a task under its lock. Nothing is written if `change` fails or changes nothing, or once the task has ended.
@@ -269,6 +282,10 @@ impl Store {
             self.sync(Shelf::Ended)?;
         } else if changed {
             self.sync(Shelf::Pending)?;
+        }
+        if task.vault() != before.vault() {
+            // Should this fail, the keeper finds out by itself.
+            let _ = self.leave_vault(&before);
         }
         // The watcher mends the index, so a failure here must not undo what is already stored.
         let _ = self.index(&task).and_then(|()| if changed { self.announce(&task) } else { Ok(()) });

@@ -45,6 +45,11 @@ pub trait Overseer {
     }
 
     fn output(&mut self, _bytes: &[u8]) {}
+
+    /// What may be kept of the child's output.
+    fn masked(&self, output: String) -> String {
+        output
+    }
 }
 
 /// What becomes of stdout.
@@ -244,7 +249,7 @@ pub fn run(job: Job, overseer: &mut dyn Overseer) -> Result<Ran> {
     drop(child);
     out.drain(overseer);
     err.drain(overseer);
-    Ok(Ran { end, stdout: out.finish(), stderr: err.finish() })
+    Ok(Ran { end, stdout: overseer.masked(out.finish()), stderr: overseer.masked(err.finish()) })
 }
 
 /// Runs a short command that nobody needs to look in on. Returns whether it succeeded, and what it printed.

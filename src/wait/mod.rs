@@ -1,5 +1,6 @@
 //! Waiting itself: time spellings, the schedule, checks and child processes. Knows no store and no host.
 
+pub mod allowance;
 pub mod bell;
 pub mod check;
 pub mod child;

@@ -1,5 +1,10 @@
 //! The calls that differ between Linux and other Unix systems, each with its portable twin.
 
+use std::{
+    ffi::{OsStr, OsString},
+    os::unix::ffi::OsStrExt,
+};
+
 use nix::unistd::Pid;
 
 /// A process that still runs. Zombies are left out: nothing may ever reap them in a container.
@@ -24,9 +29,18 @@ pub fn close_inherited_files() {
     }
 }
 
+/// The `NAME=value` entries among texts that each end in a zero byte.
+fn variables_in(block: &[u8]) -> Vec<(OsString, OsString)> {
+    let split = |entry: &[u8]| {
+        let at = entry.iter().position(|&byte| byte == b'=')?;
+        Some((OsStr::from_bytes(&entry[..at]).into(), OsStr::from_bytes(&entry[at + 1..]).into()))
+    };
+    block.split(|&byte| byte == 0).filter_map(split).collect()
+}
+
 #[cfg(target_os = "linux")]
 mod imp {
-    use std::{fs, path::PathBuf};
+    use std::{ffi::OsString, fs, path::PathBuf};
 
     use nix::{libc, time::ClockId};
 
@@ -51,6 +65,11 @@ mod imp {
 
     pub fn command_line(pid: Pid) -> Option<String> {
         Some(String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/cmdline")).ok()?).replace('\0', " "))
+    }
+
+    /// The variables that a process of this user's was started with.
+    pub fn environment(pid: Pid) -> Option<Vec<(OsString, OsString)>> {
+        Some(super::variables_in(&fs::read(format!("/proc/{pid}/environ")).ok()?))
     }
 
     pub fn program(pid: Pid) -> Option<PathBuf> {
@@ -84,9 +103,9 @@ mod imp {
 
 #[cfg(not(target_os = "linux"))]
 mod imp {
-    use std::{path::PathBuf, process::Command};
+    use std::{ffi::OsString, path::PathBuf, process::Command, ptr};
 
-    use nix::time::ClockId;
+    use nix::{libc, time::ClockId};
 
     use super::{Pid, Process};
 
@@ -118,6 +137,18 @@ mod imp {
 
     pub fn command_line(pid: Pid) -> Option<String> {
         output("/bin/ps", &["-ww", "-o", "command=", "-p", &pid.to_string()])
+    }
+
+    /// The block also holds the arguments, which have no `=` in a process of ours.
+    pub fn environment(pid: Pid) -> Option<Vec<(OsString, OsString)>> {
+        let mut question = [libc::CTL_KERN, libc::KERN_PROCARGS2, pid.as_raw()];
+        let mut block = vec![0_u8; 2 * 1024 * 1024];
+        let mut length = block.len();
+        // SAFETY: the system writes at most `length` bytes to `block`.
+        let status = unsafe {
+            libc::sysctl(question.as_mut_ptr(), 3, block.as_mut_ptr().cast(), &mut length, ptr::null_mut(), 0)
+        };
+        (status == 0).then(|| super::variables_in(&block[..length]))
     }
 
     pub fn program(pid: Pid) -> Option<PathBuf> {

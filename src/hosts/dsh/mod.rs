@@ -188,6 +188,12 @@ impl Host for Dsh {
         None
     }
 
+    /// DSH keeps these from its own shell.
+    fn hides_from_agent(&self, name: &str) -> bool {
+        let name = name.to_uppercase();
+        ["KEY", "PASSWORD", "SECRET", "TOKEN"].iter().any(|part| name.contains(part))
+    }
+
     fn install(&self, store: &Store, project: Option<&Path>, wanted: bool) -> Result<Changes> {
         refuse_if(project.is_some(), "--project is for claude: DSH has no plugins per project")?;
         let profile = profile(&self.home());

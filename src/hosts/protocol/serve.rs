@@ -137,8 +137,10 @@ impl Request<'_> {
         let Params { tool, launch, input, approved, .. } = self.params;
         let tool = Tool::named(tool).ok_or_else(|| self.outdated("such tool"))?;
         let session = self.session()?;
+        let mut environment = hosts::environment(Some(&session), &[])?;
+        environment.remove(|name| self.plugin.host.hides_from_agent(name));
         let caller = Caller {
-            environment: hosts::environment(Some(&session), &[])?,
+            environment,
             session,
             dir: self.dir()?.into(),
             woken_by: (!launch.is_empty()).then(|| event::task_of(launch).into()),
