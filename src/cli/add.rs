@@ -58,7 +58,7 @@ pub struct Add {
     /// Drop the wake if it is this late
     #[arg(long, value_name = "DUR", value_parser = duration::parse, help_heading = "Task")]
     expires: Option<Duration>,
-    /// Store this secret variable with the task
+    /// Store this secret variable on disk, so that it outlasts a reboot
     #[arg(long, value_name = "NAME", value_delimiter = ',', help_heading = "Task")]
     env: Vec<String>,
     /// End a chain of follow-ups after this many wakes [default: 20]

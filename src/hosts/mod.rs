@@ -97,10 +97,8 @@ pub trait Host: Sync {
     /// Adds what a later wake will need to a new task's environment.
     fn prepare(&self, _environment: &mut Environment) {}
 
-    /// Whether the host has a variable that it does not give to the commands that an agent runs.
-    fn hides_from_agent(&self, _name: &str) -> bool {
-        false
-    }
+    /// Takes from the host's own environment what it does not give to the commands that an agent runs.
+    fn confine(&self, environment: &mut Environment);
 
     /// Whether a path, in lower case, is a setting of some project by its name alone.
     fn is_setting(&self, _path: &Path) -> bool {

@@ -69,7 +69,6 @@ pub fn serve(store: &Store, vault: &Vault, ready: impl FnOnce() -> Result<()>) -
     let feed = Feed::new(vec![vault.tasks(), vault.errands()], bell::ring);
     let mut runners = HashMap::new();
     let mut swept = Stopwatch::start();
-    // Locking would bring a deleted store back.
     while vault.tasks().exists() {
         feed.take();
         // Whatever fails here, the secrets must not go.
@@ -78,12 +77,8 @@ pub fn serve(store: &Store, vault: &Vault, ready: impl FnOnce() -> Result<()>) -
             swept = Stopwatch::start();
             let _ = sweep(store, vault);
         }
-        if !vault.is_needed()
-            && vault.tasks().exists()
-            && let Ok(_lock) = store.lock_vaults()
-            && !vault.is_needed()
-        {
-            return vault.remove();
+        if store.drop_if_unneeded(vault).unwrap_or(false) {
+            break;
         }
         bell::sleep(Some(SWEEP))?;
     }

@@ -35,7 +35,7 @@ impl<'a> Supervisor<'a> {
 
     /// The secrets that its children will have to do without.
     pub fn missing(&self) -> Vec<String> {
-        self.environment.missing()
+        self.environment.missing().into_iter().filter(|name| !self.environment.reserved.contains(name)).collect()
     }
 
     /// Runs `work`, and gives `None` if the task withdrew it.

@@ -24,6 +24,10 @@ use crate::{
 /// Tells a command which task it serves.
 pub const TASK_VARIABLE: &str = "DELAY_TASK_ID";
 
+/// Variables that do harm once one of their family is lost. git refuses to run if a setting that it counts is missing, and
+/// Claude Code, short of its key, sends the user's subscription to the address.
+const DEPENDENTS: [(&str, &str); 2] = [("GIT_CONFIG_", "GIT_CONFIG_COUNT"), ("ANTHROPIC_", "ANTHROPIC_BASE_URL")];
+
 /// A path or a value: a JSON string, or the bytes of one that isn't UTF-8.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
@@ -61,7 +65,10 @@ pub struct Environment {
     /// The vault whose keepers have the secrets.
     #[serde(default)]
     pub vault: Option<String>,
-    /// Those secrets, as far as this process has them.
+    /// The names of the variables that only the host itself gets, and no check.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub reserved: Vec<String>,
+    /// The secrets, as far as this process has them.
     #[serde(skip)]
     pub withheld: Secrets,
 }
@@ -115,7 +122,7 @@ impl Environment {
         self.withheld.retain(|name, _| !is_unwanted(name));
     }
 
-    fn all(&self) -> impl Iterator<Item = (&String, &OsStr)> {
+    pub fn all(&self) -> impl Iterator<Item = (&String, &OsStr)> {
         let written = self.values.iter().map(|(name, value)| (name, value.as_os_str()));
         written.chain(self.withheld.iter().map(|(name, value)| (name, value.as_os_str())))
     }
@@ -136,10 +143,11 @@ impl Environment {
 
     /// Gives `command` this environment, umask and allowance, and nothing of this process's.
     pub fn apply(&self, command: &mut Command) {
-        command.env_clear().envs(self.all());
-        // git refuses to run at all if a setting that this counts is missing.
-        if self.missing().iter().any(|name| name.starts_with("GIT_CONFIG_")) {
-            command.env_remove("GIT_CONFIG_COUNT");
+        command.env_clear().envs(self.all().filter(|(name, _)| !self.reserved.contains(name)));
+        for (family, dependent) in DEPENDENTS {
+            if self.missing().iter().any(|name| name.starts_with(family)) {
+                command.env_remove(dependent);
+            }
         }
         if let Some(mask) = self.umask.map(Mode::from_bits_truncate) {
             // SAFETY: umask is safe to call between fork and exec.

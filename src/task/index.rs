@@ -38,7 +38,10 @@ impl Store {
 
     /// Tells the keepers that `task`, as it stands, needs them no more.
     pub(super) fn leave_vault(&self, task: &Task) -> Result<()> {
-        task.vault().map_or(Ok(()), |vault| mark(&self.vault(vault).tasks().join(&task.id), false))
+        let Some(vault) = task.vault().map(|name| self.vault(name)) else { return Ok(()) };
+        mark(&vault.tasks().join(&task.id), false)?;
+        // A keeper does this itself as it leaves.
+        if vault.has_keeper() { Ok(()) } else { self.drop_if_unneeded(&vault).map(drop) }
     }
 
     /// Takes a task that has gone to another session out of this one's list.

@@ -60,7 +60,7 @@ impl Vault {
         files::glance(&self.path.join("seal.json"))
     }
 
-    pub fn is_needed(&self) -> bool {
+    fn is_needed(&self) -> bool {
         !is_empty(&self.tasks())
     }
 
@@ -82,7 +82,7 @@ impl Vault {
         seal.names().filter(|name| !held.contains_key(*name)).cloned().collect()
     }
 
-    pub fn remove(&self) -> Result<()> {
+    fn remove(&self) -> Result<()> {
         crate::error::if_found(fs::remove_dir_all(&self.path)).map(drop).at("remove", &self.path)
     }
 }
@@ -115,8 +115,18 @@ impl Store {
     }
 
     /// Held while a keeper starts or leaves, and while a task joins a vault.
-    pub fn lock_vaults(&self) -> Result<Lock> {
+    fn lock_vaults(&self) -> Result<Lock> {
         self.lock("vaults", "")
+    }
+
+    /// Says whether the vault has gone.
+    pub fn drop_if_unneeded(&self, vault: &Vault) -> Result<bool> {
+        // Locking would bring a deleted store back.
+        if vault.is_needed() || !vault.path.exists() {
+            return Ok(!vault.path.exists());
+        }
+        let _lock = self.lock_vaults()?;
+        if vault.is_needed() { Ok(false) } else { vault.remove().map(|()| true) }
     }
 
     /// Where the watcher at work says what it is allowed.

@@ -3,8 +3,7 @@
 //! Its file names the holder's child, so that the next holder can stop an orphan before any retry.
 
 use std::{
-    fs,
-    io::Write,
+    io::{Read, Write},
     os::{
         fd::{AsRawFd, BorrowedFd},
         unix::process::CommandExt,
@@ -49,7 +48,9 @@ impl Store {
     /// `None` if someone else has it.
     pub fn lease(&self, id: &str) -> Result<Option<Lease>> {
         let Some(lock) = Lock::hold(self.lease_path(id))? else { return Ok(None) };
-        let left = fs::read(&lock.path).at("read", &lock.path)?;
+        // Not by its path: the last holder may just have removed the file.
+        let mut left = Vec::new();
+        (&lock.file).read_to_end(&mut left).at("read", &lock.path)?;
         let lease = Lease { lock, record: self.record_path(Shelf::Pending, id), follows_crash: !left.is_empty() };
         if orphan(&String::from_utf8_lossy(&left)).is_some_and(|orphan| !group::stop(orphan)) {
             return Err(Error::failed("orphan", format!("an earlier run of task {id} can't be stopped yet")));

@@ -60,10 +60,7 @@ impl Store {
             }
         }
         for vault in self.vaults() {
-            let _lock = self.lock_vaults()?;
-            if !vault.is_needed() && files::is_older(&vault.tasks(), DAY) {
-                vault.remove()?;
-            }
+            self.drop_if_unneeded(&vault)?;
         }
         let is_old = |path: &PathBuf| files::is_older(path, DAY);
         let sessions: Vec<_> = ours(&self.path("sessions"), pattern!(r"\.(pending|ended)$")).collect();

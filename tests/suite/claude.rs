@@ -182,17 +182,6 @@ fn a_killed_runner_has_its_headless_turn_stopped_before_the_retry() {
 
 #[test]
 #[ignore = "needs a real host: run scripts/test"]
-fn a_wake_that_needs_a_withheld_login_waits_for_a_watcher_that_has_it() {
-    let mut claude = Closed::permissive();
-    claude.world.env.remove("DELAY_ENV");
-    let id = claude.task("--now", "wake", []);
-    assert_eq!(claude.world.notes(&id, "could not log in without ANTHROPIC_API_KEY")["state"], "due");
-    let _watcher = claude.world.watch();
-    assert_eq!(claude.world.reaches(&id, "done")["launches"], 2);
-}
-
-#[test]
-#[ignore = "needs a real host: run scripts/test"]
 fn a_huge_ordinary_call_is_never_blocked() {
     let claude = Open::permissive();
     let huge = (

@@ -240,12 +240,11 @@ fn a_session_that_may_be_open_is_not_resumed() {
 #[test]
 #[ignore = "needs a real host: run scripts/test"]
 fn a_login_that_fails_after_a_granted_call_does_not_repeat_the_wake() {
-    let mut claude = Closed::permissive();
-    claude.world.env.insert("CLAUDE_CODE_OAUTH_TOKEN".into(), "withheld".into());
+    let claude = Closed::permissive();
     let id =
         claude.granted("--allow bash --max-calls 5 --valid 1h", "wake", [call(Closed::shell("true")), Step::Fail(401)]);
     let note = claude.world.reaches(&id, "interrupted")["note"].to_string();
-    assert_has(&note, "CLAUDE_CODE_OAUTH_TOKEN");
+    assert_has(&note, "not logged in");
     assert_has(&note, "not repeated");
 }
 

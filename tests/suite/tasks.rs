@@ -142,28 +142,6 @@ fn a_failing_command_is_undelivered_and_exit_75_is_retried() {
 }
 
 #[test]
-fn a_task_runs_with_its_own_environment_and_its_secrets_are_not_stored() {
-    let world = World::unwatched();
-    let variables = "KUBECONFIG=mine API_TOKEN=s3cret DB=postgres://u:s3cret@db KEPT_KEY=kept DSH_PERMISSION_MODE=x RAW=$(printf '\\377')";
-    let added = world
-        .sh(&format!("mkdir sub; cd sub; {variables} delay add --now --env KEPT_KEY --exec 'env >seen; pwd >>seen'"))
-        .exits(0);
-    let id = added.out.trim();
-    assert_has(&added.err, "not stored: API_TOKEN, DB");
-    assert_eq!(world.sh("grep -r s3cret ~").out, "");
-    assert_lacks(world.delay(&format!("show {id} --json")).out + &world.delay(&format!("show {id}")).out, "mine");
-
-    world.sh("cd /; KUBECONFIG=theirs STRAY=1 API_TOKEN=fresh delay watch --once").exits(0);
-    let seen = String::from_utf8_lossy(&std::fs::read(world.dir.join("sub/seen")).unwrap()).into_owned();
-    ["KUBECONFIG=mine", "API_TOKEN=fresh", "KEPT_KEY=kept", "RAW=\u{fffd}", "work/sub\n"]
-        .iter()
-        .for_each(|part| assert_has(&seen, part));
-    ["STRAY", "DB=", "DSH_"].iter().for_each(|part| assert_lacks(&seen, part));
-    assert_has(&traced(&world.show(id), "without")[0], "DB");
-    assert_eq!(world.sh("grep -r -e mine -e =kept ~").out, "", "the environment is erased at the end");
-}
-
-#[test]
 fn the_store_is_private() {
     let world = World::new();
     let id = world.sh("umask 0; delay add --now --key k --host dsh --session s").exits(0).out;

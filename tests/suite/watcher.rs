@@ -28,9 +28,9 @@ fn a_task_added_as_the_watcher_leaves_still_fires() {
 }
 
 #[test]
-fn the_users_watcher_takes_over_with_its_secrets_and_a_second_is_refused() {
-    let world = World::new().with("API_TOKEN", "fresh");
-    let id = world.add("1h --exec 'echo $API_TOKEN'");
+fn the_users_watcher_takes_over_and_a_second_is_refused() {
+    let world = World::new();
+    let id = world.add("1h --exec 'echo fresh'");
     let automatic = world.processes("delay watch")[0];
     let _watcher = world.watch();
     until("the automatic watcher has left", || !is_alive(automatic));

@@ -1,16 +1,16 @@
 //! What stands between a task and its wake in Claude Code, for `add` and `doctor`.
 
-use std::{path::Path, process::Command, time::Duration};
+use std::{path::Path, process::Command};
 
 use super::{
-    Claude, TESTED_VERSION, install, is_served, program,
+    Claude, TESTED_VERSION, install, is_served, login, program,
     registry::{Registry, Use},
+    transcript,
 };
 use crate::{
     files,
     hosts::{self, Host, diagnosis::Diagnosis},
     task::{Store, Task},
-    wait::child,
 };
 
 const WITHOUT_MODS: &str = "an open session is not woken, and a closed one can only read, whatever is granted";
@@ -45,42 +45,20 @@ pub fn warnings(store: &Store, task: &Task) -> Vec<String> {
     if let Err(error) = program {
         warnings.push(format!("once the session is closed, it can't be resumed: {error}"));
     }
-    if let Some(name) = program::withheld_logins(environment).first() {
-        warnings.push(format!(
-            "{name} is not stored, so a closed session is resumed only if Claude Code has another login, or `delay watch` runs where it is set"
-        ));
+    let dir = transcript::dir(session).filter(|dir| dir.is_dir()).unwrap_or_else(|| task.dir.as_path().into());
+    if let Err(why) = login::for_wake(session, &dir, store.recall(environment)) {
+        warnings.push(format!("once the session is closed, its wake will wait, as {why}"));
     }
     warnings
 }
 
-fn login(program: &Path, tasks: &[Task]) -> Diagnosis {
-    // As a watcher that was started automatically would run it: with no secrets.
-    let mut command = Command::new(program);
-    let mut environment = hosts::environment(None, &[]).unwrap_or_default();
-    let withheld = program::withheld_logins(&environment);
-    environment.secrets.clear();
-    environment.apply(command.args(["auth", "status"]));
-    let is_logged_in = child::ask(command, Duration::from_secs(20)).is_ok_and(|(succeeded, _)| succeeded);
-    match withheld.first() {
-        _ if is_logged_in => Diagnosis::ok("claude login", "a closed session can be resumed"),
-        Some(name) => {
-            let fix = format!(
-                "run `delay watch` in this shell, or set DELAY_ENV={name} to store it with each task, or run `claude auth login`"
-            );
-            Diagnosis::fault(
-                "claude login",
-                false,
-                format!("resuming a closed session needs {name}, which an automatic watcher does not hold"),
-                fix,
-            )
-        }
-        None => Diagnosis::fault(
-            "claude login",
-            !tasks.is_empty(),
-            "not logged in, so a closed session can't be resumed",
-            "run `claude auth login`",
-        ),
+fn logged_in(program: &Path, home: &Path, here: &Path, is_needed: bool) -> Diagnosis {
+    let environment = hosts::environment(None, &[]).unwrap_or_default();
+    if login::status(program, home, here, &environment)["loggedIn"] == true {
+        return Diagnosis::ok("claude login", "a closed session can be resumed");
     }
+    let message = "not logged in, so a closed session can't be resumed with a task that is set here";
+    Diagnosis::fault("claude login", is_needed, message, "run `claude auth login`")
 }
 
 /// Claude Code skips the whole of a settings file that is not strict JSON, with the user's deny rules in it.
@@ -115,7 +93,7 @@ pub fn examine(store: &Store, home: &Path, tasks: &[Task]) -> Vec<Diagnosis> {
             let mut command = Command::new(&program);
             command.arg("--version");
             found.push(Diagnosis::version("claude", command, TESTED_VERSION));
-            found.push(login(&program, tasks));
+            found.push(logged_in(&program, home, &here, is_needed));
             if let Some(why) = program::why_mods_are_off(&program, home, &here) {
                 found.push(Diagnosis::fault("claude mods", true, format!("mods are off, so {WITHOUT_MODS}"), why));
             }

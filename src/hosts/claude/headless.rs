@@ -10,12 +10,12 @@ use std::{
 
 use serde_json::{Value, json};
 
-use super::{closure, install, program, transcript};
+use super::{closure, install, login, program, transcript};
 use crate::{
     agent::turn::Turn,
     error::{Error, Result},
     hosts::{Conversation, Fate, model_failure},
-    task::{Session, Store, Task, event, lifecycle::Landing, store::HOME_VARIABLE},
+    task::{Session, Store, Task, environment::Environment, event, lifecycle::Landing, store::HOME_VARIABLE},
     text,
     wait::{
         child::{self, Capture, End, Job, KEPT_ANSWER, Overseer, Ran},
@@ -41,6 +41,8 @@ pub struct Headless {
 struct Place {
     program: PathBuf,
     dir: PathBuf,
+    /// The task's, with the session's own login.
+    environment: Environment,
 }
 
 /// Withholds the prompt until the mod has claimed the wake. Without the mod, even its one line would start a free turn.
@@ -116,8 +118,9 @@ impl Headless {
         if !dir.is_dir() {
             return Err(format!("the session's directory, {}, is gone", dir.display()));
         }
-        let program = program::find(&task.environment.clone().unwrap_or_default()).map_err(|error| error.message)?;
-        Ok(Place { program, dir })
+        let environment = self.store.recall(&task.environment.clone().unwrap_or_default());
+        let program = program::find(&environment).map_err(|error| error.message)?;
+        Ok(Place { environment: login::for_wake(&self.session, &dir, environment)?, program, dir })
     }
 
     fn command(&self, task: &Task, place: &Place, overseer: &dyn Overseer) -> Result<Command> {
@@ -126,6 +129,7 @@ impl Headless {
         command.args(["--input-format", "stream-json", "--output-format", "stream-json", "--verbose"]);
         command.current_dir(&place.dir).env("PWD", &place.dir);
         command.env(HOME_VARIABLE, self.store.root()).env("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1");
+        login::give(&mut command, &place.environment);
         program::point_at(&mut command, &self.session.home);
         // Retries are spaced out by delay, with no process kept waiting.
         if task.environment.as_ref().is_none_or(|environment| environment.get("CLAUDE_CODE_MAX_RETRIES").is_none()) {
@@ -190,15 +194,12 @@ impl Headless {
         let said = result["result"].as_str().unwrap_or_default();
         let status = result["api_error_status"].as_u64();
         let is_login = matches!(status, Some(401 | 403)) || (status.is_none() && said.contains("/login"));
-        let mut missing = task.environment.as_ref().map(program::withheld_logins).unwrap_or_default();
-        missing.retain(|name| std::env::var_os(name).is_none());
         match (result["is_error"] == true, result["terminal_reason"].as_str().unwrap_or("no reason given")) {
             // A prompt that a hook blocked also "completes".
             (false, _) if result["num_turns"] == 0 => {
                 Landing::Passing(format!("Claude Code did not take the wake: {said}"))
             }
             (false, "completed") => Landing::Completed(said.into()),
-            (true, _) if is_login && !missing.is_empty() => Landing::NeedsSecret(missing),
             (true, _) if is_login => Landing::Lasting(format!("Claude Code is not logged in: {said}")),
             (_, "api_error") => model_failure(status, said),
             (_, reason @ ("hook_stopped" | "aborted_tools" | "aborted_streaming")) => {

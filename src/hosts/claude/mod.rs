@@ -4,6 +4,7 @@
 mod doctor;
 mod headless;
 mod install;
+mod login;
 pub mod program;
 mod registry;
 pub mod retired;
@@ -170,13 +171,10 @@ impl Host for Claude {
         if task.moved_at().is_some_and(is_recent) {
             return Route::Blocked("waiting for the session that its conversation has moved to".into());
         }
-        let needs = task.wake.as_ref().map_or(&[][..], |wake| &wake.needs);
-        match closure(store, session) {
-            Err(why) => Route::Blocked(why),
-            Ok(()) if !needs.is_empty() && needs.iter().all(|name| std::env::var_os(name).is_none()) => {
-                Route::Away(task.note.clone().unwrap_or_default())
-            }
-            Ok(()) => Route::Direct(Box::new(headless::Headless::new(store, session))),
+        let lost_login = || login::lost(&store.recall(task.environment.as_ref()?));
+        match closure(store, session).err().or_else(lost_login) {
+            Some(why) => Route::Blocked(why),
+            None => Route::Direct(Box::new(headless::Headless::new(store, session))),
         }
     }
 
@@ -233,6 +231,10 @@ impl Host for Claude {
 
     fn examine(&self, store: &Store) -> Vec<Diagnosis> {
         doctor::examine(store, &self.home(), &store.pending_for(NAME))
+    }
+
+    fn confine(&self, environment: &mut Environment) {
+        environment.reserved.extend(environment.get(login::OWN_TOKEN).map(|_| login::OWN_TOKEN.into()));
     }
 
     fn prepare(&self, environment: &mut Environment) {

@@ -45,6 +45,12 @@ pub fn dir(session: &Session) -> Option<PathBuf> {
     lines(session).filter_map(parsed).find_map(|entry| Some(entry["cwd"].as_str()?.into()))
 }
 
+/// Where the session's last request went, and with what kind of login. Null if it has made none.
+pub fn route(session: &Session) -> Value {
+    let entries = lines(session).filter(|line| line.contains("api-request-route")).filter_map(parsed);
+    entries.filter(|entry| entry["type"] == "api-request-route").last().unwrap_or_default()
+}
+
 /// The session that the conversation was moved to, and when, unless somebody has spoken in this one since.
 pub fn successor(session: &Session) -> Option<(Session, Time)> {
     let mut file = File::open(path(session)?).ok()?;

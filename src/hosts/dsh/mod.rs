@@ -22,7 +22,7 @@ use crate::{
     },
     error::{Result, refuse_if},
     files,
-    task::{Session, Store, Task},
+    task::{Session, Store, Task, environment::Environment},
 };
 
 const NAME: &str = "dsh";
@@ -188,10 +188,10 @@ impl Host for Dsh {
         None
     }
 
-    /// DSH keeps these from its own shell.
-    fn hides_from_agent(&self, name: &str) -> bool {
-        let name = name.to_uppercase();
-        ["KEY", "PASSWORD", "SECRET", "TOKEN"].iter().any(|part| name.contains(part))
+    fn confine(&self, environment: &mut Environment) {
+        environment.remove(|name| {
+            ["KEY", "PASSWORD", "SECRET", "TOKEN"].iter().any(|part| name.to_uppercase().contains(part))
+        });
     }
 
     fn install(&self, store: &Store, project: Option<&Path>, wanted: bool) -> Result<Changes> {

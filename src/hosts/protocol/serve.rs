@@ -138,7 +138,7 @@ impl Request<'_> {
         let tool = Tool::named(tool).ok_or_else(|| self.outdated("such tool"))?;
         let session = self.session()?;
         let mut environment = hosts::environment(Some(&session), &[])?;
-        environment.remove(|name| self.plugin.host.hides_from_agent(name));
+        self.plugin.host.confine(&mut environment);
         let caller = Caller {
             environment,
             session,

@@ -57,7 +57,6 @@ pub fn world_for(model: &Model, settings: &Value) -> World {
     let variables = [
         ("ANTHROPIC_API_KEY", KEY),
         ("ANTHROPIC_BASE_URL", &model.url),
-        ("DELAY_ENV", "ANTHROPIC_API_KEY"),
         ("DELAY_MIN_INTERVAL", "10ms"),
         ("CLAUDE_CODE_MAX_RETRIES", "0"),
         ("CLAUDE_CODE_TMPDIR", &temporary),
@@ -95,7 +94,7 @@ impl<const OPEN: bool> Claude<OPEN> {
     /// Logged in with a made-up subscription, which is what has usage limits.
     pub fn subscribed() -> Self {
         Self::new(&allowing_everything(), |mut world| {
-            world.env.retain(|name, _| !["ANTHROPIC_API_KEY", "DELAY_ENV"].contains(&name.as_str()));
+            world.env.remove("ANTHROPIC_API_KEY");
             let scopes = ["user:inference", "user:profile"];
             let login = json!({ "accessToken": KEY, "refreshToken": KEY, "expiresAt": 4e12, "scopes": scopes, "subscriptionType": "max" });
             world.write("../home/.claude/.credentials.json", json!({ "claudeAiOauth": login }).to_string());

@@ -3,7 +3,7 @@
 //! The newest `@@key@@` in a conversation picks a script, and the number of replies since then picks its step.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeSet, HashMap},
     path::PathBuf,
     sync::{Arc, Mutex},
     thread,
@@ -119,6 +119,7 @@ impl Request {
 struct State {
     scripts: HashMap<String, Vec<Step>>,
     requests: Vec<Request>,
+    logins: BTreeSet<String>,
     hang_ups: usize,
     over: bool,
 }
@@ -194,7 +195,13 @@ fn usage_limit(reset: i64) -> Reply {
 
 /// Gives the reply, or else the start of one.
 fn answer(state: &Mutex<State>, http: &mut tiny_http::Request) -> Result<Reply, String> {
-    let is_messages = http.url().split('?').next().unwrap().ends_with("/messages");
+    let logins =
+        http.headers().iter().filter(|header| header.field.equiv("authorization") || header.field.equiv("x-api-key"));
+    state.lock().unwrap().logins.extend(logins.map(|header| header.value.to_string()));
+    let path = http.url().split('?').next().unwrap();
+    // Claude Code turns to this when Bedrock's streaming address is not found.
+    let is_bedrock = path.ends_with("/invoke");
+    let is_messages = is_bedrock || path.ends_with("/messages");
     let Some(body) = serde_json::from_reader(http.as_reader()).ok().filter(|_| is_messages) else {
         return Ok(failure(404));
     };
@@ -225,6 +232,12 @@ fn answer(state: &Mutex<State>, http: &mut tiny_http::Request) -> Result<Reply, 
     }
     match step {
         Step::Fail(status) => Ok(failure(status)),
+        Step::Say(said) if is_bedrock => {
+            let (content, usage) =
+                (json!([{ "type": "text", "text": said }]), json!({ "input_tokens": 10, "output_tokens": 5 }));
+            let message = json!({ "id": "msg_1", "type": "message", "role": "assistant", "model": "scripted", "content": content, "stop_reason": "end_turn", "usage": usage });
+            Ok(Response::from_string(message.to_string()).with_header(header("content-type", "application/json")))
+        }
         Step::Begin(_) => Err(events(&step, &request).split("event: content_block_stop").next().unwrap().into()),
         step => {
             Ok(Response::from_string(events(&step, &request)).with_header(header("content-type", "text/event-stream")))
@@ -269,6 +282,11 @@ impl Model {
 
     pub fn requests(&self, key: &str) -> Vec<Request> {
         self.state.lock().unwrap().requests.iter().filter(|request| request.key == key).cloned().collect()
+    }
+
+    /// The credentials that any request has carried since this was last asked.
+    pub fn take_logins(&self) -> Vec<String> {
+        std::mem::take(&mut self.state.lock().unwrap().logins).into_iter().collect()
     }
 
     /// How many replies that were only begun the client has given up.

@@ -246,6 +246,15 @@ impl World {
         ours[1..].iter().filter(fits).filter(is_here).map(|pid| pid.as_raw()).collect()
     }
 
+    /// As far as `delay` can tell. A killed process keeps its locks until its last thread has gone.
+    pub fn reboot(&self) {
+        self.kill_all("");
+        let vaults = delay::files::paths(&self.store().join("vaults"));
+        let mut locks: Vec<_> = vaults.flat_map(|vault| delay::files::paths(&vault.join("keepers"))).collect();
+        locks.push(self.store().join("watcher.lock"));
+        until("no lock is held", || !locks.iter().any(|lock| delay::task::lock::is_held(lock)));
+    }
+
     /// Kills every process of this world whose command line holds `part`, and any that those start meanwhile.
     pub fn kill_all(&self, part: &str) {
         until("they are gone", || self.processes(part).into_iter().map(|pid| signal(pid, SIGKILL)).count() == 0);

@@ -45,7 +45,10 @@ async function listen($, token) {
  */
 async function keep($, greet) {
   const env = { DELAY_HOME: (await $.env.get('DELAY_HOME')) || setup.store, CLAUDE_PROJECT_DIR: await $.session.root() }
-  const { token } = await $.process.open({ argv: [setup.program, 'courier', 'claude'], env })
+  // Claude Code keeps this from its children, and the session can't be resumed without it.
+  const login = await $.env.get('CLAUDE_CODE_OAUTH_TOKEN')
+  const argv = [setup.program, 'courier', 'claude']
+  const { token } = await $.process.open({ argv, env: login ? { ...env, CLAUDE_CODE_OAUTH_TOKEN: login } : env })
   write = line => {
     // One send takes 4 MiB, and a character may need three bytes.
     for (const text of line.match(/[^]{1,1000000}/gu) ?? []) $.process.send({ token, text }).catch(() => {})

@@ -1,0 +1,111 @@
+//! Makes sure that a closed session is resumed under its own login, or not at all.
+//!
+//! Short of a key or token, Claude Code falls back to the subscription on disk, and sends that to whatever address it has.
+
+use std::{path::Path, process::Command, time::Duration};
+
+use serde_json::Value;
+
+use super::{program, transcript};
+use crate::{
+    task::{Session, environment::Environment},
+    wait::child,
+};
+
+const KEYS: [&str; 2] = ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"];
+const ADDRESS: &str = "ANTHROPIC_BASE_URL";
+/// Claude Code keeps this from the commands that it runs.
+pub const OWN_TOKEN: &str = "CLAUDE_CODE_OAUTH_TOKEN";
+const CLOUDS: [&str; 5] = ["AWS_", "GOOGLE_", "GCLOUD_", "CLOUDSDK_", "AZURE_"];
+
+/// Whether the variable has a say in whom Claude Code logs in as, or where.
+pub fn is_login(name: &str, environment: &Environment) -> bool {
+    let uses_a_cloud = || environment.values.keys().any(|name| name.starts_with("CLAUDE_CODE_USE_"));
+    let is_own = (name.starts_with("ANTHROPIC_") || name.starts_with("CLAUDE_")) && !name.contains("MODEL");
+    is_own || (CLOUDS.iter().any(|cloud| name.starts_with(cloud)) && uses_a_cloud())
+}
+
+/// What a wake has to wait for, if it has lost a part of its login.
+pub fn lost(environment: &Environment) -> Option<String> {
+    let mut names = environment.missing();
+    names.retain(|name| is_login(name, environment));
+    let names = names.join(", ");
+    let fix = "open the session, or run any delay command, where that has the same value as before";
+    (!names.is_empty()).then(|| format!("waiting for its login, as {names} is no longer in memory: {fix}"))
+}
+
+/// What Claude Code says of its login, with this environment and the settings that hold in `dir`.
+pub fn status(program: &Path, home: &Path, dir: &Path, environment: &Environment) -> Value {
+    let mut command = Command::new(program);
+    command.args(["auth", "status"]).current_dir(dir).env_clear().envs(environment.all());
+    program::point_at(&mut command, home);
+    let said = child::ask(command, Duration::from_secs(20)).map(|(_, said)| said).unwrap_or_default();
+    serde_json::Deserializer::from_str(&said).into_iter().find_map(Result::ok).unwrap_or_default()
+}
+
+/// The variables to leave out so that the session keeps the login of its last request, or why it can't.
+///
+/// `status` is asked only if the settings must have a key that the environment lacks.
+fn reconcile(
+    route: &Value,
+    environment: &Environment,
+    status: impl FnOnce() -> Value,
+) -> Result<Vec<&'static str>, String> {
+    let key = KEYS.into_iter().find(|name| environment.get(name).is_some_and(|value| !value.is_empty()));
+    match (route["credential"].as_str(), route["provider"] == "customEndpoint", key) {
+        // An open session asks before it uses a key that it finds, and a headless one does not.
+        (Some("login"), false, _) => Ok([&KEYS[..], &[ADDRESS]].concat()),
+        (Some("login"), true, Some(key)) => {
+            Err(format!("the session uses a subscription, and the task was set with {key}"))
+        }
+        (Some(kind @ ("key" | "token")), _, None) => {
+            let status = status();
+            let has_one = status["apiKeySource"].is_string()
+                || (status["loggedIn"] == true && status["authMethod"] != "claude.ai");
+            if has_one {
+                Ok(Vec::new())
+            } else {
+                Err(format!("the session logs in with a {kind}, and the task was set without one"))
+            }
+        }
+        _ => Ok(Vec::new()),
+    }
+}
+
+/// The task's `environment` as a headless turn must have it, or why none may start.
+pub fn for_wake(session: &Session, dir: &Path, mut environment: Environment) -> Result<Environment, String> {
+    if let Some(why) = lost(&environment) {
+        return Err(why);
+    }
+    let ask = || program::find(&environment).map(|program| status(&program, &session.home, dir, &environment));
+    let fix = "open the session, or set the task again where it has its login";
+    let left_out = reconcile(&transcript::route(session), &environment, || ask().unwrap_or_default())
+        .map_err(|why| format!("{why}: {fix}"))?;
+    environment.remove(|name| left_out.contains(&name));
+    Ok(environment)
+}
+
+/// Gives `command` the login in `environment`, and no other.
+pub fn give(command: &mut Command, environment: &Environment) {
+    for name in KEYS.into_iter().chain([ADDRESS]) {
+        command.env_remove(name);
+    }
+    command.envs(environment.all().filter(|(name, _)| is_login(name, environment)));
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_subscription_is_never_swapped_for_a_key_or_sent_to_a_new_address() {
+        let withheld = [(KEYS[0].to_owned(), "declined".into())].into();
+        let environment = Environment { withheld, ..Environment::default() };
+        let route = |provider| json!({ "credential": "login", "provider": provider });
+        let left_out = reconcile(&route("firstParty"), &environment, || unreachable!()).unwrap();
+        assert!(left_out.contains(&KEYS[0]) && left_out.contains(&ADDRESS));
+        assert!(reconcile(&route("customEndpoint"), &environment, || unreachable!()).is_err());
+    }
+}
