@@ -167,6 +167,10 @@ impl Store {
     ///
     /// A task with no secrets needs one only if the watcher is allowed less than the task is.
     pub(super) fn keep(&self, id: &str, environment: &mut Environment) -> Result<()> {
+        // A follow-up joins the vault of its parent.
+        if environment.vault.is_some() {
+            return Ok(());
+        }
         let watchers = || files::glance::<Allowance>(&self.watcher_allowance()).filter(|_| self.is_watched());
         let is_short = |own: &Allowance| watchers().is_some_and(|watchers| !watchers.covers(own));
         if environment.withheld.is_empty() && !environment.allowance.as_ref().is_some_and(is_short) {

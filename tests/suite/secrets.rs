@@ -240,7 +240,19 @@ fn a_woken_turn_can_read_no_secret<R: Rig>() {
     assert_not_on_disk(world, &[TOKEN]);
 }
 
-crate::on!(dsh: crate::support::dsh::Dsh, claude_open: crate::support::claude::Open, claude_closed: crate::support::claude::Closed; [a_woken_turn_can_read_no_secret]);
+fn a_follow_up_has_the_secrets_of_its_parent<R: Rig>() {
+    let rig = R::permissive();
+    rig.model().script("wake", [call(R::later("delay_schedule", "again", json!({ "after": "1h" })))]);
+    let check = format!("--now {} --observed @@wake@@ -- sh -c 'echo $GH_TOKEN >>seen'", rig.target());
+    let parent = rig.world().reaches(&add_with(rig.world(), "GH_TOKEN=s3cret", &check), "done");
+    fired(rig.world(), parent["chain"][1]["id"].as_str().unwrap());
+    assert_eq!(rig.world().read("seen"), "s3cret\ns3cret\n");
+}
+
+crate::on!(dsh: crate::support::dsh::Dsh, claude_open: crate::support::claude::Open, claude_closed: crate::support::claude::Closed; [
+    a_woken_turn_can_read_no_secret,
+    a_follow_up_has_the_secrets_of_its_parent,
+]);
 
 /// Looks, from the agent's own shell, wherever a withheld value could be.
 fn assert_closed_to_the_sandbox<R: Rig>(rig: &R) {
