@@ -23,8 +23,10 @@ export const work = {
   isArriving: false,
 }
 
-/** The running turns, subagents' too. @type {Set<string>} */
-const turns = new Set()
+/** Each loop's running turn, by its subagent's id if it has one. @type {Map<string | undefined, string>} */
+const turns = new Map()
+/** A step of a turn that was stopped may still come after its end. @type {string | undefined} */
+let lastEnded
 /** @type {import('claude-code').Timer | undefined} */
 let settling
 /** @type {Promise<unknown> | undefined} */
@@ -49,8 +51,8 @@ function arrive($) {
  * @param {{ turnId: string, agentId?: string }} turn
  */
 export async function noteTurn($, { turnId, agentId }) {
-  if (!turns.has(turnId)) {
-    turns.add(turnId)
+  if (turns.get(agentId) !== turnId && turnId !== lastEnded) {
+    turns.set(agentId, turnId)
     settling?.cancel()
     if (!agentId) Object.assign(work, { turnId, isStopped: false })
     if (!work.busy) {
@@ -102,7 +104,8 @@ export async function noteStop($) {
  * @param {TurnCompleteInput} turn
  */
 export function noteTurnEnd($, { turnId, agentId, isAborted }) {
-  turns.delete(turnId)
+  if (turns.get(agentId) === turnId) turns.delete(agentId)
+  lastEnded = turnId
   if (turnId === work.turnId) work.turnId = undefined
   settleAfter($, isAborted && !agentId && !work.isStopped ? MOVE_MS : GAP_MS)
 }
