@@ -16,6 +16,7 @@ SECTIONS = {
     "host": real_host.ordinary_call,
     "waiting": against_peers.waiting,
     "store": against_peers.store,
+    "secrets": against_peers.secrets,
     "firing": against_peers.firing,
     "crashes": against_peers.crashes,
     "interfaces": interfaces.table,

@@ -138,7 +138,7 @@ impl Runner<'_> {
         let attempt = |overseer: &mut Supervisor<'_>| match run(overseer) {
             // Out of processes or descriptors, so it can safely be tried again.
             Err(error) if !self.lease.is_signed() => Ok(Landing::Passing(error.message)),
-            ran => ran.map(|ran| landing(task, ran)),
+            ran => ran.map(|ran| landing(task, Ran { stdout: overseer.masked(ran.stdout), ..ran })),
         };
         let landing = Supervisor::new(self.store, &self.lease, task).oversee(attempt)?;
         landing.map_or(Ok(()), |landing| self.store.land(&task.launch_id(), landing))

@@ -16,6 +16,8 @@ const SECRET_WORDS: &[&str] =
     &["PW", "PWD", "PAT", "PIN", "OTP", "AUTH", "JWT", "BEARER", "DSN", "HEADERS", "SESSION", "SALT", "SEED", "PSK"];
 /// Names, or starts or ends of names, that only look secret.
 const FALSE_ALARMS: &[&str] = &["GIT_CONFIG_KEY_", "XDG_SESSION_", "DESKTOP_SESSION", "ASKPASS", "BYPASS", "_TOKENS"];
+/// Values that tell nothing, under any name.
+const SWITCHES: &[&str] = &["", "0", "1", "true", "false", "yes", "no", "on", "off", "none"];
 const MAX_WORD_BYTES: usize = 32;
 const MAX_SYLLABLE_BYTES: usize = 12;
 /// A shorter value would be found in ordinary output by chance.
@@ -56,8 +58,8 @@ fn is_plain_address(text: &str) -> bool {
 }
 
 pub fn is_harmless(name: &str, value: &str) -> bool {
-    // Without these nothing would run, and they name places, whatever those are called.
-    if value.is_empty() || ["PATH", "HOME", "PWD", "OLDPWD"].contains(&name) {
+    // Without the four that are named nothing would run, and they are places, whatever those are called.
+    if SWITCHES.contains(&value.to_lowercase().as_str()) || ["PATH", "HOME", "PWD", "OLDPWD"].contains(&name) {
         return true;
     }
     if is_secret_name(name) {
@@ -166,6 +168,7 @@ mod tests {
             ("TZ", "America/New_York"),
             ("AWS_REGION", "us-east-1"),
             ("API_TOKEN", ""),
+            ("USE_KEYRING", "False"),
         ];
         assert_eq!(withheld.iter().find(|(name, value)| is_harmless(name, value)), None);
         assert_eq!(written.iter().find(|(name, value)| !is_harmless(name, value)), None);

@@ -123,7 +123,8 @@ impl Check {
         if let Some((program, args)) = self.command.split_first() {
             let mut command = overseer.command(program)?;
             command.args(args);
-            let ran = child::run(Job { command, input: None, capture: Capture::Merged, limit }, overseer)?;
+            let mut ran = child::run(Job { command, input: None, capture: Capture::Merged, limit }, overseer)?;
+            ran.stdout = overseer.masked(ran.stdout);
             let (code, summary) = match ran.end {
                 End::Exited(0) => (0, "the check passed".to_owned()),
                 End::Exited(code @ (126 | 127)) => (code, format!("the check can't be run: {program} exited {code}")),
@@ -157,13 +158,15 @@ impl Check {
 fn judge(judge: &str, question: String, limit: Duration, overseer: &mut dyn Overseer) -> Result<(Answer, String)> {
     let mut command = overseer.command("/bin/sh")?;
     command.args(["-c", judge]);
-    let ran = child::run(Job { command, input: Some(question), capture: Capture::Whole, limit }, overseer)?;
+    let mut ran = child::run(Job { command, input: Some(question), capture: Capture::Whole, limit }, overseer)?;
+    let verdict = verdict::read(&ran.stdout);
+    ran.stdout = overseer.masked(ran.stdout);
     let said = |output: &str| text::one_line(&text::tail(evidence(output).trim(), 400)).into_owned();
     let cause = said(&format!("{}\n{}", text::tail(&ran.stdout, 400), ran.stderr));
     Ok(match ran.end {
-        End::Exited(0) => match verdict::read(&ran.stdout) {
+        End::Exited(0) => match verdict {
             Ok(verdict) if verdict.message.is_empty() => (verdict.answer, "the judge gave no reason".into()),
-            Ok(verdict) => (verdict.answer, verdict.message),
+            Ok(verdict) => (verdict.answer, overseer.masked(verdict.message)),
             Err(why) => {
                 (Answer::Unreadable, format!("the judge's answer is unreadable ({why}): {}", said(&ran.stdout)))
             }

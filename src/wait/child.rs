@@ -82,6 +82,7 @@ pub enum End {
 
 pub struct Ran {
     pub end: End,
+    /// As it was written, so that it can be parsed. What is kept of it must be masked, as `stderr` is.
     pub stdout: String,
     pub stderr: String,
 }
@@ -249,7 +250,7 @@ pub fn run(job: Job, overseer: &mut dyn Overseer) -> Result<Ran> {
     drop(child);
     out.drain(overseer);
     err.drain(overseer);
-    Ok(Ran { end, stdout: overseer.masked(out.finish()), stderr: overseer.masked(err.finish()) })
+    Ok(Ran { end, stdout: out.finish(), stderr: overseer.masked(err.finish()) })
 }
 
 /// Runs a short command that nobody needs to look in on. Returns whether it succeeded, and what it printed.

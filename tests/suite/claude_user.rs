@@ -81,8 +81,7 @@ fn is_clear(claude: &Open) -> bool {
 fn send_now(trial: &mut Trial<Open>) {
     let claude = &trial.rig;
     if screen(claude).contains("to send now") {
-        // If the queue has gone meanwhile, the chord stays open and swallows the next key.
-        claude.terminal().tmux(&claude.world, &["send-keys", "C-x", "C-s", "End"]);
+        claude.terminal().tmux(&claude.world, &["send-keys", "C-x", "C-s"]);
     }
 }
 

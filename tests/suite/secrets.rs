@@ -206,6 +206,15 @@ fn a_secret_that_a_command_prints_is_masked() {
 }
 
 #[test]
+fn masking_changes_no_verdict() {
+    let world = World::new().with("DB_PASSWORD", "Success").with("GH_TOKEN", TOKEN);
+    world.program("judge", r#"echo "{\"Success\":true,\"Message\":\"saw $GH_TOKEN\"}""#);
+    let task = world.reaches(&world.add("--now --stop-on-success --prompt-text ready --judge judge"), "done");
+    assert_eq!(task["outcome"], "succeeded");
+    assert_has(&task["message"], "saw [$GH_TOKEN]");
+}
+
+#[test]
 fn a_task_has_the_limits_and_niceness_of_its_own_shell() {
     let world = World::new();
     // Root could take back what the first shell gave up.

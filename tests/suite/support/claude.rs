@@ -157,6 +157,8 @@ impl<const OPEN: bool> Claude<OPEN> {
     pub fn type_line(&self, text: &str) {
         let (terminal, world) = (self.terminal(), &self.world);
         let is_typed = || self.composer().contains(text);
+        // A chord that is still open, or an Esc just before, swallows the next key.
+        terminal.press(world, "End");
         terminal.tmux(world, &["send-keys", "-l", text]);
         until("the line is typed", is_typed);
         until("the line is taken", || {
