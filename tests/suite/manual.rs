@@ -57,13 +57,34 @@ fn the_recipes_for_a_server_and_a_rate_limit_work() {
 #[test]
 #[ignore = "needs libfaketime: run scripts/test"]
 fn the_recipe_for_a_pull_request_tells_pending_from_failed() {
-    for (codes, exit, action) in [("1 8 0", 0, "Action: merge\n"), ("1 1", 1, "Action: merge [failed]\n")] {
-        let world = hurried(10);
-        world.exiting(codes);
-        world.program("gh", "[ -e tries ] || echo \"no checks reported on the 'fix' branch\" >&2; exec check");
-        assert_has(world.sh(&example("recipes.md", "gh pr checks")).exits(exit).out, action);
-        assert_eq!(world.read("tries").len(), codes.split(' ').count());
+    let row =
+        |state: &str, code: u8| format!(r"printf 'fail\tpass\t1s\turl\t\nbuild\t{state}\t1s\turl\t\n'; exit {code}");
+    let error = |words: &str, code: u8| format!("echo '{words}' >&2; exit {code}");
+    let answers = [
+        (row("pending", 8), "succeeded", 2),
+        (error("no checks reported on the fix branch", 1), "succeeded", 2),
+        (error("HTTP 502: Bad Gateway (https://api.github.com/graphql)", 1), "succeeded", 2),
+        (error("error connecting to api.github.com", 1), "succeeded", 2),
+        (row("fail", 1), "failed", 1),
+        // A cancelled check, alone and beside one that is pending.
+        (row("fail", 0), "failed", 1),
+        (row("fail", 8), "failed", 1),
+        (error("no pull requests found for branch fix", 1), "failed", 1),
+        (error("HTTP 401: Bad credentials", 1), "failed", 1),
+        (error("To get started with GitHub CLI, please run: gh auth login", 4), "failed", 1),
+    ];
+    for (first, outcome, tries) in answers {
+        let world = hurried(30);
+        world.program("gh", &format!("echo >>tries; if [ $(wc -l <tries) = 1 ]; then {first}; fi; {}", row("pass", 0)));
+        let ran = world.sh(&example("recipes.md", "gh pr checks").replacen("--now", "--now --json", 1));
+        assert_eq!(ran.json()["outcome"], outcome, "{first}");
+        assert_eq!(world.read("tries").len(), tries, "{first}");
     }
+}
+
+#[test]
+fn the_recipe_for_a_process_works() {
+    World::new().sh(&example("recipes.md", "pgrep")).exits(0);
 }
 
 #[test]
