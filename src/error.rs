@@ -2,6 +2,11 @@
 
 use std::{fmt, io, path::Path};
 
+use nix::libc;
+
+/// The code of an error for which `is_shortage` holds.
+pub const SHORTAGE: &str = "out_of_resources";
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -71,14 +76,23 @@ impl<T, E: Into<io::Error>> Doing<T> for Result<T, E> {
     fn doing(self, action: &str) -> Result<T> {
         self.map_err(|cause| {
             let cause = cause.into();
-            let denied = matches!(cause.kind(), io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem);
-            Error::failed(if denied { "access_denied" } else { "io" }, format!("can't {action}: {cause}"))
+            let code = match cause.kind() {
+                io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => "access_denied",
+                _ if is_shortage(&cause) => SHORTAGE,
+                _ => "io",
+            };
+            Error::failed(code, format!("can't {action}: {cause}"))
         })
     }
 
     fn at(self, action: &str, path: &Path) -> Result<T> {
         self.or_else(|cause| Err(cause).doing(&format!("{action} {}", path.display())))
     }
+}
+
+/// Whether the system is out of processes, memory or file descriptors, which may pass.
+pub fn is_shortage(cause: &io::Error) -> bool {
+    matches!(cause.raw_os_error(), Some(libc::EAGAIN | libc::ENOMEM | libc::EMFILE | libc::ENFILE))
 }
 
 /// Turns "no such file" into `None`.

@@ -3,13 +3,19 @@
 use serde_json::json;
 
 use super::{Exit, args::TaskId, out, watch};
-use crate::{task::Store, wait::clock};
+use crate::{error::Error, service::supervisor::UNSTOPPED, task::Store, wait::clock};
 
 pub fn cancel(args: &TaskId) -> Exit {
     let store = Store::locate();
     let id = args.find(&store)?.id;
     let cancelled = store.cancel(&id, "hand")?;
     cancelled.iter().try_for_each(|task| store.await_stop(&task.id))?;
+    for task in &cancelled {
+        if store.get(&task.id)?.trace.0.last().is_some_and(|entry| entry.event == UNSTOPPED) {
+            let message = format!("task {} is cancelled, but a process that it started could not be stopped", task.id);
+            return Err(Error::failed("still_running", message));
+        }
+    }
     for task in cancelled.iter().filter(|task| task.flight().is_some_and(|flight| flight.taken.is_some())) {
         let now = if task.target.session().is_some() {
             "its turn can make no further call"

@@ -28,6 +28,7 @@ use self::args::{Cli, Command};
 use crate::{
     error::{Error, Kind, Result},
     task::Store,
+    wait::init,
 };
 
 /// A command's exit code.
@@ -37,7 +38,15 @@ pub fn main() -> ExitCode {
     let words: Vec<OsString> = std::env::args_os().skip(1).collect();
     // Read before the flags are parsed, since their refusal is JSON too.
     let json = words.iter().take_while(|word| *word != "--").any(|word| word == "--json");
-    ExitCode::from(args::parse(words).and_then(|cli| cli.map_or(Ok(0), run)).unwrap_or_else(|error| fail(&error, json)))
+    ExitCode::from(start(words).unwrap_or_else(|error| fail(&error, json)))
+}
+
+fn start(words: Vec<OsString>) -> Exit {
+    init::reset_signals();
+    if let Some(code) = init::serve()? {
+        return Ok(code);
+    }
+    args::parse(words)?.map_or(Ok(0), run)
 }
 
 fn run(cli: Cli) -> Exit {

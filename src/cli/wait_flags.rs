@@ -12,6 +12,7 @@ use crate::{
     wait::{
         clock,
         duration::{self, exact},
+        platform,
         request::{First, Place, Planned, PromptSource, Request},
     },
 };
@@ -153,6 +154,10 @@ impl WaitFlags {
             judge: self.judge.clone(),
         };
         let planned = request.plan(place, claude::program::default_judge)?;
+        if planned.plan.check.is_some() || place == Place::Stored {
+            // Or a command that looks for a process by its command line would find this one.
+            platform::hide_arguments();
+        }
         planned.note.iter().for_each(|note| out::note(note));
         Ok(planned)
     }

@@ -3,11 +3,12 @@
 pub mod carrier;
 pub mod courier;
 pub mod doctor;
+mod headroom;
 pub mod keeping;
 pub mod launch;
 mod pauses;
 pub mod runner;
-mod supervisor;
+pub mod supervisor;
 pub mod unit;
 pub mod watcher;
 mod workload;

@@ -156,7 +156,7 @@ fn landing(task: &Task, ran: Ran) -> Landing {
         End::Exited(code) => Landing::Lasting(ending(format!("the command exited {code}"))),
         End::NotStarted(_) => Landing::Lasting(lost_directory(task).unwrap_or(ran.stderr)),
         End::TimedOut | End::Flooded => {
-            Landing::Stopped(ending(format!("the command was stopped after {}", duration::exact(EXEC_TIME))))
+            Landing::Stopped(ending(format!("the command {}", ran.stop_in_words(&duration::exact(EXEC_TIME)))))
         }
     }
 }

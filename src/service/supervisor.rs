@@ -10,13 +10,19 @@ use crate::{
         environment::{Environment, TASK_VARIABLE},
         lease::Lease,
     },
-    wait::{child::Overseer, clock::Stopwatch},
+    wait::{
+        child::Overseer,
+        clock::{self, Stopwatch},
+        shepherd,
+    },
 };
 
 /// How soon a cancel takes effect.
 pub const LOOK: Duration = Duration::from_millis(100);
 /// The code of the error that stops a child whose task was cancelled, replaced or timed out.
 pub const WITHDRAWN: &str = "withdrawn";
+/// The event in a task's trace that says that a child outlived the order to stop.
+pub const UNSTOPPED: &str = "unstopped";
 
 pub struct Supervisor<'a> {
     store: &'a Store,
@@ -41,6 +47,10 @@ impl<'a> Supervisor<'a> {
     /// Runs `work`, and gives `None` if the task withdrew it.
     pub fn oversee<T>(mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<Option<T>> {
         let result = work(&mut self);
+        if result.as_ref().is_err_and(|error| error.code == shepherd::LOST) {
+            // As if this runner had died: the lease still names the child, for the next one to stop.
+            return result.map(Some);
+        }
         // Failing to tidy up must not hide what the child did.
         let _ = self.lease.forget_child();
         match result {
@@ -59,6 +69,7 @@ pub fn still_wanted(store: &Store, task: &Task, now: Task) -> Result<bool> {
 impl Overseer for Supervisor<'_> {
     fn command(&self, program: &str) -> Result<Command> {
         let (mut command, dir) = (Command::new(program), self.task.dir.as_path());
+        shepherd::attach(&mut command);
         self.environment.apply(&mut command);
         command.current_dir(dir).env(TASK_VARIABLE, &self.task.id);
         // A shell's name for its directory may go through links. A host's process may have another directory altogether.
@@ -70,6 +81,13 @@ impl Overseer for Supervisor<'_> {
             command.env("PWD", dir);
         }
         self.lease.cover(&mut command).map(|()| command)
+    }
+
+    fn left_running(&mut self) {
+        let _ = self.store.update_even_if_ended(&self.task.id, |task| {
+            task.trace.add(clock::now(), UNSTOPPED, "a process that it started could not be stopped");
+            Ok(())
+        });
     }
 
     fn look(&mut self) -> Result<Duration> {

@@ -155,7 +155,7 @@ fn watch(store: &Store, lock: &Lock, kind: Kind, report: Report) -> Result<Exit>
 fn start_pruning(store: &Store) -> Result<()> {
     if store.needs_pruning() {
         let mut child = store.command(&["prune"])?.spawn().doing("start pruning")?;
-        std::thread::spawn(move || child.wait());
+        std::thread::Builder::new().spawn(move || child.wait()).doing("wait for pruning")?;
     }
     Ok(())
 }

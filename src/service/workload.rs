@@ -6,12 +6,17 @@ use std::{
     time::Duration,
 };
 
-use super::{Report, launch, runner::HEAD_START};
+use super::{
+    Report,
+    headroom::{Headroom, RECOUNT},
+    launch,
+    runner::HEAD_START,
+};
 use crate::{
-    error::{Doing, Result},
+    error::{Doing, Result, SHORTAGE},
     hosts::{self, Route, moves},
     task::{Session, State, Store, Target, Task, lifecycle::backoff, record::ID_LENGTH, store::Shelf},
-    wait::clock::{self, LONGEST_SLEEP, Time},
+    wait::clock::{self, LONGEST_SLEEP, Stopwatch, Time},
 };
 
 /// How often to see whether someone else's work on a task has ended.
@@ -51,6 +56,7 @@ struct Runner {
     lane: Lane,
     session: Option<Session>,
     before: Footprint,
+    age: Stopwatch,
 }
 
 pub struct Workload<'a> {
@@ -65,6 +71,7 @@ pub struct Workload<'a> {
     runners: HashMap<Id, Runner>,
     /// Runners in a row that got nowhere, and when the next may start.
     setbacks: HashMap<Id, (u32, Time)>,
+    headroom: Headroom,
 }
 
 fn name(id: &Id) -> &str {
@@ -84,7 +91,7 @@ fn next_tick(now: Time, step: Duration) -> Time {
 impl<'a> Workload<'a> {
     pub fn new(store: &'a Store, report: Report, horizon: Option<Time>) -> Self {
         let (times, agenda, queues, queued, runners, setbacks) = Default::default();
-        Self { store, report, horizon, times, agenda, queues, queued, runners, setbacks }
+        Self { store, report, horizon, times, agenda, queues, queued, runners, setbacks, headroom: Headroom::default() }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -92,7 +99,9 @@ impl<'a> Workload<'a> {
     }
 
     pub fn next_look(&self) -> Option<Time> {
-        self.agenda.first().map(|(time, _)| *time)
+        // Nothing announces that other programs have freed some processes.
+        let recount = self.next_lane().map(|_| clock::after(clock::now(), RECOUNT));
+        self.agenda.first().map(|(time, _)| *time).into_iter().chain(recount).min()
     }
 
     fn need(&self, task: &Task, now: Time) -> Need {
@@ -221,11 +230,17 @@ impl<'a> Workload<'a> {
         !due.is_empty() && self.is_empty()
     }
 
-    /// Starts at most one runner, so that the clock is read between any two. Returns whether there may be more to start.
-    pub fn start_one(&mut self) -> bool {
+    /// The first lane that has a task in its queue, and is below its cap.
+    fn next_lane(&self) -> Option<usize> {
         let has_room =
             |lane: usize| self.runners.values().filter(|runner| runner.lane as usize == lane).count() < CAPS[lane];
-        let lane = (0..CAPS.len()).find(|&lane| !self.queues[lane].is_empty() && has_room(lane));
+        (0..CAPS.len()).find(|&lane| !self.queues[lane].is_empty() && has_room(lane))
+    }
+
+    /// Starts at most one runner, so that the clock is read between any two. Returns whether there may be more to start.
+    pub fn start_one(&mut self) -> bool {
+        let ages = self.runners.values().map(|runner| runner.age.read());
+        let lane = self.next_lane().filter(|_| self.headroom.allows_another(ages));
         let Some(id) = lane.and_then(|lane| self.queues[lane].pop_front()) else { return false };
         self.queued.remove(&id);
         if let Some(task) = self.read(id)
@@ -234,7 +249,14 @@ impl<'a> Workload<'a> {
             match self.spawn(&task) {
                 Ok(child) => {
                     let session = task.target.session().filter(|_| lane == Lane::Wake).cloned();
-                    self.runners.insert(id, Runner { child, lane, session, before: footprint(&task) });
+                    self.runners
+                        .insert(id, Runner { child, lane, session, before: footprint(&task), age: Stopwatch::start() });
+                }
+                // `watch --once` must end, so it waits only for processes that its own runners will free.
+                Err(error) if error.code == SHORTAGE && (self.horizon.is_none() || !self.runners.is_empty()) => {
+                    self.headroom.note_refusal();
+                    self.queued.insert(id);
+                    self.queues[lane as usize].push_front(id);
                 }
                 Err(error) => self.set_back(id, &error.message),
             }

@@ -3,7 +3,7 @@
 //! Only the main thread sleeps here. A sleep may end early, so every caller looks at its clock again.
 
 use std::{
-    io::{Read, Write},
+    io::Read,
     os::{fd::AsFd, unix::net::UnixStream},
     sync::{
         Arc, LazyLock, Once,
@@ -15,29 +15,37 @@ use std::{
 use nix::{
     libc,
     poll::{PollFd, PollFlags, PollTimeout, poll},
+    sys::signal::{SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, Signal},
+    unistd,
 };
-use signal_hook::consts::{SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 
 use super::{clock::LONGEST_SLEEP, platform};
-use crate::error::{Error, Result};
+use crate::error::{Doing, Error, Result};
 
 const LONG_SLEEP: Duration = Duration::from_millis(500);
 
-static PIPE: LazyLock<(UnixStream, UnixStream)> = LazyLock::new(|| {
-    let (ear, clapper) = UnixStream::pair().expect("two free file descriptors");
-    ear.set_nonblocking(true).and(clapper.set_nonblocking(true)).expect("a new socket takes flags");
-    (ear, clapper)
+/// The signals that end a process unless it catches them, and that others send for that purpose.
+pub const ENDING_SIGNALS: [Signal; 7] = [SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGALRM, SIGUSR1, SIGUSR2];
+
+/// The end that is listened to, and the end that is rung. If it can't be made, every sleep fails.
+static PIPE: LazyLock<Result<(UnixStream, UnixStream)>> = LazyLock::new(|| {
+    let (ear, clapper) = UnixStream::pair().doing("make a pipe")?;
+    ear.set_nonblocking(true).and(clapper.set_nonblocking(true)).doing("set up a pipe")?;
+    Ok((ear, clapper))
 });
 static CAUGHT: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
 
 pub fn ring() {
-    // A full pipe already rings.
-    let _ = (&PIPE.1).write(&[0]);
+    if let Ok((_, clapper)) = &*PIPE {
+        // A full pipe already rings.
+        let _ = unistd::write(clapper, &[0]);
+    }
 }
 
-fn ring_on(signal: i32) {
-    let clapper = PIPE.1.try_clone().expect("a free file descriptor");
-    signal_hook::low_level::pipe::register(signal, clapper).expect("a signal that can be caught");
+fn ring_on(signal: Signal) {
+    LazyLock::force(&PIPE);
+    // SAFETY: once the pipe is made, `ring` is a single write.
+    unsafe { signal_hook::low_level::register(signal as i32, ring) }.expect("a signal that can be caught");
 }
 
 pub fn ring_when_children_end() {
@@ -49,11 +57,8 @@ pub fn ring_when_children_end() {
 pub fn catch_signals() {
     static ONCE: Once = Once::new();
     ONCE.call_once(|| {
-        for signal in [SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGALRM, SIGUSR1, SIGUSR2]
-            .into_iter()
-            .filter(|&signal| !is_ignored(signal))
-        {
-            signal_hook::flag::register_usize(signal, CAUGHT.clone(), signal as usize)
+        for signal in ENDING_SIGNALS.into_iter().filter(|&signal| !is_ignored(signal as i32)) {
+            signal_hook::flag::register_usize(signal as i32, CAUGHT.clone(), signal as usize)
                 .expect("a signal that can be caught");
             ring_on(signal);
         }
@@ -96,12 +101,13 @@ pub fn sleep_on(mut files: Vec<PollFd<'_>>, limit: Option<Duration>) -> Result<(
             PollTimeout::from(millis as u16)
         }
     };
-    files.push(PollFd::new(PIPE.0.as_fd(), PollFlags::POLLIN));
+    let mut ear = &PIPE.as_ref().map_err(Error::clone)?.0;
+    files.push(PollFd::new(UnixStream::as_fd(ear), PollFlags::POLLIN));
     if files.len() == 1 && limit.is_none_or(|limit| limit >= LONG_SLEEP) {
         platform::release_code();
     }
     if poll(&mut files, timeout) != Ok(0) {
-        let _ = (&PIPE.0).read(&mut [0; 512]);
+        let _ = ear.read(&mut [0; 512]);
     }
     check_signals()
 }

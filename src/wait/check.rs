@@ -10,10 +10,10 @@ use super::{
     duration,
     prompt::Prompt,
     schedule::{Answer, Ending, MAX_UNREADABLE, Outcome, Progress},
-    verdict,
+    search, verdict,
 };
 use crate::{
-    error::{Error, Result},
+    error::{Doing, Error, Result},
     text,
 };
 
@@ -67,18 +67,19 @@ impl Finding {
 }
 
 impl Check {
-    /// Refuses now, rather than after the wait, a command that isn't there to run.
+    /// Refuses now, rather than after the wait, a command that isn't there to run, or that can't tell the truth.
     pub fn preflight(&self, path: Option<&OsStr>, dir: &Path) -> Result<()> {
         let path = path.unwrap_or("/bin:/usr/bin".as_ref());
         let judge = self.prompt.as_ref().and_then(|prompt| prompt.judge.split_whitespace().next());
         if let Some(judge) = judge.filter(|word| word.chars().all(|c| c.is_alphanumeric() || "./_-".contains(c))) {
             let mut lookup = Command::new("/bin/sh");
             lookup.args(["-c", r#"command -v "$0""#, judge]).env("PATH", path).current_dir(dir);
-            if !lookup.output().is_ok_and(|found| found.status.success()) {
+            if !lookup.output().doing("look for the judge")?.status.success() {
                 return Err(Error::unrunnable(127, format!("can't run the judge: {judge} was not found")));
             }
         }
         let Some(program) = self.command.first() else { return Ok(()) };
+        search::refuse_finding_itself(&self.command)?;
         if which::which_in(program, Some(path), dir).is_ok() {
             return Ok(());
         }
@@ -133,7 +134,7 @@ impl Check {
                 End::TimedOut | End::Flooded => {
                     return Ok(Finding::new(
                         Answer::NotYet,
-                        format!("the check was stopped after {}", duration::rough(limit)),
+                        format!("the check {}", ran.stop_in_words(&duration::rough(limit))),
                         &ran.stdout,
                     ));
                 }
@@ -176,7 +177,7 @@ fn judge(judge: &str, question: String, limit: Duration, overseer: &mut dyn Over
         }
         End::Exited(code) => (Answer::Unreadable, format!("the judge exited {code}: {cause}")),
         End::TimedOut => {
-            (Answer::Unreadable, format!("the judge timed out, and was stopped after {}", duration::rough(limit)))
+            (Answer::Unreadable, format!("the judge timed out, and {}", ran.stop_in_words(&duration::rough(limit))))
         }
         End::Flooded => {
             (Answer::Unreadable, format!("the judge was stopped: its output is longer than {} KiB", KEPT_ANSWER / 1024))

@@ -2,11 +2,8 @@
 
 use std::{
     io::{self, PipeReader, PipeWriter, Read, Write},
-    os::{
-        fd::AsFd,
-        unix::process::{CommandExt, ExitStatusExt},
-    },
-    process::{self, Command, Stdio},
+    os::{fd::AsFd, unix::process::CommandExt},
+    process::{Command, Stdio},
     time::Duration,
 };
 
@@ -16,9 +13,13 @@ use nix::{
     unistd::{ForkResult, Pid, fork, setpgid, setsid},
 };
 
-use super::{bell, clock::Stopwatch, group};
+use super::{
+    bell,
+    clock::Stopwatch,
+    shepherd::{self, Shepherd},
+};
 use crate::{
-    error::{Doing, Result},
+    error::{Doing, Result, is_shortage},
     text,
 };
 
@@ -26,15 +27,22 @@ use crate::{
 pub const KEPT_OUTPUT: usize = 16 * 1024;
 /// How much is kept of a model's answer, which is parsed.
 pub const KEPT_ANSWER: usize = 1024 * 1024;
+/// How long a child waits for a free process, and how often it tries.
+const START_TIME: Duration = Duration::from_secs(10);
+const START_AGAIN: Duration = Duration::from_millis(50);
 
 /// Whoever runs a child: says where it runs, and looks in on it.
 pub trait Overseer {
-    /// In a session of its own, a child that asks for a password fails at once; it could never get the terminal.
+    /// A command under a shepherd. In a session of its own, a child that asks for a password fails at once; it could never get the terminal.
     fn command(&self, program: &str) -> Result<Command> {
         let mut command = Command::new(program);
+        shepherd::attach(&mut command);
         detach(&mut command);
         Ok(command)
     }
+
+    /// A process of the child's could not be stopped.
+    fn left_running(&mut self) {}
 
     /// Returns how soon to look again. An error stops the child, and is passed on.
     fn look(&mut self) -> Result<Duration>;
@@ -82,9 +90,22 @@ pub enum End {
 
 pub struct Ran {
     pub end: End,
+    /// It was to be stopped, but it or something that it started runs on.
+    pub left_running: bool,
     /// As it was written, so that it can be parsed. What is kept of it must be masked, as `stderr` is.
     pub stdout: String,
     pub stderr: String,
+}
+
+impl Ran {
+    /// What became of a child that ran past `limit`, to follow its name.
+    pub fn stop_in_words(&self, limit: &str) -> String {
+        if self.left_running {
+            format!("could not be stopped whole after {limit}, and still runs")
+        } else {
+            format!("was stopped after {limit}")
+        }
+    }
 }
 
 /// The end of a child's output, without colours and trailing space.
@@ -152,25 +173,42 @@ impl Stream {
             let mut sink = Command::new("cat");
             sink.stdin(pipe).stdout(Stdio::null()).stderr(Stdio::null()).current_dir("/").process_group(0);
             if let Ok(mut sink) = sink.spawn() {
-                std::thread::spawn(move || sink.wait());
+                let _ = std::thread::Builder::new().spawn(move || sink.wait());
             }
         }
         String::from_utf8_lossy(&self.kept).into_owned()
     }
 }
 
-/// Stops the child's whole group unless the child has ended by itself.
-struct Running(process::Child);
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        if let Ok(None) = self.0.try_wait() {
-            group::stop(Pid::from_raw(self.0.id() as i32));
-            let _ = self.0.try_wait();
+/// Waits a while for a free process, if there is none.
+fn start(command: &mut Command, limit: Duration, overseer: &mut dyn Overseer) -> Result<io::Result<Shepherd>> {
+    let watch = Stopwatch::start();
+    loop {
+        match command.spawn() {
+            Err(cause) if cause.kind() == io::ErrorKind::WouldBlock && watch.read() < limit.min(START_TIME) => {
+                bell::sleep(Some(overseer.look()?.min(START_AGAIN)))?;
+            }
+            // No fault of the command's.
+            Err(cause) if is_shortage(&cause) => return Err(cause).doing("start a process"),
+            started => return Ok(started.map(Shepherd)),
         }
     }
 }
 
+fn not_started(command: &Command, cause: &io::Error) -> Ran {
+    let end = End::NotStarted(if cause.kind() == io::ErrorKind::NotFound { 127 } else { 126 });
+    let dir = command.get_current_dir().unwrap_or(".".as_ref());
+    let is_there = || which::which_in(command.get_program(), std::env::var_os("PATH"), dir).is_ok();
+    let hint = if end == End::NotStarted(127) && is_there() {
+        "; check its #! line, and that it has no CRLF line ends"
+    } else {
+        ""
+    };
+    let stderr = format!("can't run {}: {cause}{hint}", command.get_program().display());
+    Ran { end, left_running: false, stdout: String::new(), stderr }
+}
+
+/// The job's command must have a shepherd attached, as those of an overseer do.
 pub fn run(job: Job, overseer: &mut dyn Overseer) -> Result<Ran> {
     let Job { mut command, input, capture, limit } = job;
     bell::catch_signals();
@@ -188,79 +226,67 @@ pub fn run(job: Job, overseer: &mut dyn Overseer) -> Result<Ran> {
     let stdin = if input.is_some() { Stdio::piped() } else { Stdio::null() };
     // SAFETY: as is setpgid. It fails for a detached child, which has its own group already.
     unsafe { command.pre_exec(|| Ok(_ = setpgid(Pid::from_raw(0), Pid::from_raw(0)))) };
-    let watch = Stopwatch::start();
-    let mut child = match command.stdin(stdin).stdout(out_end).stderr(err_end).spawn() {
-        Ok(child) => Running(child),
-        // Out of processes or memory: no fault of the command's.
-        Err(cause) if matches!(cause.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::OutOfMemory) => {
-            return Err(cause).doing("start a process");
-        }
-        Err(cause) => {
-            let end = End::NotStarted(if cause.kind() == io::ErrorKind::NotFound { 127 } else { 126 });
-            let is_there = || {
-                which::which_in(
-                    command.get_program(),
-                    std::env::var_os("PATH"),
-                    command.get_current_dir().unwrap_or(".".as_ref()),
-                )
-                .is_ok()
-            };
-            let hint = if end == End::NotStarted(127) && is_there() {
-                "; check its #! line, and that it has no CRLF line ends"
-            } else {
-                ""
-            };
-            let stderr = format!("can't run {}: {cause}{hint}", command.get_program().display());
-            return Ok(Ran { end, stdout: String::new(), stderr });
-        }
+    command.stdin(stdin).stdout(out_end).stderr(err_end);
+    let mut child = match start(&mut command, limit, overseer)? {
+        Ok(child) => child,
+        Err(cause) => return Ok(not_started(&command, &cause)),
     };
+    let watch = Stopwatch::start();
     // It holds our copies of the pipes' write ends.
     drop(command);
     let mut stdin = child.0.stdin.take();
-    stdin.as_ref().map(unblock).transpose()?;
     let input = input.as_deref().unwrap_or_default().as_bytes();
     let mut sent = 0;
 
-    let end = loop {
-        let status = child.0.try_wait().doing("wait for a child")?;
-        out.drain(overseer);
-        err.drain(overseer);
-        if capture == Capture::Whole && out.kept.len() > KEPT_ANSWER {
-            break End::Flooded;
-        }
-        if let Some(status) = status {
-            break End::Exited(status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or_default()));
-        }
-        let Some(left) = limit.checked_sub(watch.read()) else { break End::TimedOut };
-        let allowed = &input[sent..overseer.may_feed().min(input.len())];
-        let feeding = !allowed.is_empty();
-        if let Some(pipe) = stdin.as_mut() {
-            match pipe.write(allowed) {
-                Ok(length) => sent += length,
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
-                Err(_) => stdin = None,
+    let mut follow = || {
+        stdin.as_ref().map(unblock).transpose()?;
+        loop {
+            let code = child.exit_code()?;
+            out.drain(overseer);
+            err.drain(overseer);
+            if capture == Capture::Whole && out.kept.len() > KEPT_ANSWER {
+                return Ok(End::Flooded);
             }
-            stdin.take_if(|_| sent == input.len());
+            if let Some(code) = code {
+                return Ok(End::Exited(code));
+            }
+            let Some(left) = limit.checked_sub(watch.read()) else { return Ok(End::TimedOut) };
+            let allowed = &input[sent..overseer.may_feed().min(input.len())];
+            let feeding = !allowed.is_empty();
+            if let Some(pipe) = stdin.as_mut() {
+                match pipe.write(allowed) {
+                    Ok(length) => sent += length,
+                    Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                    Err(_) => stdin = None,
+                }
+                stdin.take_if(|_| sent == input.len());
+            }
+            let readable =
+                [&out.pipe, &err.pipe].into_iter().flatten().map(|pipe| PollFd::new(pipe.as_fd(), PollFlags::POLLIN));
+            let writable = stdin.iter().filter(|_| feeding).map(|pipe| PollFd::new(pipe.as_fd(), PollFlags::POLLOUT));
+            bell::sleep_on(readable.chain(writable).collect(), Some(left.min(overseer.look()?)))?;
         }
-        let readable =
-            [&out.pipe, &err.pipe].into_iter().flatten().map(|pipe| PollFd::new(pipe.as_fd(), PollFlags::POLLIN));
-        let writable = stdin.iter().filter(|_| feeding).map(|pipe| PollFd::new(pipe.as_fd(), PollFlags::POLLOUT));
-        bell::sleep_on(readable.chain(writable).collect(), Some(left.min(overseer.look()?)))?;
     };
-    drop(child);
+    let end: Result<End> = follow();
+    let left_running = !child.stop();
+    if left_running && !end.as_ref().is_err_and(|error| error.code == shepherd::LOST) {
+        overseer.left_running();
+    }
+    let end = end?;
     out.drain(overseer);
     err.drain(overseer);
-    Ok(Ran { end, stdout: out.finish(), stderr: overseer.masked(err.finish()) })
+    Ok(Ran { end, left_running, stdout: out.finish(), stderr: overseer.masked(err.finish()) })
 }
 
 /// Runs a short command that nobody needs to look in on. Returns whether it succeeded, and what it printed.
-pub fn ask(command: Command, limit: Duration) -> Result<(bool, String)> {
+pub fn ask(mut command: Command, limit: Duration) -> Result<(bool, String)> {
     struct Nobody;
     impl Overseer for Nobody {
         fn look(&mut self) -> Result<Duration> {
             Ok(Duration::MAX)
         }
     }
+    shepherd::attach(&mut command);
     let ran = run(Job { command, input: None, capture: Capture::Merged, limit }, &mut Nobody)?;
     Ok((ran.end == End::Exited(0), evidence(&(ran.stdout + &ran.stderr))))
 }

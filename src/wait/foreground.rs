@@ -50,6 +50,10 @@ impl Overseer for Onlooker<'_> {
         self.observer.show(&self.moment)
     }
 
+    fn left_running(&mut self) {
+        self.observer.warn("a process that the check started could not be stopped, and still runs");
+    }
+
     fn output(&mut self, bytes: &[u8]) {
         self.observer.output(bytes);
     }

@@ -2,7 +2,7 @@
 //!
 //! The time of day and the zone are cut out of the text; what is left must be a date from a table of formats.
 
-use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta, Weekday};
+use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta, Timelike, Weekday};
 
 use super::{
     clock::{self, Time},
@@ -165,6 +165,16 @@ impl Parts {
         Ok(format!("{} {}", &text[..whole.start], &text[whole.end..]))
     }
 
+    /// `time`, written so that it can mean no other.
+    fn spell(&self, time: Time, zone: &Zone, tomorrow: NaiveDate) -> String {
+        let face = zone.face(time);
+        if self.zones.is_empty() && face.date_naive() == tomorrow && face.second() == 0 {
+            format!("tomorrow {}", face.format("%H:%M"))
+        } else {
+            face.to_rfc3339()
+        }
+    }
+
     fn resolve(self, now: Time, local: &Zone) -> Result<Reading, String> {
         let zone = self.zones.last().unwrap_or(local);
         let today = zone.face(now).date_naive();
@@ -191,10 +201,8 @@ impl Parts {
         let recent =
             times.iter().find(|&&past| past < now && now - past <= RECENTLY_PAST && time - past > RECENTLY_PAST);
         if let Some(&past) = recent {
-            let (ago, shown) = (clock::relative(past, now), zone.face(past).format("%H:%M"));
-            let later =
-                if self.weekday.is_some() { "give the date".to_owned() } else { format!("--until 'tomorrow {shown}'") };
-            return Err(format!("that was {ago}; use --now, or {later}"));
+            let ago = clock::relative(past, now);
+            return Err(format!("that was {ago}; use --now, or --until '{}'", self.spell(time, zone, day(1))));
         }
         if self.zones.iter().any(|other| other.offset_at(time) != zone.offset_at(time)) {
             return Err("it names two zones that differ".into());

@@ -8,11 +8,14 @@ pub mod clock;
 pub mod duration;
 pub mod foreground;
 pub mod group;
+pub mod init;
 pub mod instant;
 pub mod platform;
 pub mod prompt;
 pub mod request;
 pub mod schedule;
+mod search;
+pub mod shepherd;
 pub mod verdict;
 mod zone;
 

@@ -98,7 +98,7 @@ fn a_server_that_a_finished_check_left_is_left_alone() {
 
 #[test]
 fn a_gigabyte_of_output_keeps_delay_small() {
-    let check = "head -c 1000000000 /dev/zero; echo; grep VmHWM /proc/$PPID/status";
+    let check = "head -c 1000000000 /dev/zero; echo; grep VmHWM /proc/$(($(ps -o ppid= $PPID)))/status";
     let result = World::new().delay_with(&["--now", "--json", "--", "sh", "-c", check]).exits(0).json();
     let message = result["message"].as_str().unwrap();
     let peak_kib: u32 = message.split_whitespace().rev().nth(1).unwrap().parse().unwrap();

@@ -66,6 +66,10 @@ impl Overseer for AwaitingClaim<'_> {
         Ok(Duration::ZERO)
     }
 
+    fn left_running(&mut self) {
+        self.overseer.left_running();
+    }
+
     fn may_feed(&self) -> usize {
         if self.waiting.is_some() { GREETING.len() } else { usize::MAX }
     }
