@@ -65,10 +65,11 @@ impl Install {
             Error::usage(format!("can't install {:?}; choose dsh, claude or service", text::head(&self.what, 40)))
         })?;
         let mut changes = host.install(store, self.project.then(files::current_dir).transpose()?.as_deref(), wanted)?;
+        changes.foresee()?;
         if !self.dry_run {
             changes.apply()?;
-            if wanted {
-                launch::renew_watcher(store)?;
+            if wanted && let Err(error) = launch::renew_watcher(store) {
+                changes.notes.push(format!("the watcher at work may be of an older version: {error}"));
             }
         }
         Ok(changes)
@@ -78,6 +79,7 @@ impl Install {
     fn service(&self, store: &Store, wanted: bool) -> Result<(Changes, Vec<String>)> {
         refuse_if(self.project, "--project is for claude: the service is the user's")?;
         let mut changes = unit::plan(store, wanted)?;
+        changes.foresee()?;
         let is_needed = if wanted {
             !changes.list.is_empty() || (!self.dry_run && !unit::is_enabled())
         } else {
@@ -93,9 +95,7 @@ impl Install {
             let failure = commands.iter().enumerate().find_map(|(at, command)| Some((at, unit::run(command).err()?)));
             if let Some((at, error)) = failure {
                 if wanted && at == 0 {
-                    return Err(
-                        error.within(format_args!("{} was written, but is not enabled", unit::path().display()))
-                    );
+                    return Err(changes.take_back(error.within("the service is not enabled")));
                 }
                 commands.truncate(at);
                 changes.notes.push(format!(

@@ -1,50 +1,18 @@
-//! An installation as a list of file changes: planned whole, so that a file that can't be parsed changes nothing.
+//! An installation as a list of file changes: planned whole, and made whole or not at all.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    fs::{self, Permissions},
-    os::unix::fs::PermissionsExt,
+    fs,
     path::{Path, PathBuf},
 };
 
 use serde::{Deserialize, Serialize};
 
+use super::change::{Before, Change, foresee_entry_in};
 use crate::{
     error::{Doing, Error, Result, if_found},
     files, text,
 };
-
-pub struct Change {
-    pub path: PathBuf,
-    pub existed: bool,
-    /// `None` removes the file.
-    after: Option<String>,
-}
-
-impl Change {
-    pub fn verb(&self) -> &'static str {
-        match (self.existed, &self.after) {
-            (_, None) => "remove",
-            (true, _) => "update",
-            (false, _) => "create",
-        }
-    }
-
-    fn apply(&self) -> std::io::Result<()> {
-        let Some(text) = &self.after else { return fs::remove_file(&self.path) };
-        // Through a link, which may lead into the user's dotfiles, and with the mode that the file had.
-        let dangling = || {
-            fs::read_link(&self.path)
-                .map_or_else(|_| self.path.clone(), |target| files::parent(&self.path).join(target))
-        };
-        let path = if_found(self.path.canonicalize())?.unwrap_or_else(dangling);
-        let usual = Permissions::from_mode(if text.starts_with("#!") { 0o700 } else { 0o600 });
-        let draft = files::draft(files::parent(&path), text.as_bytes())?;
-        draft.as_file().set_permissions(if_found(fs::metadata(&path))?.map_or(usual, |file| file.permissions()))?;
-        draft.as_file().sync_all()?;
-        Ok(draft.persist(&path).map(drop)?)
-    }
-}
 
 /// What an installation made, by which later ones tell its files from the user's.
 #[derive(Default, Serialize, Deserialize)]
@@ -58,7 +26,7 @@ struct Receipt {
 impl Receipt {
     /// Notes the folders that writing `file` will make.
     fn note_folders_for(&mut self, file: &Path) {
-        self.made.extend(file.ancestors().skip(1).take_while(|folder| !folder.exists()).map(Path::to_path_buf));
+        self.made.extend(missing_folders(file));
     }
 }
 
@@ -71,6 +39,23 @@ pub struct Changes {
     receipt_path: PathBuf,
     /// Removed at the end, with whatever they hold.
     scratch: Vec<PathBuf>,
+    /// What the changes made so far have replaced.
+    replaced: Vec<Before>,
+    new_folders: BTreeSet<PathBuf>,
+}
+
+fn missing_folders(file: &Path) -> impl Iterator<Item = PathBuf> {
+    file.ancestors().skip(1).take_while(|folder| !folder.exists()).map(Path::to_path_buf)
+}
+
+/// Deepest first. Only an empty folder can be removed this way.
+fn remove_folders(folders: &BTreeSet<PathBuf>) {
+    folders.iter().rev().for_each(|folder| drop(fs::remove_dir(folder)));
+}
+
+fn unchanged(mut error: Error) -> Error {
+    error.message += "; nothing was changed";
+    error
 }
 
 fn unparsable(path: &Path, cause: impl std::fmt::Display) -> Error {
@@ -91,7 +76,9 @@ pub fn own_program() -> Result<String> {
     let link = which::which("delay")
         .ok()
         .filter(|link| link.is_absolute() && link.canonicalize().is_ok_and(|target| target == real));
-    Ok(link.unwrap_or(real).to_string_lossy().trim_end_matches(" (deleted)").to_owned())
+    let path = link.unwrap_or(real);
+    let unwritable = || Error::refused("bad_path", format!("{} is not UTF-8; move it", path.display()));
+    Ok(path.to_str().ok_or_else(unwritable)?.trim_end_matches(" (deleted)").to_owned())
 }
 
 impl Changes {
@@ -107,6 +94,8 @@ impl Changes {
             receipt: receipt.unwrap_or_default(),
             receipt_path,
             scratch,
+            replaced: Vec::new(),
+            new_folders: BTreeSet::new(),
         }
     }
 
@@ -173,28 +162,67 @@ impl Changes {
         self.scratch.extend((!self.wanted).then_some(folder));
     }
 
-    pub fn apply(&mut self) -> Result<()> {
-        if self.wanted {
-            // First, so that a failure halfway can still be undone.
-            self.receipt.note_folders_for(&self.receipt_path);
-            if files::read(&self.receipt_path)?.as_deref() != Some(text::json(&self.receipt).as_bytes()) {
-                files::put_json(&self.receipt_path, &self.receipt)?;
-            }
+    /// For a removal: names the tasks that it bears on, and says what becomes of them.
+    pub fn note_pending(&mut self, ids: impl IntoIterator<Item = String>, fate: &str) {
+        let ids = BTreeSet::from_iter(ids);
+        if !ids.is_empty() {
+            let count = text::count(ids.len() as u64, "pending task");
+            let named = text::head(&Vec::from_iter(ids).join(", "), 1000);
+            self.notes.push(format!("{count}: {named}\n{fate}. `delay cancel ID` ends one"));
         }
+    }
+
+    fn receipt_change(&mut self) -> Result<Option<Change>> {
+        self.receipt.note_folders_for(&self.receipt_path);
+        let before = files::read(&self.receipt_path)?;
+        let after = self.wanted.then(|| text::json(&self.receipt));
+        let differs = before.as_deref() != after.as_ref().map(String::as_bytes);
+        Ok(differs.then(|| Change { path: self.receipt_path.clone(), existed: before.is_some(), after }))
+    }
+
+    /// Fails if a file can't be changed, and writes nothing.
+    pub fn foresee(&mut self) -> Result<()> {
+        let receipt = self.receipt_change()?;
+        for change in self.list.iter().chain(&receipt) {
+            change.foresee().at(change.verb(), &change.path).map_err(unchanged)?;
+        }
+        for folder in self.scratch.iter().filter(|folder| folder.exists()) {
+            foresee_entry_in(folder).at("remove", folder).map_err(unchanged)?;
+        }
+        Ok(())
+    }
+
+    pub fn apply(&mut self) -> Result<()> {
+        let receipt = self.receipt_change()?;
+        // The receipt is there for as long as any file of ours, so that `uninstall` can clear up after a crash.
         // What points at our files comes last when installing, and goes first when removing.
-        let mut order: Vec<_> = self.list.iter().collect();
+        let mut order: Vec<_> = receipt.iter().chain(&self.list).collect();
         if !self.wanted {
             order.reverse();
         }
-        order.into_iter().try_for_each(|change| change.apply().at(change.verb(), &change.path))?;
+        for change in order {
+            self.new_folders.extend(missing_folders(&change.path));
+            match change.apply().at(change.verb(), &change.path) {
+                Ok(before) => self.replaced.push(before),
+                Err(error) => return Err(self.take_back(error)),
+            }
+        }
         if !self.wanted {
-            files::remove(&self.receipt_path)?;
-            self.scratch
-                .iter()
-                .try_for_each(|folder| if_found(fs::remove_dir_all(folder)).map(drop).at("remove", folder))?;
-            // Deepest first. Only an empty folder can be removed this way.
-            self.receipt.made.iter().rev().for_each(|folder| drop(fs::remove_dir(folder)));
+            for folder in &self.scratch {
+                let failure = if_found(fs::remove_dir_all(folder)).at("remove", folder).err();
+                self.notes.extend(failure.map(|error| error.message));
+            }
+            remove_folders(&self.receipt.made);
         }
         Ok(())
+    }
+
+    /// Undoes what `apply` has done, because of `error`, to which it adds how that went.
+    pub fn take_back(&self, mut error: Error) -> Error {
+        let failures: Vec<_> = self.replaced.iter().rev().filter_map(|before| before.restore().err()).collect();
+        remove_folders(&self.new_folders);
+        let Some(cause) = failures.first() else { return unchanged(error) };
+        error.message += &format!("; what was changed before that can't be taken back ({cause}): run this again");
+        error
     }
 }

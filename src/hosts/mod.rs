@@ -1,5 +1,6 @@
 //! The programs that run agents. Each is one module behind `Host`; nothing outside it knows its ways.
 
+mod change;
 pub mod changes;
 pub mod claude;
 pub mod diagnosis;

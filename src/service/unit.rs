@@ -3,10 +3,10 @@
 use std::{path::PathBuf, process::Command, time::Duration};
 
 use crate::{
-    error::{Error, Result},
+    error::{Error, Result, refuse_if},
     files,
     hosts::changes::{Changes, own_program},
-    task::Store,
+    task::{Store, store::Shelf},
     text,
     wait::child,
 };
@@ -24,10 +24,14 @@ pub fn path() -> PathBuf {
 }
 
 fn systemd_unit(program: &str, store: &str) -> String {
-    let quoted = |word: &str| {
-        format!("\"{}\"", word.replace('\\', "\\\\").replace('"', "\\\"").replace('%', "%%").replace('\n', "\\n"))
+    let quoted = |word: &str| format!("\"{}\"", word.replace('\\', "\\\\").replace('"', "\\\"").replace('%', "%%"));
+    let home = quoted(&format!("DELAY_HOME={store}"));
+    // systemd takes quotes, backslashes and more in an argument, but not in the program's own path.
+    let program = if program.chars().all(|sign| sign.is_alphanumeric() || "/._-+@ ".contains(sign)) {
+        quoted(program)
+    } else {
+        format!(r#"/bin/sh -c 'exec "$$0" "$$@"' {}"#, quoted(program).replace('$', "$$"))
     };
-    let (program, home) = (quoted(program), quoted(&format!("DELAY_HOME={store}")));
     format!(
         "[Unit]\nDescription=Fires delay's stored tasks\nStartLimitIntervalSec=0\n\n\
          [Service]\nExecStart={program} watch --service\nEnvironment={home}\nRestart=always\nRestartSec=5\n\
@@ -52,10 +56,24 @@ fn launchd_agent(program: &str, store: &str) -> String {
     )
 }
 
+/// Neither kind of file can hold a control character, or what is not text.
+fn refuse_unwritable(path: &str) -> Result<()> {
+    let is_unfit = |sign: char| sign.is_control() || matches!(sign, '\u{fdd0}'..='\u{fdef}' | '\u{fffd}'..='\u{ffff}');
+    refuse_if(path.contains(is_unfit), format_args!("a service can't name the path {path:?}; move it to a plainer one"))
+}
+
 pub fn plan(store: &Store, wanted: bool) -> Result<Changes> {
     let mut changes = Changes::new(path().with_file_name(".delay-receipt.json"), wanted);
     let write = if LAUNCHD { launchd_agent } else { systemd_unit };
-    changes.offer(&path(), &write(&own_program()?, &store.root().to_string_lossy()))?;
+    let (program, home) = (own_program()?, store.root().to_string_lossy());
+    if wanted {
+        refuse_unwritable(&program)?;
+        refuse_unwritable(&home)?;
+    } else if changes.was_installed {
+        let fate = "Once the service has stopped, and after a reboot, they wait until `delay watch`, `delay add` or a host is run";
+        changes.note_pending(store.ids(Shelf::Pending)?, fate);
+    }
+    changes.offer(&path(), &write(&program, &home))?;
     Ok(changes)
 }
 

@@ -108,3 +108,76 @@ fn doctor_gives_each_problem_its_fix() {
     let fixes: Vec<_> = problems.map(|check| check["fix"].as_str().unwrap()).collect();
     assert_eq!(fixes, ["run `delay watch`", "run `delay install dsh`", "start `dsh --profile web`"]);
 }
+
+#[test]
+#[ignore = "needs bubblewrap: run scripts/test"]
+fn a_file_that_cannot_be_changed_stops_all_of_an_install_and_its_dry_run() {
+    let world = world();
+    world.write(PATCH, "# mine\n[]\n");
+    world.write("../home/.claude/agents/mine.md", "");
+    let confined = |mount: &str, path: &str, arguments: &str| {
+        let path = world.dir.join(path).canonicalize().unwrap();
+        world.sh(&format!("bwrap --dev-bind / / {mount} {0} {0} delay {arguments}", path.display()))
+    };
+    let refuses = |mount: &str, path: &str, arguments: &str| {
+        let before = snapshot(&world);
+        for flag in ["--dry-run", ""] {
+            assert_has(confined(mount, path, &format!("{arguments} {flag}")).exits(125).err, "nothing was changed");
+            assert_eq!(snapshot(&world), before);
+        }
+    };
+    refuses("--ro-bind", PATCH, "install dsh");
+    refuses("--ro-bind", "../home/.claude/agents", "install claude");
+    confined("--bind", PATCH, "install dsh").exits(0);
+    assert_has(world.read(PATCH), "delay");
+    refuses("--bind", "../home/.dsh/profiles/web/delay/index.js", "uninstall dsh");
+}
+
+#[test]
+#[ignore = "needs strace: run scripts/test"]
+fn an_install_that_fails_halfway_is_taken_back() {
+    let world = world();
+    world.write(PATCH, "# mine\n[]\n");
+    for (arguments, calls) in [("install dsh", "/^rename"), ("uninstall dsh", "/^unlink")] {
+        let before = snapshot(&world);
+        let strace = format!("strace -o /dev/null -e inject={calls}:error=EIO:when=5");
+        assert_has(world.sh(&format!("{strace} delay {arguments}")).exits(125).err, "nothing was changed");
+        assert_eq!(snapshot(&world), before);
+        world.delay(arguments).exits(0);
+    }
+    let before = snapshot(&world);
+    world.program("systemctl", "exit 1");
+    world.delay("install service").exits(125);
+    assert_eq!(snapshot(&world), before);
+}
+
+#[test]
+#[ignore = "needs systemd-analyze: run scripts/test"]
+fn the_service_is_valid_or_refused_whatever_the_programs_path() {
+    let world = world();
+    let install_from = |folder: &str| {
+        let script = r#"mkdir "$1" && cp "$0" "$1" && exec "./$1/delay" install service"#;
+        world.spawn(world.command("sh").args(["-c", script, crate::support::DELAY, folder])).finish()
+    };
+    for folder in ["it's", "a \"b\"", "back\\slash", "$HOME 100% a=b; *é"] {
+        install_from(folder).exits(0);
+        let unit = "SYSTEMD_LOG_LEVEL=info systemd-analyze verify --user ~/.config/systemd/user/delay.service";
+        assert_eq!(world.sh(unit).exits(0).err, "", "{folder}");
+    }
+    install_from("two\nlines").refuses("move it");
+}
+
+#[test]
+fn uninstall_names_the_pending_tasks_and_what_becomes_of_them() {
+    for (what, fate) in [("claude", "calls the model"), ("dsh", "stay due"), ("service", "after a reboot")] {
+        let world = world().with("DELAY_AUTOSTART", "0");
+        world.delay(&format!("install {what}")).exits(0);
+        let host = if what == "dsh" { "dsh" } else { "claude" };
+        let id = world.add(&format!("1h --host {host} --session 11111111-2222-3333-4444-555555555555"));
+        for flag in ["--dry-run", "--json"] {
+            let said = world.delay(&format!("uninstall {what} {flag}")).exits(0).out;
+            assert_has(&said, &id);
+            assert_has(&said, fate);
+        }
+    }
+}

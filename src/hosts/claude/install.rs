@@ -11,7 +11,7 @@ use crate::{
         changes::{Changes, own_program},
         protocol,
     },
-    task::Store,
+    task::{Store, Task},
     text,
 };
 
@@ -106,6 +106,12 @@ pub fn plan(store: &Store, home: &Path, project: Option<&Path>, wanted: bool) ->
     }
     changes.scratch(mod_folder.join(".claude-plugin/types"));
     retired::remove(&mut changes, store, home, &folder, project.map(project_root))?;
+    if !wanted {
+        let is_served = |task: &Task| project.is_none_or(|project| task.dir.as_path().starts_with(project));
+        let fate = "Each still resumes its session once that is closed, which calls the model. \
+                    A session that is open without the mod is not woken";
+        changes.note_pending(store.pending_for(super::NAME).into_iter().filter(is_served).map(|task| task.id), fate);
+    }
     if wanted && !changes.list.is_empty() {
         changes.notes.push("restart any open Claude Code session, so that it loads the mod".into());
     }

@@ -202,6 +202,10 @@ impl Host for Dsh {
         changes.own(&folder.join("setup.json"), &format!("{:#}\n", protocol::setup(store)?))?;
         PLUGIN.iter().try_for_each(|(name, text)| changes.own(&folder.join(name), text))?;
         changes.share(&profile.join("cordis.patch.yml"), "[]\n", |text| patch::edit(text, wanted))?;
+        if !wanted {
+            let fate = "Their checks go on, but their wakes stay due until the plugin is installed again";
+            changes.note_pending(store.pending_for(NAME).into_iter().map(|task| task.id), fate);
+        }
         if wanted && !changes.list.is_empty() {
             let next = if changes.was_installed {
                 "restart DSH to load the new plugin"
