@@ -7,13 +7,13 @@ use clap::Args;
 use super::{Exit, out, progress::Progress, result::Output, watch};
 use crate::{
     error::Result,
-    hosts::sessions,
+    hosts::{self, Route, sessions},
     service::launch,
     task::{State, Store, Task, environment::TASK_VARIABLE, feed::Feed, store::Shelf},
     wait::{
         bell, clock,
         foreground::{Moment, Observer, Report},
-        schedule::{Ending, Progress as Attempts},
+        schedule::{Ending, Outcome, Progress as Attempts},
     },
 };
 
@@ -28,10 +28,39 @@ pub struct Follow {
     output: Output,
 }
 
-/// A command's wake is waited for. A session's is not: the follower may be that very session.
-fn result(task: &Task) -> Option<Ending> {
-    let is_inside = || std::env::var(TASK_VARIABLE).is_ok_and(|id| id == task.id);
-    task.ending().filter(|_| !task.state.is_pending() || task.target.session().is_some() || is_inside())
+/// How the task ended, once there is no more to wait for. A wake that ended badly fails a wait that went well.
+fn result(store: &Store, task: &Task) -> Option<Ending> {
+    let ending = task.ending()?;
+    if task.state.is_pending() && is_wake_awaited(store, task) {
+        return None;
+    }
+    if !matches!(task.state, State::Undelivered | State::Interrupted) {
+        return Some(ending);
+    }
+    let why = format!("the wait ended, but its wake is {}: {}", task.state, task.note.as_deref().unwrap_or_default());
+    Some(if ending.outcome.is_success() {
+        Ending { outcome: Outcome::Failed, message: why, ..ending }
+    } else {
+        Ending { message: format!("{}\n{why}", ending.message), ..ending }
+    })
+}
+
+/// A wake is waited for, unless it may be waiting for the follower: that is its own command, an agent whose turn it
+/// would queue behind, or a user who must first start the host.
+fn is_wake_awaited(store: &Store, task: &Task) -> bool {
+    if std::env::var(TASK_VARIABLE).is_ok_and(|id| id == task.id) {
+        return false;
+    }
+    task.target.session().is_none() || (sessions::agents().is_empty() && hindrance(store, task).is_none())
+}
+
+/// Why a wake that is due can't be sent to its session for now.
+fn hindrance(store: &Store, task: &Task) -> Option<String> {
+    let session = task.target.session().filter(|_| task.state == State::Due)?;
+    match hosts::named(&session.host).ok()?.route(store, task) {
+        Route::Away(why) | Route::Blocked(why) => Some(why),
+        Route::Courier | Route::Direct(_) => None,
+    }
 }
 
 impl Follow {
@@ -41,16 +70,12 @@ impl Follow {
         if task.state.is_pending() || store.has_pending() {
             watch::ensure(&store).iter().for_each(|warning| out::note(warning));
         }
-        let (task, ending) = match result(&task) {
+        let (task, ending) = match result(&store, &task) {
             Some(ending) => (task, ending),
             None => self.follow(&store, &task.id)?,
         };
-        if matches!(task.state, State::Undelivered | State::Interrupted) {
-            out::note(&format!(
-                "the wait ended, but its wake is {}: {}",
-                task.state,
-                task.note.as_deref().unwrap_or_default()
-            ));
+        if let Some(why) = hindrance(&store, &task) {
+            out::note(&format!("the wait ended, and its wake is still due: {why}"));
         }
         let end = task.wake.as_ref().map(|wake| wake.fired).or(task.ended).unwrap_or(task.created);
         let report = Report { ending, attempts: task.progress.attempts, duration: clock::between(task.created, end) };
@@ -63,7 +88,7 @@ impl Follow {
         loop {
             feed.take();
             let task = store.get(id)?;
-            if let Some(ending) = result(&task) {
+            if let Some(ending) = result(store, &task) {
                 return Ok((task, ending));
             }
             // A read-only store is no reason to stop following.

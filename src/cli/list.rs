@@ -153,7 +153,7 @@ impl List {
         if self.json {
             out::styled(&format!("[{}]", rows.join(",")))?;
         } else if rows.is_empty() {
-            out::aside("no tasks");
+            out::aside(if agents.is_empty() { "no tasks" } else { "no tasks of this session" });
         } else {
             let header = format!("{:8}  {:11}  {:10}  {:15}  WHAT", "ID", "STATE", "WHEN", "WAKES");
             out::styled(&format!(
@@ -161,6 +161,9 @@ impl List {
                 Style::new().bold().apply_to(console::truncate_str(&header, width.unwrap_or(usize::MAX), "")),
                 rows.join("\n")
             ))?;
+        }
+        if !agents.is_empty() {
+            out::note("an agent sees only this session's tasks; `delay list` in the user's own terminal shows all");
         }
         if has_pending && !store.is_watched() {
             out::note(NO_WATCHER);

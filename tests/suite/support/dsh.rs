@@ -57,9 +57,9 @@ impl Dsh {
         dsh
     }
 
-    /// With DSH's default sandbox.
+    /// With DSH's default sandbox, which hides a checkout under /tmp.
     pub fn sandboxed() -> Self {
-        Self::new(|world| world)
+        Self::new(World::carry_binary)
     }
 
     pub fn origin(&self) -> &str {

@@ -4,6 +4,7 @@ use std::{
     collections::BTreeMap,
     ffi::OsStr,
     fs::{self, File},
+    io::Write,
     os::unix::{fs::PermissionsExt, process::ExitStatusExt},
     path::{Path, PathBuf},
     process::{Child, Command, Stdio},
@@ -111,6 +112,28 @@ impl World {
     pub fn with(mut self, name: &str, value: &str) -> Self {
         self.env.insert(name.into(), value.into());
         self
+    }
+
+    /// Puts the binary itself in this world, for a process that can't see the checkout. It comes last on PATH.
+    pub fn carry_binary(mut self) -> Self {
+        self.sh(&format!("mkdir ../carried && {{ ln -L '{DELAY}' ../carried || cp '{DELAY}' ../carried; }}")).exits(0);
+        let path = format!("{}:{}/carried", self.env["PATH"], self.root.display());
+        self.env.insert("PATH".into(), path);
+        self
+    }
+
+    /// Gives this world to a user who has no other process, and returns the words that run a command as that user.
+    /// Only root can do that; for anyone else it says that the test is skipped.
+    pub fn stranger(&self) -> Option<String> {
+        if self.sh("id -u").out != "0\n" {
+            // Not through `eprintln!`, whose output a passing test hides.
+            let test = std::thread::current().name().unwrap_or_default().to_owned();
+            writeln!(std::io::stderr(), "SKIPPED, as it needs root: {test}").unwrap();
+            return None;
+        }
+        let user = fastrand::u32(40_000..60_000);
+        self.sh(&format!("rm ../bin/delay && cp '{DELAY}' ../bin && chown -R {user} ..")).exits(0);
+        Some(format!("setpriv --reuid {user} --regid {user} --clear-groups"))
     }
 
     pub fn home(&self) -> PathBuf {
