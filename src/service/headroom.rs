@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use crate::wait::{clock::Stopwatch, platform};
+use crate::{
+    task::Task,
+    wait::{allowance::Allowance, clock::Stopwatch, platform},
+};
 
 /// How long a count of the free processes is trusted, and how soon a runner that was held back is tried again.
 pub const RECOUNT: Duration = Duration::from_millis(250);
@@ -13,31 +16,33 @@ const FOR_YOUNG: u64 = 8;
 /// Kept free for an older one, beyond what it uses.
 const FOR_OLD: u64 = 3;
 
+struct Count {
+    age: Stopwatch,
+    limit: u64,
+    free: u64,
+}
+
 #[derive(Default)]
 pub struct Headroom {
-    /// When the free processes were last counted, and how many there were.
-    counted: Option<(Stopwatch, u64)>,
-    refused: Option<Stopwatch>,
+    count: Option<Count>,
 }
 
 impl Headroom {
-    /// Whether another runner may start beside those of these ages. One alone may always be tried.
-    pub fn allows_another(&mut self, ages: impl Iterator<Item = Duration>) -> bool {
-        if self.refused.is_some_and(|since| since.read() < RECOUNT) {
-            return false;
-        }
+    /// Whether `task` may have a runner beside those of these ages. One alone may always be tried.
+    pub fn allows(&mut self, task: &Task, ages: impl Iterator<Item = Duration>) -> bool {
         let kept: u64 = ages.map(|age| if age < YOUNG { FOR_YOUNG } else { FOR_OLD }).sum();
-        kept == 0 || self.free() >= kept + FOR_YOUNG
+        if kept == 0 {
+            return true;
+        }
+        // The runner has the watcher's limit, and its command the task's.
+        let own = task.environment.as_ref().and_then(|environment| environment.allowance.as_ref());
+        let limit = own.map_or(u64::MAX, Allowance::processes).min(Allowance::current().processes());
+        self.free_under(limit) >= kept + FOR_YOUNG
     }
 
-    /// The system had no process for a runner.
-    pub fn note_refusal(&mut self) {
-        self.refused = Some(Stopwatch::start());
-    }
-
-    fn free(&mut self) -> u64 {
-        self.counted.take_if(|(since, _)| since.read() >= RECOUNT);
-        let (_, free) = self.counted.get_or_insert_with(|| (Stopwatch::start(), platform::free_processes()));
-        *free
+    fn free_under(&mut self, limit: u64) -> u64 {
+        self.count.take_if(|count| count.limit != limit || count.age.read() >= RECOUNT);
+        let recount = || Count { age: Stopwatch::start(), limit, free: platform::free_processes(limit) };
+        self.count.get_or_insert_with(recount).free
     }
 }

@@ -239,29 +239,33 @@ impl<'a> Workload<'a> {
 
     /// Starts at most one runner, so that the clock is read between any two. Returns whether there may be more to start.
     pub fn start_one(&mut self) -> bool {
-        let ages = self.runners.values().map(|runner| runner.age.read());
-        let lane = self.next_lane().filter(|_| self.headroom.allows_another(ages));
-        let Some(id) = lane.and_then(|lane| self.queues[lane].pop_front()) else { return false };
+        let Some(id) = self.next_lane().and_then(|lane| self.queues[lane].pop_front()) else { return false };
         self.queued.remove(&id);
-        if let Some(task) = self.read(id)
-            && let Some(lane) = self.place(id, &task)
-        {
-            match self.spawn(&task) {
-                Ok(child) => {
-                    let session = task.target.session().filter(|_| lane == Lane::Wake).cloned();
-                    self.runners
-                        .insert(id, Runner { child, lane, session, before: footprint(&task), age: Stopwatch::start() });
-                }
-                // `watch --once` must end, so it waits only for processes that its own runners will free.
-                Err(error) if error.code == SHORTAGE && (self.horizon.is_none() || !self.runners.is_empty()) => {
-                    self.headroom.note_refusal();
-                    self.queued.insert(id);
-                    self.queues[lane as usize].push_front(id);
-                }
-                Err(error) => self.set_back(id, &error.message),
+        let Some(task) = self.read(id) else { return true };
+        let Some(lane) = self.place(id, &task) else { return true };
+        if !self.headroom.allows(&task, self.runners.values().map(|runner| runner.age.read())) {
+            self.put_back(id, lane);
+            return false;
+        }
+        match self.spawn(&task) {
+            Ok(child) => {
+                let session = task.target.session().filter(|_| lane == Lane::Wake).cloned();
+                let runner = Runner { child, lane, session, before: footprint(&task), age: Stopwatch::start() };
+                self.runners.insert(id, runner);
             }
+            // `watch --once` must end, so it waits only for processes that its own runners will free.
+            Err(error) if error.code == SHORTAGE && (self.horizon.is_none() || !self.runners.is_empty()) => {
+                self.put_back(id, lane);
+                return false;
+            }
+            Err(error) => self.set_back(id, &error.message),
         }
         true
+    }
+
+    fn put_back(&mut self, id: Id, lane: Lane) {
+        self.queued.insert(id);
+        self.queues[lane as usize].push_front(id);
     }
 
     fn spawn(&self, task: &Task) -> Result<Child> {

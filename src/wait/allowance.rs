@@ -55,6 +55,11 @@ impl Allowance {
         (soft.unwrap_or(RLIM_INFINITY), hard.unwrap_or(RLIM_INFINITY))
     }
 
+    /// How many processes its user may have.
+    pub fn processes(&self) -> rlim_t {
+        self.limit("nproc").0
+    }
+
     /// Whether a process with this can give its child `other`. It can only ever give less than it has.
     pub fn covers(&self, other: &Self) -> bool {
         self.nice <= other.nice && RESOURCES.iter().all(|(name, _)| self.limit(name).1 >= other.limit(name).1)

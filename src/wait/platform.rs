@@ -61,11 +61,7 @@ mod imp {
 
     use nix::{
         libc,
-        sys::{
-            prctl,
-            resource::{Resource, getrlimit},
-            signal::Signal,
-        },
+        sys::{prctl, signal::Signal},
         time::ClockId,
     };
 
@@ -169,16 +165,15 @@ mod imp {
         }
     }
 
-    /// How many more processes this one may start, under its user's limit and its control groups'.
-    pub fn free_processes() -> u64 {
-        free_for_user().into_iter().chain(free_in_control_groups()).min().unwrap_or(u64::MAX)
+    /// How many more processes may start, under this limit for their user and under this process's control groups.
+    pub fn free_processes(limit: u64) -> u64 {
+        free_for_user(limit).into_iter().chain(free_in_control_groups()).min().unwrap_or(u64::MAX)
     }
 
     /// Threads count against the limit, and root has none.
-    fn free_for_user() -> Option<u64> {
+    fn free_for_user(limit: u64) -> Option<u64> {
         const PLENTY: u64 = 4096;
         let user = Some(super::user()).filter(|&user| user != 0)?;
-        let (limit, _) = getrlimit(Resource::RLIMIT_NPROC).ok()?;
         let load = fs::read_to_string("/proc/loadavg").ok()?;
         let everyones: u64 = load.split(['/', ' ']).nth(4)?.parse().ok()?;
         if limit > everyones + PLENTY {
@@ -290,13 +285,9 @@ mod imp {
         super::close_low_files();
     }
 
-    pub fn free_processes() -> u64 {
-        use nix::libc;
-        let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
-        // SAFETY: getrlimit writes only `limit`.
-        unsafe { libc::getrlimit(libc::RLIMIT_NPROC, &mut limit) };
+    pub fn free_processes(limit: u64) -> u64 {
         let used = output("/bin/ps", &["-x", "-U", &super::user().to_string(), "-o", "pid="]);
-        used.map_or(0, |used| limit.rlim_cur.saturating_sub(used.lines().count() as u64))
+        used.map_or(0, |used| limit.saturating_sub(used.lines().count() as u64))
     }
 
     pub fn is_mount_point(path: &std::path::Path) -> bool {

@@ -90,15 +90,15 @@ fn too_few_file_descriptors_are_an_error_of_delays_own() {
 #[test]
 #[ignore = "needs root, to become a user with no other processes: run scripts/test"]
 fn with_few_processes_allowed_every_task_still_runs() {
-    let world = World::unwatched();
-    let Some(as_stranger) = world.stranger() else { return };
-    world.program(
-        "burst",
-        "for n in $(seq 400); do delay add 0 -q --exec 'sleep 0.2 | cat | cat; echo >>runs'; done; delay watch --once",
-    );
-    let burst = world.spawn(world.command("sh").args(["-c", &format!("{as_stranger} prlimit --nproc=200 burst")]));
-    assert_lacks(burst.finish().exits(0).err, "runner");
-    let unfinished: Vec<_> = world.list().into_iter().filter(|task| task["state"] != "done").collect();
-    assert_eq!(unfinished.first(), None);
-    assert_eq!(world.read("runs").len(), 400);
+    let limited = "prlimit --nproc=200";
+    for (tasks, for_watcher) in [(400, limited), (100, "")] {
+        let world = World::unwatched();
+        let Some(as_stranger) = world.stranger() else { return };
+        let work = "set -e; sleep 0.2 | cat | cat; echo >>runs";
+        world.program("burst", &format!("for n in $(seq {tasks}); do delay add 0 -q --exec '{work}'; done"));
+        world.sh(&format!("{as_stranger} {limited} burst")).exits(0);
+        assert_eq!(world.sh(&format!("{as_stranger} {for_watcher} delay watch --once")).exits(0).err, "");
+        assert_eq!(world.list().into_iter().find(|task| task["state"] != "done"), None);
+        assert_eq!(world.read("runs").len(), tasks);
+    }
 }
