@@ -20,7 +20,7 @@ struct Search {
 /// Refuses such a check, with a pattern that means the same and doesn't match its own spelling.
 pub fn refuse_finding_itself(command: &[String]) -> Result<()> {
     let line = text::shell_line(command);
-    if !["grep", "pkill"].iter().any(|program| line.contains(program)) {
+    if !["grep", "pkill", "awk"].iter().any(|program| line.contains(program)) {
         return Ok(());
     }
     let script_at = command.windows(2).position(|pair| pair[0].starts_with('-') && pair[0].ends_with('c'));
@@ -30,7 +30,7 @@ pub fn refuse_finding_itself(command: &[String]) -> Result<()> {
         None => (&line, &[][..]),
     };
     for search in searches(script) {
-        let pattern = expand(&search.pattern, parameters);
+        let pattern = expand(&search.pattern, script, parameters);
         if !Regex::new(&pattern).is_ok_and(|regex| regex.is_match(&pattern)) {
             continue;
         }
@@ -44,10 +44,10 @@ pub fn refuse_finding_itself(command: &[String]) -> Result<()> {
 }
 
 fn refusal(program: &str, pattern: &str) -> Error {
-    let better = pattern!(r"(^|\|)([^\w|]*)(\w)").replace_all(pattern, "$1$2[$3]");
+    let better = pattern!(r"(^|\|)((?:\\.|[^\w|\\])*)(\w)").replace_all(pattern, "$1$2[$3]");
     let message = format!(
         "{program} would always find {pattern:?}, in the very command line that looks for it; \
-         write the pattern as '{better}', which doesn't match itself"
+         use the regular expression '{better}', which doesn't match itself"
     );
     Error::refused("finds_itself", message)
 }
@@ -59,11 +59,16 @@ fn lineage() -> impl Iterator<Item = String> {
 }
 
 /// Fills in `$1` and `$NAME`, as far as they are known.
-fn expand(word: &str, parameters: &[String]) -> String {
+fn expand(word: &str, script: &str, parameters: &[String]) -> String {
+    let assigned = |name: &str| {
+        let assignments = pattern!(r#"\b(\w+)=('[^']*'|"[^"]*"|[^\s;&|]+)"#);
+        let found = assignments.captures_iter(script).find(|found| &found[1] == name)?;
+        shlex::split(&found[2])?.pop()
+    };
     let value = |found: &Captures<'_>| {
         let known = match found[1].parse::<usize>() {
             Ok(position) => parameters.get(position).cloned(),
-            Err(_) => std::env::var(&found[1]).ok(),
+            Err(_) => assigned(&found[1]).or_else(|| std::env::var(&found[1]).ok()),
         };
         known.unwrap_or_else(|| found[0].to_owned())
     };
@@ -105,6 +110,15 @@ fn pgrep_search(words: &[String]) -> Option<Search> {
     (has_flag(words, &['f'], "--full") && !is_narrowed).then_some(search)
 }
 
+/// The pattern whose lines a `grep` or a plain `awk` lets through.
+fn wanted_by(filter: &[String]) -> Option<String> {
+    let operand = filter[1..].iter().find(|word| !word.starts_with('-'))?;
+    if filter[0].ends_with("awk") {
+        return Some(pattern!(r"^\s*/([^/]+)/\s*(?:\{|$)").captures(operand)?[1].to_owned());
+    }
+    (filter[0].ends_with("grep") && !has_flag(filter, &['v'], "--invert-match")).then(|| operand.clone())
+}
+
 fn ps_search(ps: &[String], filters: &[Vec<String>]) -> Option<Search> {
     let flags = ps[1..].join(" ");
     let shows_arguments = if pattern!(r"(?:^| )-?[a-zA-Z]*o(?: |$)|-o").is_match(&flags) {
@@ -112,13 +126,11 @@ fn ps_search(ps: &[String], filters: &[Vec<String>]) -> Option<Search> {
     } else {
         pattern!(r"^[a-z]*x|-[a-zA-Z]*[fFx]").is_match(&flags)
     };
-    let (excluding, including): (Vec<_>, Vec<_>) = filters
-        .iter()
-        .filter(|filter| filter[0].ends_with("grep"))
-        .partition(|grep| has_flag(grep, &['v'], "--invert-match"));
-    let drops_itself = excluding.iter().any(|grep| grep[1..].iter().any(|word| word.contains("grep")));
-    let [grep] = including[..] else { return None };
-    let pattern = grep[1..].iter().find(|word| !word.starts_with('-'))?.clone();
-    let search = Search { program: grep[0].clone(), pattern, sees_itself: true };
-    (shows_arguments && !drops_itself && !has_flag(ps, &['p', 'C'], "--pid")).then_some(search)
+    // Such as `grep -v grep`, or a pattern that doesn't match its own spelling.
+    let drops_itself =
+        |filter: &Vec<String>| filter[1..].iter().any(|word| pattern!(r"grep|awk|\[\w\]").is_match(word));
+    let search = filters.iter().find_map(|filter| {
+        Some(Search { program: filter[0].clone(), pattern: wanted_by(filter)?, sees_itself: true })
+    })?;
+    (shows_arguments && !filters.iter().any(drops_itself) && !has_flag(ps, &['p', 'C'], "--pid")).then_some(search)
 }

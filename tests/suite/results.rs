@@ -34,6 +34,9 @@ fn a_search_that_would_find_itself_is_refused_with_a_pattern_that_works() {
         ("bash -ec 'test -z \"$(pgrep -af JOB)\"'", 0),
         ("sh -c 'ps aux | grep -q JOB'", 1),
         ("sh -c '! ps -ef 2>&1 | grep \"$1\" >/dev/null' sh JOB", 0),
+        ("sh -c 'ps aux | grep JOB | grep -q .'", 1),
+        ("sh -c 'ps aux | awk \"/JOB/ { print }\" | grep -q .'", 1),
+        ("sh -c 'name=\"JOB\"; ! pgrep -f \"$name\"'", 0),
         ("timeout 60 pgrep -f JOB", 1),
     ];
     for (check, truth) in checks {

@@ -128,7 +128,7 @@ impl World {
         if self.sh("id -u").out != "0\n" {
             // Not through `eprintln!`, whose output a passing test hides.
             let test = std::thread::current().name().unwrap_or_default().to_owned();
-            writeln!(std::io::stderr(), "SKIPPED, as it needs root: {test}").unwrap();
+            std::io::stderr().write_all(format!("SKIPPED, as it needs root: {test}\n").as_bytes()).unwrap();
             return None;
         }
         let user = fastrand::u32(40_000..60_000);
