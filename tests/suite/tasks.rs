@@ -231,8 +231,8 @@ fn limits_are_refused_with_nothing_stored() {
 fn an_automatic_watcher_lends_a_task_nothing_of_its_starters() {
     let world = World::new();
     world.sh("umask 077; DATABASE_URL=postgres://localhost/dev delay add 1h").exits(0);
-    let id = world.sh("umask 022; DATABASE_URL=postgres://app:pw@prod/app delay add --now --exec 'echo \"[$DATABASE_URL]\" $(umask)'").exits(0).out;
-    assert_eq!(world.reaches(&id, "done")["reply"], "[] 0022");
+    let id = world.sh("umask 022; DATABASE_URL=postgres://app:pw@prod/app delay add --now --exec 'echo ${DATABASE_URL#*@} $(umask)'").exits(0).out;
+    assert_eq!(world.reaches(&id, "done")["reply"], "prod/app 0022");
 }
 
 #[test]

@@ -118,12 +118,13 @@ fn an_idle_watcher_has_no_tick() {
 
 #[test]
 fn the_service_makes_way_for_the_users_watcher_and_then_comes_back() {
-    let world = World::unwatched().with("API_TOKEN", "fresh");
-    let _service = world.spawn(world.command("delay").args(["watch", "--service"]).env_remove("API_TOKEN"));
-    let reply = || world.reaches(&world.add("--now --exec 'echo \"[$API_TOKEN]\"'"), "done")["reply"].clone();
-    assert_eq!(reply(), "[]");
+    let world = World::unwatched();
+    let _service = world.spawn(world.command("delay").args(["watch", "--service"]).env("STARTED_BY", "service"));
+    let starter = "--now --exec 'grep -ao STARTED_BY=service /proc/$PPID/environ || echo user'";
+    let reply = || world.reaches(&world.add(starter), "done")["reply"].clone();
+    assert_eq!(reply(), "STARTED_BY=service");
     let watcher = world.watch();
-    assert_eq!(reply(), "[fresh]");
+    assert_eq!(reply(), "user");
     kill(watcher.pid());
-    assert_eq!(reply(), "[]");
+    assert_eq!(reply(), "STARTED_BY=service");
 }
