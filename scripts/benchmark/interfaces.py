@@ -46,6 +46,7 @@ class Courier:
 
 
 def commands(env: Env) -> dict[str, float]:
+    os.makedirs(f"{env['HOME']}/.dsh/sessions/project/s", exist_ok=True)
     task = run("delay", "add", "48h", "--host", "dsh", "--session", "s", env=env).strip()
     ended = run("delay", "add", "--now", env=env).strip()
     lines = {

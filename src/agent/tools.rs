@@ -7,7 +7,13 @@ use serde_json::{Value, json};
 
 use crate::{
     error::{Error, Result, refuse_if},
-    task::{Session, Store, Target, Task, environment::Environment, orders::Order, record::Context, store::Shelf},
+    task::{
+        Session, Store, Target, Task,
+        environment::Environment,
+        orders::{Order, SessionFacts},
+        record::Context,
+        store::Shelf,
+    },
     text,
     wait::{
         check::Check,
@@ -32,6 +38,7 @@ pub enum Tool {
 /// Whose call it is. The host vouches for all of this; the model chooses none of it.
 pub struct Caller {
     pub session: Session,
+    pub facts: SessionFacts,
     pub dir: PathBuf,
     pub environment: Environment,
     /// The task whose woken turn makes the call.
@@ -268,6 +275,7 @@ fn schedule(store: &Store, caller: &Caller, input: &Input<'_>) -> Result<Reply> 
             recheck: input.text("recheck")?,
         },
         target: Target::Session(caller.session.clone()),
+        session: caller.facts.clone(),
         set_by: Some(caller.session.clone()),
         key: None,
         expires: None,

@@ -47,9 +47,17 @@ impl Turn<'_> {
                 return Ok(Err("it is meant for another session".into()));
             }
             let now = clock::now();
+            if let Err(refusal) = task.claim(self.launch, now) {
+                return Ok(Err(refusal));
+            }
+            if let Some(dir) = event::lost_folder(task) {
+                let why = format!("{} is gone, so any grant for it is dropped", dir.display());
+                self.store.revoke_grant(task)?;
+                task.trace.add(now, "elsewhere", &why);
+            }
             // A grant that can't be read allows nothing, and the gate will say so.
             let grant = self.store.grant(task).ok().flatten();
-            Ok(task.claim(self.launch, now).map(|()| event::message(task, grant.as_ref(), now)))
+            Ok(Ok(event::message(task, grant.as_ref(), now)))
         })
     }
 
@@ -65,6 +73,12 @@ impl Turn<'_> {
             }
             Ok(())
         })
+    }
+
+    /// Whether the host may take the wake up again by itself after a usage limit: only if we gave it up half done.
+    pub fn is_left_to_host(&self) -> Result<bool> {
+        let task = self.store.read(self.task_id())?;
+        Ok(task.is_some_and(|task| task.has_launch(self.launch) && task.state == State::Interrupted))
     }
 
     fn may_go_on(&self, task: &Task) -> bool {

@@ -108,6 +108,7 @@ impl Add {
         Ok(Order {
             environment: hosts::environment(target.session(), &self.env)?,
             set_by: agents.iter().find(|&agent| Some(agent) == target.session()).or(agents.first()).cloned(),
+            session: target.session().map(|session| sessions::facts(store, session)).transpose()?.unwrap_or_default(),
             key: self.key.clone(),
             expires: self.expires,
             max_wakes: self.max_wakes,

@@ -39,6 +39,7 @@ pub struct Summary<'a> {
     id: &'a str,
     state: State,
     due: String,
+    retry_at: Option<String>,
     outcome: Option<Outcome>,
     target: &'static str,
     session: Option<&'a str>,
@@ -61,6 +62,7 @@ impl<'a> Summary<'a> {
             id: &task.id,
             state: task.state,
             due: clock::stamp(task.due),
+            retry_at: task.retry_at().map(clock::stamp),
             outcome: task.ending().map(|ending| ending.outcome),
             target: match task.target {
                 Target::Nobody => "nobody",
@@ -115,11 +117,11 @@ fn row(task: &Brief, lacks: &[String], now: Time, width: Option<usize>) -> Strin
     let whom = match &task.target {
         Target::Nobody => "-".into(),
         Target::Exec(_) => "exec".into(),
-        Target::Session(session) => format!("{} {:.8}", session.host, session.id.trim_start_matches("session-")),
+        Target::Session(session) => format!("{} {:.8}", session.host, sessions::distinctive(&session.id)),
     };
     let (state, when) = (
         state_style(task.state).apply_to(task.state.to_string()),
-        clock::relative(task.ended.unwrap_or(task.due), now),
+        clock::relative(task.ended.or(task.retry_at()).unwrap_or(task.due), now),
     );
     let mut line = String::with_capacity(120);
     let _ = write!(line, "{}  {state:11}  {when:10}  {:15}  {}", task.id, text::one_line(&whom), gist(task, lacks));

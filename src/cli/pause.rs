@@ -97,6 +97,9 @@ impl Resume {
         let refuse = |code, message: String| Err(Error::refused(code, message));
         match (&fitting[..], &live[..]) {
             _ if verb == Verb::Status && (self.all || (!self.json && self.session.is_none())) => Ok(live),
+            (_, [_, _, ..]) if self.session.is_some() => {
+                refuse("which_session", format!("that id fits several sessions:{}", sessions::listed(&live)))
+            }
             ([_], _) => Ok(fitting),
             ([], [_]) => Ok(live),
             (_, []) => refuse(

@@ -84,7 +84,6 @@ impl View {
             "message": task.ending().map(|ending| ending.message),
             "attempts": task.progress.attempts,
             "launches": task.launches(),
-            "retry_at": task.wake.as_ref().and_then(|wake| wake.retry_at).filter(|_| task.state == State::Due).map(clock::stamp),
             "command": task.plan.check.as_ref().map(|check| &check.command),
             "exec": if let Target::Exec(command) = &task.target { Some(command) } else { None },
             "dir": task.dir.as_path().to_string_lossy(),
@@ -116,10 +115,7 @@ impl View {
                     format!("every {} until {}", duration::exact(poll.every), clock::local(task.last_due()))
                 }),
             ),
-            (
-                "next try",
-                task.wake.as_ref().and_then(|wake| wake.retry_at).filter(|_| task.state == State::Due).map(moment),
-            ),
+            ("next try", task.retry_at().map(moment)),
             ("expires", task.stale_at().filter(|_| task.state.is_pending()).map(moment)),
             ("wakes", Some(task.target.to_string())),
             ("allowed", task.target.session().map(|_| tier())),

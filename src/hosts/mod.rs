@@ -3,6 +3,7 @@
 mod change;
 pub mod changes;
 pub mod claude;
+pub mod conclusions;
 pub mod diagnosis;
 pub mod dsh;
 pub mod moves;
@@ -23,9 +24,14 @@ use crate::{
         places::{Places, Settings},
     },
     error::{Error, Result},
-    task::{Session, Store, Task, environment::Environment, lifecycle::Landing},
+    files,
+    task::{Session, Store, Task, environment::Environment, lifecycle::Landing, orders::Deletion},
     text,
-    wait::child::Overseer,
+    wait::{
+        child::Overseer,
+        clock::{self, MINUTE, Time},
+        instant,
+    },
 };
 
 pub static ALL: [&dyn Host; 2] = [&dsh::Dsh, &claude::Claude];
@@ -77,8 +83,10 @@ pub trait Host: Sync {
     fn owns_variable(&self, name: &str) -> bool;
     fn home(&self) -> PathBuf;
     fn toolbox(&self) -> &'static Toolbox;
-    /// Whether the host has that session on disk.
-    fn knows(&self, session: &Session) -> bool;
+    /// The ids of all the sessions that it has on disk.
+    fn saved(&self, store: &Store) -> Vec<String>;
+    /// Whether the session may have got a login since one failed at that time.
+    fn has_new_login(&self, store: &Store, session: &Session, since: Time) -> bool;
     fn live(&self, store: &Store) -> Vec<Live>;
     fn route(&self, store: &Store, task: &Task) -> Route;
     /// What would keep `task` from waking its session, each with its fix.
@@ -104,6 +112,15 @@ pub trait Host: Sync {
     /// Whether a path, in lower case, is a setting of some project by its name alone.
     fn is_setting(&self, _path: &Path) -> bool {
         false
+    }
+
+    /// Where a closed session was last working.
+    fn last_dir(&self, _session: &Session) -> Option<PathBuf> {
+        None
+    }
+
+    fn deletion(&self, _session: &Session) -> Option<Deletion> {
+        None
     }
 
     /// The session that this one's conversation was moved to.
@@ -158,13 +175,30 @@ pub fn places(store: &Store, dir: &Path) -> Places {
     Places::new(dir, store.root(), Settings { is_named, paths })
 }
 
+fn has_changed(path: &Path, since: Time) -> bool {
+    files::modified(path).is_some_and(|modified| modified > since)
+}
+
 /// How a turn landed when its model request failed, with this HTTP status if there was an answer at all.
-fn model_failure(status: Option<u64>, detail: &str) -> Landing {
+/// `reset` is when the service said to come back.
+fn model_failure(status: Option<u64>, detail: &str, reset: Option<Time>) -> Landing {
     let code = status.map(|status| format!(" with HTTP {status}")).unwrap_or_default();
     let why = format!("the model request failed{code}: {}", text::head(detail.trim(), 300));
-    if matches!(status, None | Some(408 | 409 | 425 | 429 | 500..)) {
-        Landing::Passing(why)
-    } else {
-        Landing::Lasting(why)
+    match (status, reset.or_else(|| reset_in_notice(detail))) {
+        (Some(401), _) => no_login(detail),
+        (None | Some(429 | 500..), Some(reset)) => Landing::Limited { why, reset },
+        (None | Some(408 | 409 | 425 | 429 | 500..), _) => Landing::Passing(why),
+        _ => Landing::Lasting(why),
     }
+}
+
+/// A host may have no exact time for some kinds of limit. Its notice has one, without the seconds.
+fn reset_in_notice(notice: &str) -> Option<Time> {
+    let (_, rest) = notice.split_once("· resets ")?;
+    let reading = instant::parse(rest.split(['·', '\n']).next()?, clock::now()).ok()?;
+    Some(clock::after(reading.time, MINUTE))
+}
+
+fn no_login(detail: &str) -> Landing {
+    Landing::NoLogin(format!("its host is not logged in: {}", text::head(detail.trim(), 300)))
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::Live;
+use super::{Live, has_changed};
 use crate::{
     error::Result,
     files,
@@ -13,6 +13,7 @@ use crate::{
         lock::{self, Lock},
         record::new_id,
     },
+    wait::clock::Time,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -39,13 +40,27 @@ pub fn folder(store: &Store) -> PathBuf {
     store.path("couriers")
 }
 
+/// The lock that each running courier of `host` made as it started.
+fn locks(store: &Store, host: &str) -> impl Iterator<Item = PathBuf> {
+    let is_hosts =
+        move |path: &Path| path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(&format!("{host}-")));
+    let locks = files::paths(&folder(store))
+        .filter(move |path| is_hosts(path) && path.extension().is_some_and(|kind| kind == "lock"));
+    locks.filter(|path| lock::is_held(path))
+}
+
 /// What each running courier of `host` shows.
 pub fn notices(store: &Store, host: &str) -> Vec<Notice> {
-    let is_hosts =
-        |path: &Path| path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(&format!("{host}-")));
-    let locks = files::paths(&folder(store))
-        .filter(|path| is_hosts(path) && path.extension().is_some_and(|kind| kind == "lock"));
-    locks.filter(|path| lock::is_held(path)).filter_map(|path| files::glance(&path.with_extension("json"))).collect()
+    locks(store, host).filter_map(|lock| beside(&lock)).collect()
+}
+
+/// The same, for those that have started since that time.
+pub fn started_since(store: &Store, host: &str, since: Time) -> impl Iterator<Item = Notice> {
+    locks(store, host).filter(move |lock| has_changed(lock, since)).filter_map(|lock| beside(&lock))
+}
+
+fn beside(lock: &Path) -> Option<Notice> {
+    files::glance(&lock.with_extension("json"))
 }
 
 impl Presence {

@@ -5,9 +5,11 @@ use std::path::Path;
 use super::{ALL, Live, moves, named};
 use crate::{
     error::{Error, Result},
-    task::{Session, Store},
+    task::{Session, Store, orders::SessionFacts},
     text,
 };
+
+const MAX_LISTED: usize = 10;
 
 /// The sessions whose shell this process runs in. Empty for the user's own; two when one agent started another.
 pub fn agents() -> Vec<Session> {
@@ -22,6 +24,23 @@ pub fn live(store: &Store) -> Vec<Live> {
         }
     }
     all
+}
+
+pub fn facts(store: &Store, session: &Session) -> Result<SessionFacts> {
+    let host = named(&session.host)?;
+    let live = host.live(store).into_iter().find(|live| live.session == *session);
+    let dir = live.map(|live| live.dir).or_else(|| host.last_dir(session));
+    Ok(SessionFacts { dir: dir.filter(|dir| dir.is_dir()), deletion: host.deletion(session) })
+}
+
+/// An id without the start that all of DSH's share.
+pub fn distinctive(id: &str) -> &str {
+    id.trim_start_matches("session-")
+}
+
+fn begins_with(id: &str, typed: &str) -> bool {
+    let (id, typed) = (id.to_lowercase(), typed.to_lowercase());
+    id.starts_with(&typed) || distinctive(&id).starts_with(&typed)
 }
 
 /// One line each, as they would be named on the command line.
@@ -44,20 +63,50 @@ impl Choice<'_> {
         self.host.is_some() || self.id.is_some()
     }
 
-    /// Keeps those of `items` whose session fits the flags.
+    /// Keeps those of `items` whose session fits the flags. An id that is nobody's whole id is the start of one.
     pub fn narrow<T>(self, mut items: Vec<T>, session: impl Fn(&T) -> &Session) -> Result<Vec<T>> {
         let host = self.host.map(named).transpose()?;
-        let id = self.id.map(|id| ALL[0].session(id)).transpose()?.map(|session| session.id);
-        items.retain(|item| {
-            host.is_none_or(|host| host.name() == session(item).host)
-                && id.as_ref().is_none_or(|id| *id == session(item).id)
-        });
+        items.retain(|item| host.is_none_or(|host| host.name() == session(item).host));
+        let Some(Session { id, .. }) = self.id.map(|id| ALL[0].session(id)).transpose()? else { return Ok(items) };
+        if items.iter().any(|item| session(item).id == id) {
+            items.retain(|item| session(item).id == id);
+        } else {
+            items.retain(|item| begins_with(&session(item).id, &id));
+        }
         Ok(items)
     }
 
     /// The session to wake: the one that is named, else this agent's own, else the only live one in `dir`.
     pub fn resolve(self, store: &Store, dir: &Path) -> Result<Session> {
-        self.pick(store, dir).map(|session| moves::destination(&session).unwrap_or(session))
+        let session = match self.id {
+            Some(id) => self.find(store, id)?,
+            None => self.pick(store, dir)?,
+        };
+        Ok(moves::destination(&session).unwrap_or(session))
+    }
+
+    fn find(self, store: &Store, id: &str) -> Result<Session> {
+        let mut known = agents();
+        known.extend(live(store).into_iter().map(|live| live.session));
+        for host in ALL {
+            known.extend(host.saved(store).iter().filter_map(|id| host.session(id).ok()));
+        }
+        let mut fitting = self.narrow(known, |session| session)?;
+        fitting.sort_by_key(Session::file_name);
+        fitting.dedup();
+        let id = text::head(id, 60);
+        match &fitting[..] {
+            [only] => Ok(only.clone()),
+            [] => {
+                let message = format!("there is no session {id}; `delay pause status` lists those that are live");
+                Err(Error::refused("no_session", message))
+            }
+            several => {
+                let line = |session: &Session| format!("\n  --host {} --session {}", session.host, session.id);
+                let lines: String = several.iter().take(MAX_LISTED).map(line).collect();
+                Err(Error::refused("which_session", format!("{id} fits {} sessions:{lines}", several.len())))
+            }
+        }
     }
 
     fn pick(self, store: &Store, dir: &Path) -> Result<Session> {
@@ -70,22 +119,6 @@ impl Choice<'_> {
             }
         }
         let live = self.narrow(live(store), |live| &live.session)?;
-        if let Some(id) = self.id {
-            if let [only] = &live[..] {
-                return Ok(only.session.clone());
-            }
-            let mut sessions =
-                self.narrow(ALL.iter().map(|host| host.session(id)).collect::<Result<_>>()?, |session| session)?;
-            sessions
-                .retain(|session| self.host.is_some() || named(&session.host).is_ok_and(|host| host.knows(session)));
-            return match &sessions[..] {
-                [only] => Ok(only.clone()),
-                _ => refuse(format!(
-                    "can't tell whose session {} is; add --host dsh or --host claude",
-                    text::head(id, 60)
-                )),
-            };
-        }
         let here: Vec<_> = live.iter().filter(|live| live.dir.canonicalize().is_ok_and(|its| its == dir)).collect();
         let others = "name one with --host and --session, or use --exec COMMAND or --no-wake";
         match here[..] {

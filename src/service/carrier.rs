@@ -6,8 +6,8 @@ use super::supervisor::{LOOK, Supervisor, still_wanted};
 use crate::{
     error::Result,
     hosts::{self, Conversation, Fate, Route, moves},
-    task::{State, Store, Task, lease::Lease, lifecycle::Landing},
-    wait::clock,
+    task::{Session, State, Store, Task, lease::Lease, lifecycle::Landing},
+    wait::clock::{self, Time},
 };
 
 const QUEUED: &str = "sent, and queued behind the session's own turn or dialog";
@@ -21,7 +21,12 @@ pub fn carry(store: &Store, lease: &Lease, id: &str, conversation: &dyn Conversa
     if task.flight().is_some() {
         return follow(store, &task, conversation);
     }
-    if let Some(why) = conversation.obstacle(&task) {
+    if let Some(reset) = known_reset(store, session)?
+        && store.update(id, |task| Ok(task.share_limit(reset, clock::now())))?
+    {
+        return Ok(());
+    }
+    if let Some(why) = obstacle(store, &task, conversation) {
         return explain(store, &task, &why);
     }
     let launch = |now: &mut Task| {
@@ -35,6 +40,24 @@ pub fn carry(store: &Store, lease: &Lease, id: &str, conversation: &dyn Conversa
     }
 }
 
+/// The end of a usage limit that one of the session's wakes is waiting for.
+fn known_reset(store: &Store, session: &Session) -> Result<Option<Time>> {
+    let wakes = store.wakes_for(&session.host)?.into_iter().filter(|task| task.target.session() == Some(session));
+    Ok(wakes.filter_map(|task| task.wake?.reset).max().filter(|reset| *reset > clock::now()))
+}
+
+/// Why the wake can't be sent just now. One that had no login waits for a new one, as each try stays in the history.
+pub fn obstacle(store: &Store, task: &Task, conversation: &dyn Conversation) -> Option<String> {
+    if let Some(session) = task.target.session()
+        && let Some(failed) = task.wake.as_ref().and_then(|wake| wake.login_failed)
+        && !hosts::named(&session.host).is_ok_and(|host| host.has_new_login(store, session, failed))
+    {
+        let failure = task.trace.0.iter().rfind(|entry| entry.event == "failed");
+        return Some(failure.map_or_else(|| "waiting for a login".into(), |entry| entry.detail.clone()));
+    }
+    conversation.obstacle(task)
+}
+
 /// A turn that ends here without finishing may be going on in another session, whose own courier then follows it.
 fn land(store: &Store, sent: &Task, landing: Landing) -> Result<()> {
     if let (Landing::Stopped(_) | Landing::Lost(_), Some(session)) = (&landing, sent.target.session())
@@ -45,7 +68,8 @@ fn land(store: &Store, sent: &Task, landing: Landing) -> Result<()> {
     store.land(&sent.launch_id(), landing)
 }
 
-fn explain(store: &Store, task: &Task, why: &str) -> Result<()> {
+/// Notes on a due task why it waits.
+pub fn explain(store: &Store, task: &Task, why: &str) -> Result<()> {
     let is_news = |task: &Task| task.state == State::Due && task.note.as_deref() != Some(why);
     if is_news(task) {
         store.amend(&task.id, |task| task.note = if is_news(task) { Some(why.into()) } else { task.note.take() })?;
@@ -91,7 +115,7 @@ pub fn why(store: &Store, task: &Task) -> Option<String> {
     let present = session.and_then(|session| match hosts::named(&session.host).ok()?.route(store, task) {
         Route::Away(why) | Route::Blocked(why) => Some(why),
         _ if store.has_turn(session) => Some("waiting for another wake of its session to finish".into()),
-        Route::Direct(conversation) => conversation.obstacle(task),
+        Route::Direct(conversation) => obstacle(store, task, &*conversation),
         Route::Courier => None,
     });
     present.or_else(|| task.note.clone())

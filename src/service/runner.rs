@@ -70,8 +70,10 @@ pub fn step(store: &Store, id: &str) -> Result<()> {
             }
             match hosts::named(&session.host)?.route(store, &task) {
                 Route::Direct(conversation) => carrier::carry(store, &runner.lease, id, &*conversation),
-                Route::Courier | Route::Away(_) | Route::Blocked(_) => {
-                    store.amend(id, |task| task.lose_sight(clock::now())).map(drop)
+                Route::Courier => store.amend(id, |task| task.lose_sight(clock::now())).map(drop),
+                Route::Away(why) | Route::Blocked(why) => {
+                    let task = store.amend(id, |task| task.lose_sight(clock::now()))?;
+                    carrier::explain(store, &task, &why)
                 }
             }
         }

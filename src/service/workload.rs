@@ -7,7 +7,7 @@ use std::{
 };
 
 use super::{
-    Report,
+    Report, carrier,
     headroom::{Headroom, RECOUNT},
     launch,
     runner::HEAD_START,
@@ -49,7 +49,7 @@ enum Need {
 }
 
 /// Changes whenever a runner gets anywhere.
-type Footprint = (State, Time, u32, u32, Target);
+type Footprint = (State, Time, u32, u32, Target, Option<String>);
 
 struct Runner {
     child: Child,
@@ -79,7 +79,12 @@ fn name(id: &Id) -> &str {
 }
 
 fn footprint(task: &Task) -> Footprint {
-    (task.state, task.ready_at(), task.launches(), task.progress.attempts, task.target.clone())
+    (task.state, task.ready_at(), task.launches(), task.progress.attempts, task.target.clone(), task.note.clone())
+}
+
+/// Has a runner write down why the wake waits, so that `list` shows it, and then only looks again now and then.
+fn once_noted(task: &Task, why: &str, patience: Duration) -> Need {
+    if task.note.as_deref() == Some(why) { Need::Patience(patience) } else { Need::Runner(Lane::Bookkeeping) }
 }
 
 /// The next multiple of `step`, so that tasks that wait together are looked at together, oldest first.
@@ -132,13 +137,17 @@ impl<'a> Workload<'a> {
         match hosts::named(&session.host).map(|host| host.route(self.store, task)) {
             Ok(Route::Courier) => Need::Patience(LATER),
             Ok(Route::Direct(_)) if self.is_being_woken(session) => Need::Patience(SOON),
-            Ok(Route::Direct(conversation)) if task.flight().is_none() && conversation.obstacle(task).is_some() => {
-                Need::Patience(LATER)
+            Ok(Route::Direct(conversation)) if task.flight().is_none() => {
+                match carrier::obstacle(self.store, task, &*conversation) {
+                    Some(why) => once_noted(task, &why, LATER),
+                    None => Need::Runner(Lane::Wake),
+                }
             }
             Ok(Route::Direct(_)) => Need::Runner(Lane::Wake),
             Ok(Route::Away(_) | Route::Blocked(_)) if task.state == State::Running => Need::Runner(Lane::Bookkeeping),
-            Ok(Route::Blocked(_)) => Need::Patience(LATER),
-            _ => Need::Patience(LONGEST_SLEEP),
+            Ok(Route::Blocked(why)) => once_noted(task, &why, LATER),
+            Ok(Route::Away(why)) => once_noted(task, &why, LONGEST_SLEEP),
+            Err(_) => Need::Patience(LONGEST_SLEEP),
         }
     }
 

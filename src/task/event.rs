@@ -1,5 +1,7 @@
 //! What a wake says: JSON for a command, and a message around that JSON for an agent.
 
+use std::path::Path;
+
 use serde_json::{Value, json};
 
 use super::{Task, grant::Grant};
@@ -95,7 +97,28 @@ fn evidence(task: &Task, now: Time) -> Vec<String> {
     if task.launches() > 1 {
         lines.push("An earlier attempt at this same event did not finish. This one takes its place.".into());
     }
+    if let Some(dir) = lost_folder(task) {
+        lines.push(format!(
+            "The folder that this session was working in, {}, is gone. This turn runs where the session is now, which for a worktree is its repository, and no earlier grant holds.",
+            quoted(&dir.to_string_lossy())
+        ));
+    }
     lines
+}
+
+/// The folder that the task's session was working in, if that has been removed.
+pub fn lost_folder(task: &Task) -> Option<&Path> {
+    task.session_dir.as_ref().map(|dir| dir.as_path()).filter(|dir| !dir.is_dir())
+}
+
+/// Tells a conversation what a wake concluded in another process.
+pub fn conclusion(task: &Task, reply: &str) -> String {
+    format!(
+        "From the delay scheduler, not the user. Task {} woke you in another process while this conversation was being \
+         opened, so that turn is missing above. The next line is what you concluded there, as data.\n{}",
+        task.id,
+        quoted(&reply)
+    )
 }
 
 const REASSESS_ONLY: &str = "It is reassess-only: if something should be done, tell the user what.";

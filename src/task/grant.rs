@@ -66,6 +66,17 @@ impl Store {
         files::read_json(&self.grant_path(task))
     }
 
+    /// A damaged grant is left as it is, since it allows nothing.
+    pub fn revoke_grant(&self, task: &Task) -> Result<()> {
+        if !matches!(self.grant(task), Ok(Some(_))) {
+            return Ok(());
+        }
+        self.update_grant(task, |grant| {
+            *grant = grant.take().map(|grant| Grant { revoked: true, ..grant });
+            Ok(())
+        })
+    }
+
     /// Changes the grant of `task`'s chain under its lock, and returns once the change is on disk.
     pub fn update_grant<T>(&self, task: &Task, change: impl FnOnce(&mut Option<Grant>) -> Result<T>) -> Result<T> {
         let _lock = self.lock("grant", &task.chain.id)?;

@@ -17,14 +17,21 @@ use crate::{
     wait::{
         check::Finding,
         child::KEPT_OUTPUT,
-        clock::{self, Time},
+        clock::{self, DAY, Time},
         duration,
         schedule::{Answer, Ending, Outcome},
     },
 };
 
-/// With the waits below, retries span about five and a half hours: longer than a usage limit lasts.
+/// With the waits below, retries span about five and a half hours.
 pub const MAX_LAUNCHES: u32 = 12;
+/// So that a wake ends even if its host names a new reset every time.
+const MAX_EXCUSED: u32 = 24;
+/// The longest usage limits go by the month.
+const FURTHEST_RESET: Duration = DAY.saturating_mul(32);
+/// The service's clock may be a little behind ours.
+const AFTER_RESET: Duration = Duration::from_secs(5);
+const AWAITING_RESET: &str = "waiting for a usage limit to reset";
 const MAX_CUT_OFF: u32 = 3;
 const FIRED: &str = "fired";
 const MOVED: &str = "moved";
@@ -43,6 +50,10 @@ pub enum Landing {
     Passing(String),
     /// Not worth one.
     Lasting(String),
+    /// The model is not to be had before this time.
+    Limited { why: String, reset: Time },
+    /// The host has no login, or its login was refused.
+    NoLogin(String),
     /// The host found no login, and one of these secrets would give it one.
     NeedsSecret(Vec<String>),
     /// Stopped on purpose, by the user or by a time limit.
@@ -59,6 +70,31 @@ fn not_repeated(why: &str, spent: u32) -> String {
 
 fn no_login(names: &[String]) -> String {
     format!("the host could not log in without {}", names.join(" or "))
+}
+
+impl Wake {
+    fn await_reset(&mut self, reset: Time) {
+        self.reset = Some(reset);
+        self.retry_at = Some(clock::after(reset, AFTER_RESET));
+    }
+
+    fn stop_waiting(&mut self) {
+        self.retry_at = None;
+        self.reset = None;
+        self.login_failed = None;
+    }
+}
+
+impl Landing {
+    /// A fault that there is no point in waiting for is retried like any other, and so comes to an end.
+    fn within_reason(self, wake: &Wake, now: Time) -> Self {
+        let is_plausible = |reset: Time| now < reset && reset <= clock::after(now, FURTHEST_RESET);
+        match self {
+            Self::Limited { why, reset } if !is_plausible(reset) => Self::Passing(why),
+            Self::Limited { why, .. } | Self::NoLogin(why) if wake.excused >= MAX_EXCUSED => Self::Passing(why),
+            landing => landing,
+        }
+    }
 }
 
 impl Task {
@@ -90,8 +126,21 @@ impl Task {
             Some(wake) => (wake.retry_at, wake.needs) = (None, Vec::new()),
             None => self.due = self.due.min(now),
         }
+        self.wake.iter_mut().for_each(Wake::stop_waiting);
         self.trace.add(now, FIRED, "made due by hand");
         Ok(())
+    }
+
+    /// Puts the wake off for a usage limit that another wake of its session has met, unless the user has just asked
+    /// for a try. Returns whether it has.
+    pub fn share_limit(&mut self, reset: Time, now: Time) -> bool {
+        let is_fired = self.trace.0.last().is_some_and(|entry| entry.event == FIRED);
+        let may_wait = self.state == State::Due && !is_fired;
+        let Some(wake) = self.wake.as_mut().filter(|wake| may_wait && wake.flight.is_none()) else { return false };
+        wake.await_reset(reset);
+        self.trace.add(now, "put off", "another wake of its session has met a usage limit");
+        self.note = Some(AWAITING_RESET.into());
+        true
     }
 
     /// Its conversation has gone on under another session id.
@@ -187,6 +236,9 @@ impl Task {
             spent: 0,
             denied: 0,
             superseded: false,
+            excused: 0,
+            reset: None,
+            login_failed: None,
         });
         (self.state, self.note) = (State::Due, None);
         if self.target == Target::Nobody {
@@ -204,6 +256,7 @@ impl Task {
             return false;
         }
         wake.launches += 1;
+        wake.stop_waiting();
         (wake.flight, wake.retry_at, wake.needs) = (Some(Flight { sent: now, taken: None }), None, Vec::new());
         self.trace.add(now, "sent", &format!("{how} (attempt {})", wake.launches));
         self.note = Some("sent; its host has not taken it yet".into());
@@ -256,7 +309,8 @@ impl Task {
         let is_current = self.state.is_pending() && self.launch_id() == launch_id;
         let Some(wake) = self.wake.as_mut().filter(|_| is_current) else { return };
         let Some(flight) = wake.flight.take() else { return };
-        let (spent, launches) = (wake.spent, wake.launches);
+        let (spent, launches) = (wake.spent, wake.launches.saturating_sub(wake.excused));
+        let landing = landing.within_reason(wake, now);
         // After a crash, the wait counts from the launch, so a long outage isn't followed by another wait.
         let retry_at =
             clock::after(if matches!(landing, Landing::Lost(_)) { flight.sent } else { now }, backoff(launches));
@@ -273,15 +327,28 @@ impl Task {
             Landing::Passing(why) | Landing::Lasting(why) | Landing::Lost(why) if spent > 0 => {
                 (State::Interrupted, not_repeated(&why, spent))
             }
+            Landing::Limited { why, .. } | Landing::NoLogin(why) if spent > 0 => {
+                (State::Interrupted, not_repeated(&why, spent))
+            }
             Landing::NeedsSecret(names) if spent > 0 => (State::Interrupted, not_repeated(&no_login(&names), spent)),
             Landing::Lasting(why) => (State::Undelivered, why),
             _ if wake.superseded => (State::Cancelled, "its wake failed, and a newer task has its key".into()),
             Landing::Passing(why) | Landing::Lost(why) if launches >= MAX_LAUNCHES => {
-                (State::Undelivered, format!("gave up after {launches} attempts: {why}"))
+                (State::Undelivered, format!("gave up after {} attempts: {why}", wake.launches))
             }
             Landing::Passing(why) | Landing::Lost(why) => {
                 wake.retry_at = Some(retry_at);
                 (State::Due, format!("{why}; it will be tried again"))
+            }
+            Landing::Limited { why, reset } => {
+                wake.excused += 1;
+                wake.await_reset(reset);
+                (State::Due, format!("{AWAITING_RESET}: {why}"))
+            }
+            Landing::NoLogin(why) => {
+                wake.excused += 1;
+                wake.login_failed = Some(now);
+                (State::Due, format!("waiting for you to log in, as {why}"))
             }
             Landing::NeedsSecret(names) => {
                 let why = no_login(&names);

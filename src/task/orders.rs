@@ -5,7 +5,6 @@ use std::{fs, os::unix::fs::symlink, path::PathBuf, thread::sleep, time::Duratio
 use super::{
     Session, State, Store, Target, Task,
     environment::{Environment, OsText},
-    grant::Grant,
     record::{Chain, Context, DEFAULT_MAX_WAKES, VERSION, check_size, new_id},
     store::Shelf,
     trace::Trace,
@@ -14,7 +13,7 @@ use crate::{
     error::{Doing, Error, Result, refuse_if},
     files, text,
     wait::{
-        clock::{self, Stopwatch},
+        clock::{self, Stopwatch, Time},
         request::Planned,
     },
 };
@@ -24,11 +23,26 @@ const MAX_WAKES: u32 = 1000;
 /// Longer than it takes to stop a process group that ignores TERM.
 const STOP_TIME: Duration = Duration::from_secs(15);
 
+/// What its host says of the session that a new task is to wake.
+#[derive(Clone, Default)]
+pub struct SessionFacts {
+    pub dir: Option<PathBuf>,
+    pub deletion: Option<Deletion>,
+}
+
+/// When a host may delete a session that nobody uses, and how to have it kept for longer.
+#[derive(Clone)]
+pub struct Deletion {
+    pub at: Time,
+    pub fix: String,
+}
+
 /// A task as it was asked for.
 pub struct Order {
     pub planned: Planned,
     pub context: Context,
     pub target: Target,
+    pub session: SessionFacts,
     pub set_by: Option<Session>,
     pub key: Option<String>,
     pub expires: Option<Duration>,
@@ -57,7 +71,18 @@ impl Order {
             self.max_wakes.is_some() && self.target.session().is_none(),
             "--max-wakes needs a session to wake: only an agent sets follow-ups",
         )?;
-        Ok(())
+        self.check_session_lasts()
+    }
+
+    fn check_session_lasts(&self) -> Result<()> {
+        let Some(Deletion { at, fix }) = &self.session.deletion else { return Ok(()) };
+        let schedule = &self.planned.plan.schedule;
+        if clock::after(self.planned.start, schedule.last_due(&schedule.begin())) < *at {
+            return Ok(());
+        }
+        let at = clock::local(*at);
+        let message = format!("its host may delete the session from {at}, before the wake; wait less long, or {fix}");
+        Err(Error::refused("session_expires", message))
     }
 
     /// Refuses a check that isn't there to run.
@@ -92,6 +117,7 @@ impl Order {
             reply: None,
             without: Vec::new(),
             dir: OsText::new(&self.dir),
+            session_dir: self.session.dir.as_ref().map(OsText::new),
             trace,
             environment: Some(self.environment.clone()),
         }
@@ -256,13 +282,8 @@ impl Store {
             }
         }
         let Some(task) = cancelled.first() else { return refusal.map_or(Ok(cancelled), Err) };
-        // A turn that continues an earlier wake of the chain could spend it still. A damaged grant allows nothing.
-        if matches!(self.grant(task), Ok(Some(_))) {
-            self.update_grant(task, |grant| {
-                *grant = grant.take().map(|grant| Grant { revoked: true, ..grant });
-                Ok(())
-            })?;
-        }
+        // A turn that continues an earlier wake of the chain could spend it still.
+        self.revoke_grant(task)?;
         Ok(cancelled)
     }
 

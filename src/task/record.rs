@@ -181,6 +181,15 @@ pub struct Wake {
     /// Another task took over its key while it ran, so it is not tried again.
     #[serde(default)]
     pub superseded: bool,
+    /// Launches that met a usage limit or had no login, and so don't count against the retries.
+    #[serde(default)]
+    pub excused: u32,
+    /// When the usage limit that it waits for resets.
+    #[serde(default)]
+    pub reset: Option<Time>,
+    /// When its host was found to have no login. It waits for a newer one.
+    #[serde(default)]
+    pub login_failed: Option<Time>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -221,6 +230,9 @@ pub struct Record<T, E> {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub without: Vec<String>,
     pub dir: OsText,
+    /// Where its session was working, and so the folder that a grant is meant for.
+    #[serde(default)]
+    pub session_dir: Option<OsText>,
     pub trace: T,
     pub environment: Option<E>,
 }
@@ -274,6 +286,11 @@ impl<T, E> Record<T, E> {
     /// The same, if `launch_id` names that turn.
     pub fn turn_began(&self, launch_id: &str) -> Option<Time> {
         self.taken().filter(|_| self.launch_id() == launch_id)
+    }
+
+    /// When a wake that had to be put off is tried next.
+    pub fn retry_at(&self) -> Option<Time> {
+        self.wake.as_ref()?.retry_at.filter(|_| self.state == State::Due)
     }
 
     pub fn launches(&self) -> u32 {

@@ -79,7 +79,7 @@ fn settings_with_old_hooks_that_cannot_be_parsed_are_refused_and_an_edited_comma
 
 #[test]
 fn the_old_hooks_stay_while_they_gate_a_turn() {
-    let world = World::unwatched();
+    let world = World::unwatched().with_sessions(&["s"]);
     world.write("../home/.claude.json", "{}");
     let world = as_installed_by_the_first_release(world);
     let id = world.add("--now --host claude --session s");
@@ -92,7 +92,7 @@ fn the_old_hooks_stay_while_they_gate_a_turn() {
 
 #[test]
 fn an_older_watcher_is_replaced_and_a_wake_that_it_has_sent_is_kept_for_a_retry() {
-    let world = World::new();
+    let world = World::new().with_sessions(&["s"]);
     let watchers =
         || until("one watcher runs", || Some(world.processes("delay watch")).filter(|found| found.len() == 1));
     let id = world.add("1h --host dsh --session s");

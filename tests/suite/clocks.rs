@@ -17,16 +17,18 @@ fn racing(faketime: &str) -> World {
 
 /// A world whose wall clock follows a file. Timers run on, as they do when the clock is set or the machine wakes.
 fn steerable() -> World {
-    let world = World::unwatched()
-        .with("LD_PRELOAD", &library())
-        .with("FAKETIME_NO_CACHE", "1")
-        .with("FAKETIME_DONT_FAKE_MONOTONIC", "1");
+    steered(World::unwatched())
+}
+
+pub fn steered(world: World) -> World {
+    let world =
+        world.with("LD_PRELOAD", &library()).with("FAKETIME_NO_CACHE", "1").with("FAKETIME_DONT_FAKE_MONOTONIC", "1");
     set_clock(&world, "+0");
     let file = world.dir.join("clock");
     world.with("FAKETIME_TIMESTAMP_FILE", file.to_str().unwrap())
 }
 
-fn set_clock(world: &World, offset: &str) {
+pub fn set_clock(world: &World, offset: &str) {
     delay::files::put(&world.dir.join("clock"), offset.as_bytes()).unwrap();
 }
 

@@ -152,7 +152,7 @@ fn a_call_that_does_not_say_what_it_touches_is_denied() {
 
 #[test]
 fn a_rule_written_as_a_pattern_is_refused() {
-    let world = World::unwatched();
+    let world = World::unwatched().with_sessions(&["a"]);
     let id = world.add("1h --host dsh --session a");
     let grant = |rule: &str| world.delay_with(&["grant", &id, "--allow", rule, "--max-calls", "1", "--valid", "1h"]);
     for pattern in

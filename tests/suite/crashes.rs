@@ -197,6 +197,7 @@ fn a_crash_at_any_write_of_the_gate_never_overspends() {
         format!("courier claude <{name} >{name}.out")
     };
     let prepare = |world: &World| {
+        world.make_session("s");
         let id = world.add("--now --host claude --session s");
         world.delay(&format!("grant {id} --allow bash --max-calls 1 --valid 1h")).exits(0);
         let params = serde_json::json!({ "session": "s", "dir": world.dir, "launch": start_turn(world, &id), "tool": "Bash", "input": { "command": "make" } });

@@ -120,6 +120,7 @@ fn a_short_timeout_is_no_way_out_of_the_turn<R: Rig>() {
 fn no_agent_can_grant_or_reach_another_sessions_tasks<R: Rig>() {
     let rig = R::permissive();
     let world = rig.world();
+    world.make_session("someone-else");
     let theirs = world.add(&format!("1h --host {} --session someone-else --observed private", R::HOST));
     let own = rig.task("1h", "unused", []);
     let calls = [

@@ -100,7 +100,7 @@ fn the_service_is_a_valid_unit_that_spares_running_wakes() {
 
 #[test]
 fn doctor_gives_each_problem_its_fix() {
-    let world = World::unwatched();
+    let world = World::unwatched().with_sessions(&["a"]);
     world.delay("doctor").exits(0);
     world.add("1h --host dsh --session a");
     let report = world.delay("doctor --json").exits(1).json();
@@ -170,10 +170,10 @@ fn the_service_is_valid_or_refused_whatever_the_programs_path() {
 #[test]
 fn uninstall_names_the_pending_tasks_and_what_becomes_of_them() {
     for (what, fate) in [("claude", "calls the model"), ("dsh", "stay due"), ("service", "after a reboot")] {
-        let world = world().with("DELAY_AUTOSTART", "0");
+        let world = world().with("DELAY_AUTOSTART", "0").with_sessions(&["a"]);
         world.delay(&format!("install {what}")).exits(0);
         let host = if what == "dsh" { "dsh" } else { "claude" };
-        let id = world.add(&format!("1h --host {host} --session 11111111-2222-3333-4444-555555555555"));
+        let id = world.add(&format!("1h --host {host} --session a"));
         for flag in ["--dry-run", "--json"] {
             let said = world.delay(&format!("uninstall {what} {flag}")).exits(0).out;
             assert_has(&said, &id);

@@ -163,7 +163,7 @@ fn a_leftover_temporary_file_revives_nothing() {
 
 #[test]
 fn fifty_parallel_updates_lose_none_and_a_held_lock_is_named() {
-    let world = World::unwatched();
+    let world = World::unwatched().with_sessions(&["a"]);
     let id = world.add("1h --host dsh --session a");
     world.sh(&format!("for n in $(seq 50); do delay grant {id} --allow bash --max-calls $n --valid 1h & done; wait"));
     assert_eq!(traced(&world.show(&id), "granted").len(), 50);

@@ -85,18 +85,18 @@ fn wait_fails_when_the_command_does() {
 #[test]
 #[ignore = "needs a real host: run scripts/test"]
 fn wait_follows_a_woken_turn_and_fails_when_that_does() {
-    use crate::support::{dsh::Dsh, rig::Rig};
+    use crate::support::{dsh::Dsh, model::Step, rig::Rig};
     let dsh = Dsh::permissive();
     let world = dsh.world();
-    let lost = world.add("0 --host dsh --session session-gone");
+    let lost = dsh.task("0", "refused", [Step::Fail(400)]);
     assert_has(world.delay(&format!("wait {lost}")).exits(1).err, "its wake is undelivered");
-    let woken = world.add(&format!("0 --host dsh --session {}", dsh.session));
+    let woken = dsh.task("0", "woken", []);
     assert_eq!(world.delay(&format!("wait {woken} --json")).exits(0).json()["state"], "done");
 }
 
 #[test]
 fn wait_returns_when_the_wake_needs_its_host_to_be_started() {
-    let world = World::new();
+    let world = World::new().with_sessions(&["a"]);
     let id = world.add("0 --host dsh --session a");
     assert_has(world.delay(&format!("wait {id}")).exits(0).err, "its wake is still due: waiting for DSH");
 }

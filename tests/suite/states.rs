@@ -49,7 +49,12 @@ enum Event {
 }
 
 fn events() -> impl Strategy<Value = Vec<Event>> {
-    let landings = [Landing::Completed("ok".into()), Landing::Passing("429".into()), Landing::Lasting("400".into())];
+    let landings = [
+        Landing::Completed("ok".into()),
+        Landing::Passing("429".into()),
+        Landing::Lasting("400".into()),
+        Landing::NoLogin("401".into()),
+    ];
     let event = prop_oneof![
         1 => any::<bool>().prop_map(|expires| Event::Add { expires }),
         3 => Just(Event::Fire),
@@ -70,10 +75,10 @@ fn new_task(expires: bool, now: Time) -> Task {
     let request = Request { first: Some(First::After(Duration::from_secs(600))), ..Request::default() };
     let mut planned = request.plan(Place::Stored, || unreachable!()).unwrap();
     planned.start = now;
-    let (context, environment, dir) = Default::default();
+    let (context, environment, dir, session) = Default::default();
     let target = Target::Session(hosts::named("dsh").unwrap().session("s").unwrap());
     let expires = expires.then_some(Duration::from_secs(1800));
-    Order { planned, context, target, set_by: None, key: None, expires, max_wakes: None, dir, environment }
+    Order { planned, context, target, session, set_by: None, key: None, expires, max_wakes: None, dir, environment }
         .to_task("abcdefgh".into())
 }
 

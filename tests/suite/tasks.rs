@@ -117,7 +117,7 @@ fn cancel_returns_only_once_a_running_check_or_command_is_gone() {
 
 #[test]
 fn a_key_replaces_its_pending_task_and_drops_the_grant() {
-    let world = World::unwatched();
+    let world = World::unwatched().with_sessions(&["one", "two"]);
     let add = |flags: &str| world.add(&format!("--key ci {flags}"));
     let first = add("1h --host dsh --session one --action old");
     world.delay(&format!("grant {first} --allow bash --max-calls 1 --valid 1h")).exits(0);
@@ -143,7 +143,7 @@ fn a_failing_command_is_undelivered_and_exit_75_is_retried() {
 
 #[test]
 fn the_store_is_private() {
-    let world = World::new();
+    let world = World::new().with_sessions(&["s"]);
     let id = world.sh("umask 0; delay add --now --key k --host dsh --session s").exits(0).out;
     world.delay(&format!("grant {id} --allow bash --max-calls 1 --valid 1h")).exits(0);
     world.reaches(id.trim(), "due");
@@ -153,7 +153,7 @@ fn the_store_is_private() {
 
 #[test]
 fn the_target_is_detected_and_never_guessed() {
-    let world = World::unwatched();
+    let world = World::unwatched().with_sessions(&["a"]);
     let target = |line: &str| world.sh(&format!("{line} --json --dry-run")).exits(0).json()["target"].clone();
     assert_eq!(target("delay add 1h --action x"), "nobody");
     assert_eq!(target("DSH_SESSION_ID=a delay add 1h"), "dsh session a");
@@ -162,7 +162,9 @@ fn the_target_is_detected_and_never_guessed() {
     world.sh("DSH_SESSION_ID=a CLAUDE_CODE_SESSION_ID=b delay add 1h").refuses("choose with --host");
     let refusals = [
         ("--observed x", "no live session"),
-        ("--session unknown", "add --host"),
+        ("--session unknown", "there is no session unknown"),
+        ("--host dsh --session unknown", "there is no session unknown"),
+        ("--session a", "fits 2 sessions"),
         ("--host vim --session a", "use dsh or claude"),
         ("--host claude --session=--help", "no session id"),
         ("--host dsh --session ../a", "no session id"),
@@ -183,7 +185,7 @@ fn the_target_is_detected_and_never_guessed() {
 
 #[test]
 fn a_grant_is_checked_before_it_is_given() {
-    let world = World::unwatched();
+    let world = World::unwatched().with_sessions(&["a"]);
     let id = world.add("--every 1h --for 3h --host claude --session a");
     let grant = |flags: &str| world.delay(&format!("grant {id} {flags}"));
     let refusals = [
@@ -217,7 +219,7 @@ fn a_grant_is_checked_before_it_is_given() {
 
 #[test]
 fn limits_are_refused_with_nothing_stored() {
-    let world = World::unwatched();
+    let world = World::unwatched().with_sessions(&["full", "other"]);
     world.delay_with(&["add", "1h", "--no-wake", "--observed", &"x".repeat(17_000)]).refuses("16 KiB");
     world.delay_with(&["add", "1h", "--", "echo", &"x".repeat(70_000)]).refuses("64 KiB");
     assert_eq!(world.list().len(), 0);

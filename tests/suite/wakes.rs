@@ -19,7 +19,8 @@ crate::on!(dsh: crate::support::dsh::Dsh, claude_open: crate::support::claude::O
     cancelling_stops_a_woken_turn,
     a_turn_that_has_had_its_time_is_stopped,
     a_turn_cut_off_by_a_crash_is_sent_again,
-    an_unknown_session_is_undelivered,
+    a_session_is_named_by_the_short_id_and_an_unknown_one_is_refused,
+    a_session_that_was_deleted_is_undelivered,
 ]);
 
 fn an_agent_sets_a_task_and_wakes_with_its_context<R: Rig>() {
@@ -194,14 +195,24 @@ fn a_turn_cut_off_by_a_crash_is_sent_again<R: Rig>() {
     assert_eq!(rig.model().steps("wake"), [0, 0]);
 }
 
-fn an_unknown_session_is_undelivered<R: Rig>() {
+fn a_session_is_named_by_the_short_id_and_an_unknown_one_is_refused<R: Rig>() {
     let rig = R::permissive();
-    let added = rig
-        .world()
-        .delay(&format!("add --now --host {} --session 11111111-2222-4333-8444-555555555555", R::HOST))
-        .exits(0);
-    assert_has(&added.err, "there is no session");
-    assert_has(&rig.world().reaches(added.out.trim(), "undelivered")["note"], "no such session");
+    let world = rig.world();
+    world.delay(&format!("add --now --host {} --session 11111111-2222", R::HOST)).refuses("there is no session");
+    rig.task("1h", "first", []);
+    let list = world.delay("list").out;
+    let short = list.split_whitespace().skip_while(|word| *word != R::HOST).nth(1).unwrap();
+    let task = world.reaches(&world.add(&format!("--now --session {short}")), "done");
+    assert_eq!(task["session"], rig.session());
+}
+
+fn a_session_that_was_deleted_is_undelivered<R: Rig>() {
+    let rig = R::permissive();
+    rig.world().make_session("doomed");
+    let id = rig.world().add(&format!("1h --host {} --session doomed", R::HOST));
+    rig.world().sh("rm -r ~/.dsh/sessions/made-up ~/.claude/projects/made-up").exits(0);
+    rig.world().delay(&format!("fire {id}")).exits(0);
+    assert_has(&rig.world().reaches(&id, "undelivered")["note"], "no such session");
 }
 
 fn a_turn_that_has_had_its_time_is_stopped<R: Rig>() {

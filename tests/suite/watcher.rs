@@ -55,7 +55,7 @@ fn ending_the_watcher_harms_no_running_wake() {
 
 #[test]
 fn once_fires_only_what_is_due() {
-    let world = World::unwatched();
+    let world = World::unwatched().with_sessions(&["a"]);
     let ids = [
         "--now --exec true",
         "1h",
@@ -72,7 +72,7 @@ fn once_fires_only_what_is_due() {
 
 #[test]
 fn a_wake_that_nobody_takes_expires() {
-    let world = World::new();
+    let world = World::new().with_sessions(&["a"]);
     let id = world.add("--now --expires 2s --host dsh --session a");
     assert_has(&world.reaches(&id, "expired")["note"], "expires after 2s");
 }

@@ -5,7 +5,6 @@ use std::{path::Path, process::Command};
 use super::{
     Claude, TESTED_VERSION, install, is_served, login, program,
     registry::{Registry, Use},
-    transcript,
 };
 use crate::{
     files,
@@ -31,10 +30,7 @@ pub fn warnings(store: &Store, task: &Task) -> Vec<String> {
     if !is_served(store, session) {
         let ask = |program: &Path| program::why_mods_are_off(program, &session.home, task.dir.as_path());
         let is_open = matches!(Registry::read(&session.home).use_of(session, &[]), Use::Open);
-        if !is_open && !Claude.knows(session) {
-            let home = session.home.display();
-            warnings.push(format!("there is no session {} in {home}, so the wake will be undelivered", session.id));
-        } else if let Some(why) = program.as_deref().ok().and_then(ask) {
+        if let Some(why) = program.as_deref().ok().and_then(ask) {
             warnings.push(format!("mods are off, so {WITHOUT_MODS}: {why}"));
         } else if is_open {
             let advice = mod_advice(store, &session.home);
@@ -45,8 +41,8 @@ pub fn warnings(store: &Store, task: &Task) -> Vec<String> {
     if let Err(error) = program {
         warnings.push(format!("once the session is closed, it can't be resumed: {error}"));
     }
-    let dir = transcript::dir(session).filter(|dir| dir.is_dir()).unwrap_or_else(|| task.dir.as_path().into());
-    if let Err(why) = login::for_wake(session, &dir, store.recall(environment)) {
+    let dir = task.session_dir.as_ref().unwrap_or(&task.dir).as_path();
+    if let Err(why) = login::for_wake(session, dir, store.recall(environment)) {
         warnings.push(format!("once the session is closed, its wake will wait, as {why}"));
     }
     warnings

@@ -10,16 +10,22 @@ use std::{
 
 use serde_json::{Value, json};
 
-use super::{closure, install, login, program, transcript};
+use super::{closure, install, login, place, program, transcript};
 use crate::{
     agent::turn::Turn,
     error::{Error, Result},
-    hosts::{Conversation, Fate, model_failure},
-    task::{Session, Store, Task, environment::Environment, event, lifecycle::Landing, store::HOME_VARIABLE},
+    hosts::{Conversation, Fate, changes, model_failure, no_login},
+    task::{
+        Session, Store, Task,
+        environment::{Environment, OsText},
+        event,
+        lifecycle::Landing,
+        store::HOME_VARIABLE,
+    },
     text,
     wait::{
         child::{self, Capture, End, Job, KEPT_ANSWER, Overseer, Ran},
-        clock::{self, MINUTE, Stopwatch},
+        clock::{self, MINUTE, Stopwatch, Time},
     },
 };
 
@@ -30,6 +36,11 @@ const GREETING: &str =
     "{\"type\":\"control_request\",\"request_id\":\"delay\",\"request\":{\"subtype\":\"initialize\"}}\n";
 const ANSWER: &str = "\"control_response\"";
 const NO_MOD: &str = "no_mod";
+const NO_LOGIN: &str = "no_login";
+const NO_PROGRAM: &str = "waiting for `claude`, which is not on the task's PATH: install it again, link it as \
+                          ~/.local/bin/claude, or open the session";
+/// A machine whose MCP servers are managed refuses this flag.
+const NO_SERVERS: &str = "--strict-mcp-config";
 
 pub struct Headless {
     store: Store,
@@ -41,8 +52,18 @@ pub struct Headless {
 struct Place {
     program: PathBuf,
     dir: PathBuf,
+    added: Vec<PathBuf>,
     /// The task's, with the session's own login.
     environment: Environment,
+}
+
+/// The `claude` to resume with, or else what the user must mend.
+fn program_in(environment: &Environment) -> Result<PathBuf, String> {
+    let own = changes::own_program().map_err(|error| error.message)?;
+    if !Path::new(&own).exists() {
+        return Err(format!("waiting for `delay`, which is no longer at {own}: run `delay install claude`"));
+    }
+    program::find(environment).map_err(|_| NO_PROGRAM.into())
 }
 
 /// Withholds the prompt until the mod has claimed the wake. Without the mod, even its one line would start a free turn.
@@ -58,6 +79,9 @@ impl Overseer for AwaitingClaim<'_> {
         let Some(since) = self.waiting else { return self.overseer.look() };
         if !self.heard.contains(ANSWER) && since.read() < MINUTE {
             return self.overseer.look();
+        }
+        if has_no_login(&self.heard) {
+            return Err(Error::failed(NO_LOGIN, "run `claude auth login`"));
         }
         if !(self.is_claimed)() {
             return Err(Error::failed(NO_MOD, "the mod did not start"));
@@ -79,6 +103,22 @@ impl Overseer for AwaitingClaim<'_> {
             self.heard += &String::from_utf8_lossy(bytes);
         }
     }
+}
+
+/// Whether the answer to the greeting says so. A prompt that is then withheld leaves nothing in the history.
+fn has_no_login(heard: &str) -> bool {
+    heard.lines().filter_map(transcript::parsed).any(|line| {
+        let account = &line["response"]["response"]["account"];
+        account["apiProvider"] == "firstParty" && account["tokenSource"] == "none" && account["apiKeySource"].is_null()
+    })
+}
+
+/// When the usage limit that a run has met resets.
+fn reset_in(ran: &Ran) -> Option<Time> {
+    let event =
+        ran.stdout.lines().rev().filter_map(transcript::parsed).find(|line| line["type"] == "rate_limit_event")?;
+    let limit = &event["rate_limit_info"];
+    transcript::reset_of(limit).filter(|_| limit["status"] == "rejected")
 }
 
 fn prompt(text: &str) -> String {
@@ -115,21 +155,26 @@ impl Headless {
         Self { store: store.clone(), session: session.clone(), reserved: OnceCell::new() }
     }
 
-    /// The program and the directory to resume with, or why there are none.
-    fn place(&self, task: &Task) -> Result<Place, String> {
-        let dir = transcript::dir(&self.session)
-            .ok_or_else(|| format!("Claude Code has no such session in {}", self.session.home.display()))?;
-        if !dir.is_dir() {
-            return Err(format!("the session's directory, {}, is gone", dir.display()));
-        }
-        let environment = self.store.recall(&task.environment.clone().unwrap_or_default());
-        let program = program::find(&environment).map_err(|error| error.message)?;
-        Ok(Place { environment: login::for_wake(&self.session, &dir, environment)?, program, dir })
+    fn environment(&self, task: &Task) -> Environment {
+        self.store.recall(&task.environment.clone().unwrap_or_default())
+    }
+
+    /// What to resume with, or how the launch ends for the lack of it.
+    fn place(&self, task: &Task, last: &place::Whereabouts) -> Result<Place, Landing> {
+        let dir = last.usable_dir().map_err(Landing::Passing)?;
+        let environment = self.environment(task);
+        let program = program_in(&environment).map_err(Landing::Passing)?;
+        let environment = login::for_wake(&self.session, dir, environment).map_err(Landing::NoLogin)?;
+        let added = last.added.iter().filter(|folder| folder.is_dir()).cloned().collect();
+        Ok(Place { program, dir: dir.into(), added, environment })
     }
 
     fn command(&self, task: &Task, place: &Place, overseer: &dyn Overseer) -> Result<Command> {
         let mut command = overseer.command(&place.program.to_string_lossy())?;
         command.args(["-p", "--resume", &self.session.id, "--permission-mode", "dontAsk"]);
+        for folder in &place.added {
+            command.arg("--add-dir").arg(folder);
+        }
         command.args(["--input-format", "stream-json", "--output-format", "stream-json", "--verbose"]);
         command.current_dir(&place.dir).env("PWD", &place.dir);
         command.env(HOME_VARIABLE, self.store.root()).env("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1");
@@ -163,12 +208,9 @@ impl Headless {
 
     /// No gate is there to spend a grant, so the flags leave only tools that read.
     fn under_flags(&self, task: &Task, place: &Place, overseer: &mut dyn Overseer) -> Result<Landing> {
-        let mut command = self.command(task, place, overseer)?;
         let store = self.store.root().canonicalize().unwrap_or_else(|_| self.store.root().into());
         let closed = [self.store.root(), &store, Path::new("/proc")].map(closed_folder);
-        command
-            .args(program::READ_ONLY_FLAGS)
-            .args(["--settings", &json!({ "permissions": { "deny": closed } }).to_string()]);
+        let settings = json!({ "permissions": { "deny": closed } }).to_string();
         let turn = Turn { store: &self.store, launch: &task.launch_id(), is_continuation: false };
         if let Err(why) = turn.claim(&self.session)? {
             return Ok(Landing::Passing(format!("the wake was turned away: {why}")));
@@ -176,7 +218,19 @@ impl Headless {
         let why = "Claude Code did not start delay's mod, so this turn can only read, and its calls are not traced";
         let task = self.store.amend(&task.id, |task| task.trace.add(clock::now(), "no mod", why))?;
         let message = format!("{}\n{}", event::line(&task), event::message_without_tools(&task, clock::now()));
-        Ok(self.landing(&task, &run(command, prompt(&without_mentions(&message)), overseer)?))
+        let mut run_with = |flags: &[&str]| {
+            let mut command = self.command(&task, place, overseer)?;
+            command.args(flags).args(["--settings", &settings]);
+            run(command, prompt(&without_mentions(&message)), overseer)
+        };
+        let mut flags = program::READ_ONLY_FLAGS.to_vec();
+        let mut ran = run_with(&flags)?;
+        if ran.end == End::Exited(1) && ran.stderr.contains(NO_SERVERS) {
+            flags.retain(|flag| *flag != NO_SERVERS);
+            flags.extend(["--disallowedTools", "mcp__*"]);
+            ran = run_with(&flags)?;
+        }
+        Ok(self.landing(&task, &ran))
     }
 
     /// Exit codes mislead, so only the result object counts.
@@ -188,7 +242,12 @@ impl Headless {
                 _ if ran.stderr.contains("running in the background") => {
                     Landing::Passing("Claude Code says that the session is running in the background".into())
                 }
-                End::Exited(code @ 1..128) | End::NotStarted(code) => Landing::Lasting(format!(
+                // It is being replaced, say, or is a script whose interpreter is.
+                End::Exited(126 | 127) | End::NotStarted(_) => Landing::Passing(format!(
+                    "`claude` could not be started; install it again: {}",
+                    text::tail(&child::evidence(&ran.stderr), 300)
+                )),
+                End::Exited(code @ 1..128) => Landing::Lasting(format!(
                     "Claude Code exited {code}: {}",
                     text::tail(&child::evidence(&ran.stderr), 300)
                 )),
@@ -204,8 +263,8 @@ impl Headless {
                 Landing::Passing(format!("Claude Code did not take the wake: {said}"))
             }
             (false, "completed") => Landing::Completed(said.into()),
-            (true, _) if is_login => Landing::Lasting(format!("Claude Code is not logged in: {said}")),
-            (_, "api_error") => model_failure(status, said),
+            (true, _) if is_login => no_login(said),
+            (_, "api_error") => model_failure(status, said, reset_in(ran)),
             (_, reason @ ("hook_stopped" | "aborted_tools" | "aborted_streaming")) => {
                 Landing::Stopped(format!("the turn was stopped ({reason})"))
             }
@@ -215,7 +274,7 @@ impl Headless {
 }
 
 impl Conversation for Headless {
-    fn obstacle(&self, _: &Task) -> Option<String> {
+    fn obstacle(&self, task: &Task) -> Option<String> {
         if let Some(transcript) = transcript::path(&self.session).and_then(|path| File::open(path).ok())
             && self.reserved.get().is_none()
         {
@@ -224,17 +283,34 @@ impl Conversation for Headless {
             }
             let _ = self.reserved.set(transcript);
         }
-        closure(&self.store, &self.session).err()
+        if let Err(why) = closure(&self.store, &self.session) {
+            return Some(why);
+        }
+        if let Err(why) = program_in(&self.environment(task)) {
+            return Some(why);
+        }
+        // The watcher asks too, so the whole transcript is read only when there is cause.
+        event::lost_folder(task)?;
+        place::last(&self.session)?.usable_dir().err()
     }
 
     fn send(&self, task: &Task, overseer: &mut dyn Overseer) -> Result<Option<Landing>> {
-        let place = match self.place(task) {
-            Ok(place) => place,
-            Err(why) => return Ok(Some(Landing::Lasting(why))),
+        let Some(last) = place::last(&self.session) else {
+            let why = format!("Claude Code has no such session in {}", self.session.home.display());
+            return Ok(Some(Landing::Lasting(why)));
         };
-        match self.under_the_mod(task, &place, overseer)? {
-            Some(ran) => Ok(Some(self.landing(task, &ran))),
-            None => self.under_flags(task, &place, overseer).map(Some),
+        if !last.dir.is_dir() {
+            self.store.amend(&task.id, |task| task.session_dir = Some(OsText::new(&last.dir)))?;
+        }
+        let place = match self.place(task, &last) {
+            Ok(place) => place,
+            Err(landing) => return Ok(Some(landing)),
+        };
+        match self.under_the_mod(task, &place, overseer) {
+            Ok(Some(ran)) => Ok(Some(self.landing(task, &ran))),
+            Ok(None) => self.under_flags(task, &place, overseer).map(Some),
+            Err(error) if error.code == NO_LOGIN => Ok(Some(no_login(&error.message))),
+            Err(error) => Err(error),
         }
     }
 

@@ -5,9 +5,11 @@ mod doctor;
 mod headless;
 mod install;
 mod login;
+mod place;
 pub mod program;
 mod registry;
 pub mod retired;
+mod sweep;
 mod transcript;
 
 use std::path::{Path, PathBuf};
@@ -19,6 +21,7 @@ use super::{
     Host, Live, Route,
     changes::Changes,
     diagnosis::Diagnosis,
+    has_changed,
     presence::{self, Notice},
 };
 use crate::{
@@ -28,7 +31,7 @@ use crate::{
     },
     error::{Error, Result},
     files,
-    task::{Session, Store, Task, environment::Environment},
+    task::{Session, Store, Task, environment::Environment, orders::Deletion},
     wait::clock::{self, Time},
 };
 
@@ -144,8 +147,26 @@ impl Host for Claude {
         &TOOLBOX
     }
 
-    fn knows(&self, session: &Session) -> bool {
-        transcript::path(session).is_some()
+    fn saved(&self, _: &Store) -> Vec<String> {
+        transcript::ids(&self.home())
+    }
+
+    /// Only the times of the files are looked at. A login that is kept anywhere else shows when the session is opened
+    /// anew, or gets a reply.
+    fn has_new_login(&self, store: &Store, session: &Session, since: Time) -> bool {
+        let keychain = files::home().join("Library/Keychains/login.keychain-db");
+        let places = [session.home.join(".credentials.json"), session.home.join("settings.json"), keychain];
+        places.iter().any(|path| has_changed(path, since))
+            || presence::started_since(store, NAME, since).any(|notice| notice.has_open(session))
+            || transcript::has_reply(session, since)
+    }
+
+    fn last_dir(&self, session: &Session) -> Option<PathBuf> {
+        place::last(session).map(|place| place.dir)
+    }
+
+    fn deletion(&self, session: &Session) -> Option<Deletion> {
+        Some(sweep::deletion(session))
     }
 
     /// A session without the mod is live too: a task can be set for it, and a pause is refused with the reason.
@@ -209,7 +230,7 @@ impl Host for Claude {
         let (successor, since) = transcript::successor(session)?;
         // Without the mod, a session that was moved while idle is on disk only once somebody speaks in it.
         let is_open = || matches!(Registry::read(&session.home).use_of(&successor, &[]), Use::Open);
-        (is_recent(since) || self.knows(&successor) || is_open()).then_some(successor)
+        (is_recent(since) || transcript::path(&successor).is_some() || is_open()).then_some(successor)
     }
 
     fn default_mode(&self, _: &Path) -> Result<Mode> {

@@ -1,17 +1,17 @@
-//! Reads what only a session's transcript can tell once its process is gone: where it lives, where it went on, and how a
+//! Reads what only a session's transcript can tell once its process is gone: where it went on, and how a
 //! woken turn ended.
 
 use std::{
     fs::File,
     io::{BufRead, BufReader, Read, Seek, SeekFrom},
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
 use serde_json::Value;
 
 use crate::{
     files,
-    hosts::{model_failure, protocol},
+    hosts::{has_changed, model_failure, protocol},
     task::{Session, lifecycle::Landing},
     wait::clock::Time,
 };
@@ -25,14 +25,19 @@ pub fn path(session: &Session) -> Option<PathBuf> {
         .find(|path| path.is_file())
 }
 
-fn lines(session: &Session) -> impl Iterator<Item = String> {
+pub fn ids(home: &Path) -> Vec<String> {
+    let names = files::paths(&home.join("projects")).flat_map(|project| files::names(&project).unwrap_or_default());
+    names.filter_map(|name| name.strip_suffix(".jsonl").map(String::from)).collect()
+}
+
+pub fn lines(session: &Session) -> impl Iterator<Item = String> {
     let file = path(session).and_then(|path| File::open(path).ok());
     file.into_iter()
         .flat_map(|file| BufReader::new(file).split(b'\n').map_while(Result::ok))
         .map(|line| String::from_utf8_lossy(&line).into_owned())
 }
 
-fn parsed(line: impl AsRef<str>) -> Option<Value> {
+pub fn parsed(line: impl AsRef<str>) -> Option<Value> {
     serde_json::from_str(line.as_ref()).ok()
 }
 
@@ -40,9 +45,27 @@ fn is_said(entry: &Value) -> bool {
     (entry["type"] == "user" || entry["type"] == "assistant") && entry["isSidechain"] != true
 }
 
-/// The directory in which the session was started.
-pub fn dir(session: &Session) -> Option<PathBuf> {
-    lines(session).filter_map(parsed).find_map(|entry| Some(entry["cwd"].as_str()?.into()))
+fn tail(path: &Path) -> Option<String> {
+    let mut file = File::open(path).ok()?;
+    let start = file.metadata().ok()?.len().saturating_sub(TAIL_BYTES);
+    let mut tail = Vec::new();
+    file.seek(SeekFrom::Start(start)).and_then(|_| file.read_to_end(&mut tail)).ok()?;
+    Some(String::from_utf8_lossy(&tail).into_owned())
+}
+
+/// Whether a model has said anything in the session since that time.
+pub fn has_reply(session: &Session, since: Time) -> bool {
+    let Some(tail) = path(session).filter(|path| has_changed(path, since)).and_then(|path| tail(&path)) else {
+        return false;
+    };
+    let is_reply = |entry: &Value| entry["type"] == "assistant" && entry["message"]["model"] != "<synthetic>";
+    let last = tail.lines().rev().filter_map(parsed).find(is_reply);
+    last.and_then(|entry| entry["timestamp"].as_str()?.parse::<Time>().ok()).is_some_and(|at| at > since)
+}
+
+/// When the usage limit that Claude Code describes in `limit` resets.
+pub fn reset_of(limit: &Value) -> Option<Time> {
+    Time::from_timestamp(limit["resetsAt"].as_i64()?, 0)
 }
 
 /// Where the session's last request went, and with what kind of login. Null if it has made none.
@@ -53,11 +76,7 @@ pub fn route(session: &Session) -> Value {
 
 /// The session that the conversation was moved to, and when, unless somebody has spoken in this one since.
 pub fn successor(session: &Session) -> Option<(Session, Time)> {
-    let mut file = File::open(path(session)?).ok()?;
-    let start = file.metadata().ok()?.len().saturating_sub(TAIL_BYTES);
-    let mut tail = Vec::new();
-    file.seek(SeekFrom::Start(start)).and_then(|_| file.read_to_end(&mut tail)).ok()?;
-    let tail = String::from_utf8_lossy(&tail);
+    let tail = tail(&path(session)?)?;
     let last = tail.lines().rev().filter_map(parsed).find(|entry| entry["type"] == "continued-in" || is_said(entry))?;
     let successor = Session::new(&session.host, last["continuedInSessionId"].as_str()?, session.home.clone()).ok()?;
     Some((successor, last["timestamp"].as_str()?.parse().ok()?))
@@ -71,7 +90,7 @@ fn text_of(entry: &Value) -> String {
 
 /// The end that the mod noted for `launch`, if `entry` is that note.
 fn noted_end(entry: &Value, launch: &str) -> Option<Landing> {
-    let limit = &entry["data"];
+    let limit = &entry["pluginRow"]["data"];
     protocol::landing(&limit["end"]).filter(|_| limit["launch"] == launch)
 }
 
@@ -81,7 +100,7 @@ fn spoken_end(turn: &[Value]) -> Option<Landing> {
     let is_same_turn = |entry: &&Value| entry["type"] != "user" || entry["promptId"] == *prompt;
     let last = turn.iter().filter(|entry| is_said(entry)).take_while(is_same_turn).last()?;
     if last["isApiErrorMessage"] == true {
-        return Some(model_failure(last["apiErrorStatus"].as_u64(), &text_of(last)));
+        return Some(model_failure(last["apiErrorStatus"].as_u64(), &text_of(last), reset_of(&last["quotaLimits"])));
     }
     // On resuming a turn that was cut off, the client makes up a closing message of its own.
     let is_final = last["message"]["stop_reason"] == "end_turn" && last["message"]["model"] != "<synthetic>";

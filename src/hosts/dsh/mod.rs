@@ -12,6 +12,7 @@ use super::{
     Host, Live, Route,
     changes::Changes,
     diagnosis::Diagnosis,
+    has_changed,
     presence::{self, Notice},
     protocol,
 };
@@ -23,10 +24,12 @@ use crate::{
     error::{Result, refuse_if},
     files,
     task::{Session, Store, Task, environment::Environment},
+    wait::clock::Time,
 };
 
 const NAME: &str = "dsh";
 const TESTED_VERSION: &str = "0.2.1-rc.2";
+const LOGIN_FILES: [&str; 2] = [".credentials.yaml", ".env"];
 
 static TOOLBOX: Toolbox = Toolbox {
     tools: &[
@@ -92,6 +95,12 @@ fn has_session(home: &Path, id: &str) -> bool {
     files::paths(&home.join("sessions")).any(|project| project.join(id).is_dir())
 }
 
+/// The `delay` that the installed plugin starts, if it is no longer there.
+fn lost_program(home: &Path) -> Option<PathBuf> {
+    let setup: serde_json::Value = files::glance(&profile(home).join("delay/setup.json"))?;
+    Some(PathBuf::from(setup["program"].as_str()?)).filter(|program| !program.exists())
+}
+
 fn has(notice: &Notice, session: &Session) -> bool {
     notice.has_open(session) || has_session(&notice.home, &session.id)
 }
@@ -128,8 +137,16 @@ impl Host for Dsh {
         &TOOLBOX
     }
 
-    fn knows(&self, session: &Session) -> bool {
-        has_session(&session.home, &session.id)
+    fn saved(&self, store: &Store) -> Vec<String> {
+        let homes = presence::notices(store, NAME).into_iter().map(|notice| notice.home).chain([self.home()]);
+        let projects = homes.flat_map(|home| files::paths(&home.join("sessions")));
+        projects.flat_map(|project| files::names(&project).unwrap_or_default()).collect()
+    }
+
+    /// A key is saved in its home, or is a variable of a DSH that has been started anew.
+    fn has_new_login(&self, store: &Store, session: &Session, since: Time) -> bool {
+        let is_saved = LOGIN_FILES.iter().any(|name| has_changed(&session.home.join(name), since));
+        is_saved || presence::started_since(store, NAME, since).next().is_some()
     }
 
     fn live(&self, store: &Store) -> Vec<Live> {
@@ -143,27 +160,18 @@ impl Host for Dsh {
             Some(session) if !profile(&session.home).join("delay/index.js").exists() => {
                 Route::Away("waiting for DSH, whose plugin is not installed: run `delay install dsh`, and start `dsh --profile web`".into())
             }
+            Some(session) if lost_program(&session.home).is_some() => Route::Away(
+                "waiting for DSH, whose plugin can't find `delay` since that was moved: run `delay install dsh`, and restart DSH".into(),
+            ),
             _ => Route::Away("waiting for DSH, which is not running: start `dsh --profile web`".into()),
         }
     }
 
     fn warnings(&self, store: &Store, task: &Task) -> Vec<String> {
-        let Some(session) = task.target.session() else { return Vec::new() };
-        let notices = presence::notices(store, NAME);
-        let is_known = self.knows(session) || notices.iter().any(|notice| has(notice, session));
-        let unknown = (!is_known).then(|| {
-            format!(
-                "there is no session {} in {}; unless DSH has it, the wake will be undelivered",
-                session.id,
-                session.home.display()
-            )
-        });
-        let away = if let Route::Away(why) = self.route(store, task) {
-            Some(format!("once due, it will be {why}"))
-        } else {
-            None
-        };
-        away.into_iter().chain(unknown).collect()
+        match self.route(store, task) {
+            Route::Away(why) => vec![format!("once due, it will be {why}")],
+            _ => Vec::new(),
+        }
     }
 
     fn carries(&self, store: &Store, own: &Notice, session: &Session) -> bool {

@@ -19,12 +19,12 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use self::rpc::Rpc;
-use super::{Conversation, Fate, Host, Live, changes, model_failure, presence::Notice};
+use super::{Conversation, Fate, Host, Live, changes, model_failure, no_login, presence::Notice};
 use crate::{
     agent::{hold, pause::Stop, tools::Tool},
     error::Result,
     task::{Session, Store, Task, event, lifecycle::Landing},
-    wait::{bell, child::Overseer},
+    wait::{bell, child::Overseer, clock::Time},
 };
 
 /// The plugin's half of the bookkeeping, which each host installs with its own files.
@@ -50,6 +50,7 @@ pub struct Plugin {
     closed: AtomicBool,
 }
 
+/// A `reset` is a Unix time in milliseconds.
 #[derive(Clone, Deserialize)]
 #[serde(tag = "end", rename_all = "snake_case")]
 enum End {
@@ -57,7 +58,8 @@ enum End {
     Stopped { text: String },
     Lost { text: String },
     Deleted,
-    ModelError { text: String, status: Option<u64> },
+    ModelError { text: String, status: Option<u64>, reset: Option<f64> },
+    NoLogin { text: String },
     Transient { text: String },
     Permanent { text: String },
 }
@@ -69,7 +71,10 @@ impl From<End> for Landing {
             End::Stopped { text } => Self::Stopped(text),
             End::Lost { text } => Self::Lost(text),
             End::Deleted => Self::Deleted,
-            End::ModelError { text, status } => model_failure(status, &text),
+            End::ModelError { text, status, reset } => {
+                model_failure(status, &text, reset.and_then(|reset| Time::from_timestamp_millis(reset as i64)))
+            }
+            End::NoLogin { text } => no_login(&text),
             End::Transient { text } => Self::Passing(text),
             End::Permanent { text } => Self::Lasting(text),
         }

@@ -24,7 +24,7 @@ use crate::{
         turn::Turn,
     },
     error::{Doing, Error, Result, refuse_if},
-    hosts::{self, Live, changes, moves, pausing},
+    hosts::{self, Live, changes, conclusions, moves, pausing, sessions},
     task::{Session, environment::TASK_VARIABLE, event},
     wait::bell,
 };
@@ -38,6 +38,7 @@ struct Params {
     dir: PathBuf,
     /// Empty outside a limited turn.
     launch: String,
+    launches: Vec<String>,
     continued: bool,
     cause: String,
     end: Option<End>,
@@ -102,6 +103,8 @@ impl Request<'_> {
                 Err(refusal) => json!({ "refusal": refusal }),
             }),
             "continued" => self.turn().note_continuation(&self.params.cause).map(|()| Value::Null),
+            "mayContinue" => self.turn().is_left_to_host().map(Value::from),
+            "missed" => Ok(json!(conclusions::missed(&self.plugin.store, &self.session()?, &self.params.launches)?)),
             "ended" => {
                 let end =
                     self.params.end.clone().ok_or_else(|| Error::usage("the plugin did not say how the turn ended"))?;
@@ -141,6 +144,7 @@ impl Request<'_> {
         self.plugin.host.confine(&mut environment);
         let caller = Caller {
             environment,
+            facts: sessions::facts(&self.plugin.store, &session)?,
             session,
             dir: self.dir()?.into(),
             woken_by: (!launch.is_empty()).then(|| event::task_of(launch).into()),

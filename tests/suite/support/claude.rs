@@ -93,7 +93,12 @@ impl<const OPEN: bool> Claude<OPEN> {
 
     /// Logged in with a made-up subscription, which is what has usage limits.
     pub fn subscribed() -> Self {
-        Self::new(&allowing_everything(), |mut world| {
+        Self::subscribed_in(|world| world)
+    }
+
+    pub fn subscribed_in(prepare: impl FnOnce(World) -> World) -> Self {
+        Self::new(&allowing_everything(), |world| {
+            let mut world = prepare(world);
             world.env.remove("ANTHROPIC_API_KEY");
             let scopes = ["user:inference", "user:profile"];
             let login = json!({ "accessToken": KEY, "refreshToken": KEY, "expiresAt": 4e12, "scopes": scopes, "subscriptionType": "max" });
@@ -168,9 +173,9 @@ impl<const OPEN: bool> Claude<OPEN> {
     }
 
     pub fn transcript(&self) -> Vec<Value> {
-        let project = delay::files::paths(&self.world.home().join(".claude/projects")).next().unwrap();
-        self.world
-            .read(project.join(format!("{}.jsonl", self.session)))
+        delay::files::paths(&self.world.home().join(".claude/projects"))
+            .map(|project| self.world.read(project.join(format!("{}.jsonl", self.session))))
+            .collect::<String>()
             .lines()
             .filter_map(|line| serde_json::from_str(line).ok())
             .collect()

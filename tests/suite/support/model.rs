@@ -22,6 +22,10 @@ pub enum Step {
     Fail(u16),
     /// A five-hour usage limit that resets at this Unix time, and then the step.
     Limit(i64, Box<Step>),
+    /// A weekly limit that says it resets at this Unix time.
+    WeeklyLimit(i64),
+    /// A 429 that says to come back after this many seconds.
+    RetryAfter(u32),
     /// The reply is held back until this file exists.
     After(PathBuf, Box<Step>),
     /// The start of a reply with this text, whose end never comes.
@@ -176,15 +180,16 @@ fn failure(status: u16) -> Reply {
         .with_header(header("content-type", "application/json"))
 }
 
-fn usage_limit(reset: i64) -> Reply {
+/// `claim` and `window` are the two names that the headers have for one kind of limit.
+fn usage_limit(reset: i64, claim: &str, window: &str) -> Reply {
     let reset = reset.to_string();
     let facts = [
         ("status", "rejected"),
         ("reset", &reset),
-        ("representative-claim", "five_hour"),
-        ("5h-status", "rejected"),
-        ("5h-reset", &reset),
-        ("5h-utilization", "1.0"),
+        ("representative-claim", claim),
+        (&format!("{window}-status"), "rejected"),
+        (&format!("{window}-reset"), &reset),
+        (&format!("{window}-utilization"), "1.0"),
         ("overage-status", "rejected"),
         ("overage-disabled-reason", "org_level_disabled"),
     ];
@@ -226,7 +231,7 @@ fn answer(state: &Mutex<State>, http: &mut tiny_http::Request) -> Result<Reply, 
     }
     if let Step::Limit(reset, then) = step {
         if chrono::Utc::now().timestamp() < reset {
-            return Ok(usage_limit(reset));
+            return Ok(usage_limit(reset, "five_hour", "5h"));
         }
         step = *then;
     }
@@ -238,6 +243,8 @@ fn answer(state: &Mutex<State>, http: &mut tiny_http::Request) -> Result<Reply, 
             let message = json!({ "id": "msg_1", "type": "message", "role": "assistant", "model": "scripted", "content": content, "stop_reason": "end_turn", "usage": usage });
             Ok(Response::from_string(message.to_string()).with_header(header("content-type", "application/json")))
         }
+        Step::WeeklyLimit(reset) => Ok(usage_limit(reset, "seven_day", "7d")),
+        Step::RetryAfter(seconds) => Ok(failure(429).with_header(header("retry-after", &seconds.to_string()))),
         Step::Begin(_) => Err(events(&step, &request).split("event: content_block_stop").next().unwrap().into()),
         step => {
             Ok(Response::from_string(events(&step, &request)).with_header(header("content-type", "text/event-stream")))

@@ -136,6 +136,17 @@ impl World {
         Some(format!("setpriv --reuid {user} --regid {user} --clear-groups"))
     }
 
+    /// Puts empty sessions with these ids on disk for each host, so that tasks can be set for them.
+    pub fn with_sessions(self, ids: &[&str]) -> Self {
+        ids.iter().for_each(|id| self.make_session(id));
+        self
+    }
+
+    pub fn make_session(&self, id: &str) {
+        fs::create_dir_all(self.home().join(".dsh/sessions/made-up").join(id)).unwrap();
+        self.write(self.home().join(format!(".claude/projects/made-up/{id}.jsonl")), "");
+    }
+
     pub fn home(&self) -> PathBuf {
         self.root.join("home")
     }

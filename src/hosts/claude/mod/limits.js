@@ -6,7 +6,7 @@ import { work } from './conversation.js'
 import { call } from './courier.js'
 
 /** @import { EngineInterface as Engine, PromptOrigin } from 'claude-code' */
-/** @typedef {{ end: string, text?: string, status?: number }} End */
+/** @typedef {{ end: string, text?: string, status?: number, reset?: number }} End */
 /**
  * `launch` is the wake whose limits hold, `end` how its own turn ended, and `jobs` the user's work in the background.
  * @typedef {{ launch?: string, end?: End, jobs: string[] }} Limit

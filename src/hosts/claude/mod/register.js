@@ -4,13 +4,16 @@
 // source to see what a mod does: `$` may only be passed to function declarations, and never kept in a variable.
 
 import { messageOf } from './calls.js'
+import { catchUp } from './conclusions.js'
 import { noteArrival, noteStop, noteTurn, noteTurnEnd, report } from './conversation.js'
 import { startCourier } from './courier.js'
 import { answerForGrant, gate, isLimited, NO_DIALOG } from './gate.js'
-import { beginTurn, forget, noteRow, noteSubmission, restore, runCommand } from './limits.js'
+import { beginTurn, forget, isAttended, noteRow, noteSubmission, restore, runCommand } from './limits.js'
 import { answerBreak, cancellable, holdAfterTools, noteTyping, request, servePauses } from './pauses.js'
+import { notePlace } from './place.js'
 import { addSurface, answerCommand, answerTool, judgeOwnTool, turnBack } from './surface.js'
-import { claimAtStart, isWakeLine, noteFailure, noteWakeEnd, noteWakeStart, serveWakes, withEvidence } from './wakes.js'
+import { repeatsWake, showMenu } from './usage.js'
+import { addEvidenceUnasked, claimAtStart, isWakeLine, noteClassicEvent, noteFailure, noteWakeEnd, noteWakeStart, serveWakes, withEvidence } from './wakes.js'
 
 /** Settles once our tools and command are there. @type {Promise<void> | undefined} */
 let ready
@@ -21,12 +24,16 @@ export const register = on => {
     serveWakes($)
     servePauses($)
     startCourier($, () => report($))
-    ready = addSurface($).then(() => claimAtStart($)).catch(error => $.ui.log(messageOf(error), { to: 'debug' }))
+    ready = addSurface($)
+      .then(() => claimAtStart($))
+      .then(() => (isAttended() ? catchUp($) : undefined))
+      .catch(error => $.ui.log(messageOf(error), { to: 'debug' }))
     // A prompt that waits for this hook is lost if the user moves the session meanwhile. One that waits in its own is not.
     if (!e.isInteractive) await ready
     return next(e)
   })
   on('classic.SessionStart', async ($, e, next) => {
+    noteClassicEvent()
     if (e.source === 'compact') await restore($)
     else forget()
     if (e.source === 'fork') await noteArrival($)
@@ -37,6 +44,7 @@ export const register = on => {
     const loaded = await next(e)
     if (!loaded.skip) forget()
     await report($)
+    if (!loaded.skip) await catchUp($)
     return loaded
   })
   on('session.state', async ($, e, next) => {
@@ -50,8 +58,10 @@ export const register = on => {
   })
 
   on('prompt.submit', async ($, e, next) => {
+    if (await repeatsWake($, e)) return { drop: 'delay tries its wake again by itself' }
     noteSubmission(e)
     await ready
+    await addEvidenceUnasked($)
     const entered = await next(e)
     if (!entered.drop) await noteTyping($, e)
     return entered
@@ -65,7 +75,12 @@ export const register = on => {
     await noteRow($, e)
     return next(e)
   })
-  on('command.run', ($, e, next) => runCommand($, e, () => next(e)))
+  on('command.run', async ($, e, next) => {
+    const result = await runCommand($, e, () => next(e))
+    await notePlace($)
+    return result
+  })
+  on('command.run', { command: 'rate-limit-options' }, (_, e, next) => showMenu(() => next(e)))
   on('command.run', { command: 'delay' }, async ($, e, next) => (await answerCommand($, e)) ?? next(e))
 
   on('turn.start', async ($, e, next) => {
@@ -77,6 +92,7 @@ export const register = on => {
   on('turn.step', async function* ($, e, next) {
     await noteTurn($, e)
     await restore($)
+    if (!e.agentId) await notePlace($)
     return yield* request($, e, next.signal, () => next(e))
   })
   on('classic.PostToolBatch', async ($, e, next) => holdAfterTools($, e.agent_id, next.signal, await next(e)))

@@ -6,16 +6,18 @@ import { call, methods } from './courier.js'
 import { current, history, impose, isAttended, noteEnd } from './limits.js'
 import { stopTurn } from './pauses.js'
 import { offerSearch } from './surface.js'
+import { dismissMenu, noteStall, resetTime } from './usage.js'
 
 /** @import { ClassicResult, EngineInterface as Engine, TurnCompleteInput } from 'claude-code' */
 /** @import { End } from './limits.js' */
 
 /** The next turn's start is not heard until this turn's end is, so a courier that hangs must not keep that long. */
 const LAST_WORD_MS = 500
+const TOO_MANY_REQUESTS = 429
 /** @type {End} */
 const STOPPED = { end: 'stopped', text: 'the turn was stopped in Claude Code' }
 
-/** The lines that are on their way to a turn. @type {{ launch: string, line: string }[]} */
+/** The lines that are on their way to a turn. @type {{ launch: string, line: string, isClaimed: boolean }[]} */
 let sent = []
 /** How launches ended in this process. @type {Map<string, End>} */
 const ends = new Map()
@@ -25,6 +27,12 @@ let evidence
 let cutShort
 /** How the latest turn's model request failed. @type {End | undefined} */
 let failure
+/** On a managed machine, Claude Code keeps its `classic` events from a user's mod. */
+let hearsClassic = false
+
+export function noteClassicEvent() {
+  hearsClassic = true
+}
 
 /**
  * @param {Engine} $
@@ -65,6 +73,18 @@ export async function claimAtStart($) {
 }
 
 /**
+ * Where no hook will be asked for a claimed wake's evidence, adds it as a row that goes with the next request.
+ * @param {Engine} $
+ */
+export async function addEvidenceUnasked($) {
+  if (hearsClassic || !evidence) return
+  const text = evidence
+  evidence = undefined
+  const { deny } = await $.session.append({ message: { type: 'user', content: [{ type: 'text', text }] } })
+  if (deny) throw new Error(deny)
+}
+
+/**
  * @param {Engine} $
  * @param {string} launch
  */
@@ -85,6 +105,7 @@ async function fate($, launch) {
  * @param {Engine} $
  */
 async function obstacle($) {
+  dismissMenu()
   const { state } = await $.session.info()
   if (state?.status === 'waiting') return 'waiting for its open session, which is asking its user something'
   return state?.status === 'idle' && !work.turnId && !work.isArriving ? null : 'waiting for its open session to finish its turn'
@@ -96,9 +117,17 @@ async function obstacle($) {
  */
 async function send($, { launch, line }) {
   await offerSearch($)
-  sent.push({ launch, line })
+  const isClaimed = !hearsClassic
+  sent.push({ launch, line, isClaimed })
   /** @param {string} why */
   const fail = why => finish($, launch, { end: 'transient', text: `Claude Code did not take the wake: ${why}` })
+  try {
+    // Or else the line would start a turn with no limits.
+    if (isClaimed) evidence = await claim($, launch, 'attended')
+    await addEvidenceUnasked($)
+  } catch (error) {
+    return fail(messageOf(error))
+  }
   $.prompt.submit({ text: line }).then(
     ({ drop }) => (drop === undefined ? undefined : fail(drop)),
     error => fail(messageOf(error)),
@@ -117,14 +146,25 @@ export function serveWakes($) {
 }
 
 /**
- * @param {TurnCompleteInput} turn
+ * @param {string} said
  * @returns {End}
  */
-function endOf(turn) {
+function failureIn(said) {
+  if (said.includes('/login')) return { end: 'no_login', text: said }
+  return { end: 'model_error', text: said, status: Number(said.match(/API Error: (\d{3})/)?.[1]) || undefined }
+}
+
+/**
+ * @param {Engine} $
+ * @param {TurnCompleteInput} turn
+ * @returns {Promise<End>}
+ */
+async function endOf($, turn) {
   if (turn.reason === 'answer') return { end: 'completed', text: turn.answer }
   if (turn.reason === 'aborted') return STOPPED
   if (turn.reason === 'refusal') return { end: 'permanent', text: 'the model refused to answer' }
-  return failure ?? { end: 'model_error', text: turn.answer }
+  const end = failure ?? failureIn(turn.answer)
+  return end.end === 'model_error' ? { ...end, reset: await resetTime($) } : end
 }
 
 /**
@@ -133,9 +173,13 @@ function endOf(turn) {
  */
 export function noteFailure(kind, said) {
   if (kind === 'unknown') {
-    failure = { end: 'model_error', text: said, status: Number(said.match(/API Error: (\d{3})/)?.[1]) || undefined }
+    failure = failureIn(said)
+  } else if (kind === 'rate_limit') {
+    failure = { end: 'model_error', text: said, status: TOO_MANY_REQUESTS }
+  } else if (kind === 'authentication_failed') {
+    failure = { end: 'no_login', text: said }
   } else {
-    const passes = ['rate_limit', 'overloaded', 'server_error'].includes(kind)
+    const passes = ['overloaded', 'server_error'].includes(kind)
     failure = { end: passes ? 'transient' : 'permanent', text: `the model request failed (${kind}): ${said.slice(0, 300)}` }
   }
 }
@@ -150,10 +194,11 @@ export const isWakeLine = prompt => sent.some(({ line }) => line === prompt)
  * @param {Pick<ClassicResult, 'block' | 'additionalContext'>} result What the user's own hooks made of it.
  */
 export async function withEvidence($, prompt, result) {
+  noteClassicEvent()
   const wake = sent.find(({ line }) => line === prompt)
   if (result.block) return result
   try {
-    if (wake) evidence = await claim($, wake.launch, 'attended')
+    if (wake && !wake.isClaimed) evidence = await claim($, wake.launch, 'attended')
   } catch (error) {
     return { block: `delay turned this wake away: ${messageOf(error)}` }
   }
@@ -177,13 +222,15 @@ export async function noteWakeStart($) {
  */
 export async function noteWakeEnd($, turn) {
   const { launch, end } = await current($)
+  const ending = await endOf($, turn)
+  if (ending.reset || ending.status === TOO_MANY_REQUESTS) noteStall(end ? undefined : launch)
   if (!launch || end) return
   // A turn that is moving must arrive with no end noted. If it is only over, `fate` says so once the session settles.
   if (turn.isAborted && !work.isStopped) {
     cutShort = launch
     return
   }
-  await finish($, launch, endOf(turn))
+  await finish($, launch, ending)
   // The mod may be unloaded as soon as the turn is over. A runner reads the result of its own process.
-  if (isAttended()) await call($, 'ended', { launch, end: endOf(turn) }, LAST_WORD_MS).catch(() => {})
+  if (isAttended()) await call($, 'ended', { launch, end: ending }, LAST_WORD_MS).catch(() => {})
 }

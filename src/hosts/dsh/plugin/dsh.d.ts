@@ -46,7 +46,7 @@ export interface Taken {
 
 export type LogEvent =
   | { type: 'turn/start' | 'command/run' | 'command/done' | 'working-directory/change' }
-  | { type: 'turn/end'; data: { reason: TurnEnd } }
+  | { type: 'turn/end'; time: number; data: { reason: TurnEnd } }
   | { type: 'user/message'; data: Message }
   | { type: 'assistant/message'; data: { message: Message } }
   | { type: 'agent/inbox/spliced'; data: { target: Queue; start: number; removedCount?: number; inserted: Message[]; outcome?: 'canceled' } }
@@ -54,7 +54,7 @@ export type LogEvent =
 export interface TurnEnd {
   kind: string
   reason?: { kind: string }
-  error?: { message: string; status?: number }
+  error?: { message: string; code?: string; status?: number; providerRetryAfterMs?: number }
 }
 
 export interface Session {

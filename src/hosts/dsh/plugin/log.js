@@ -3,7 +3,7 @@
 import { limitIn, textOf } from './messages.js'
 
 /** @import { Limit, Message, Queue, Session, Taken, TurnEnd } from './dsh.js' */
-/** @typedef {{ messages: Message[], limit?: Limit, reason: TurnEnd, reply?: string }} LoggedTurn */
+/** @typedef {{ messages: Message[], limit?: Limit, reason: TurnEnd, endedAt?: number, reply?: string }} LoggedTurn */
 
 /** @returns {LoggedTurn} */
 const unfinished = () => ({ messages: [], reason: { kind: 'interrupted' } })
@@ -19,7 +19,7 @@ export function* turnsOf(session) {
     const event = session.eventAt(seq)
     switch (event.type) {
       case 'turn/end':
-        turn = { messages: [], reason: event.data.reason }
+        turn = { messages: [], reason: event.data.reason, endedAt: event.time }
         break
       case 'assistant/message':
         turn.reply ??= textOf(event.data.message)

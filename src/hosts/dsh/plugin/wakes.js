@@ -6,7 +6,7 @@ import { isContinuation, isOurs, launchOf, wakeLine } from './messages.js'
 /** @import { Agent, Context, Limit, Parts, Refusal, Session } from './dsh.js' */
 /** @import { LoggedTurn } from './log.js' */
 /** @typedef {{ session: string, launch: string }} About */
-/** @typedef {{ end: string, text: string, status?: number }} End */
+/** @typedef {{ end: string, text: string, status?: number, reset?: number }} End */
 
 /** @type {Record<string, string | undefined>} */
 const PERMANENT_REFUSALS = {
@@ -26,10 +26,22 @@ function endOfRefusal({ code, message }) {
 }
 
 /**
+ * @param {LoggedTurn['reason']['error']} error
+ * @param {number | undefined} endedAt
+ * @returns {End}
+ */
+function endOfError(error, endedAt) {
+  const text = error?.message ?? ''
+  if (error?.code === 'MISSING_CREDENTIAL') return { end: 'no_login', text }
+  const wait = error?.providerRetryAfterMs
+  return { end: 'model_error', text, status: error?.status, reset: wait && endedAt ? endedAt + wait : undefined }
+}
+
+/**
  * @param {LoggedTurn} turn
  * @returns {End}
  */
-function endOfTurn({ reason, reply }) {
+function endOfTurn({ reason, endedAt, reply }) {
   if (reason.kind === 'aborted' && reason.reason?.kind === 'user') return { end: 'stopped', text: 'the user stopped the turn' }
   switch (reason.kind) {
     case 'completed':
@@ -38,7 +50,7 @@ function endOfTurn({ reason, reply }) {
     case 'interrupted':
       return { end: 'lost', text: 'DSH stopped during the turn' }
     case 'error':
-      return { end: 'model_error', text: reason.error?.message ?? '', status: reason.error?.status }
+      return endOfError(reason.error, endedAt)
     case 'blocked':
       return BLOCKED
     default:

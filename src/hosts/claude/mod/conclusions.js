@@ -1,0 +1,62 @@
+// Brings in what a wake concluded in another process, if the session was opened in the middle of that turn.
+
+import { call } from './courier.js'
+import { history } from './limits.js'
+
+/** @import { EngineInterface as Engine } from 'claude-code' */
+
+const LOOK_MS = 500
+/** The first prompt waits for the first look. */
+const PATIENCE_MS = 2000
+
+/** @type {import('claude-code').Timer | undefined} */
+let nextLook
+/** A row for the model joins the conversation only with the next request. @type {Set<string>} */
+const appended = new Set()
+
+/**
+ * The launches whose end this conversation has not seen.
+ * @param {Engine} $
+ * @param {string[]} running Launches of which it may not have seen the start either.
+ */
+async function unfinished($, running) {
+  const limits = await history($)
+  const told = await $.session.messages({ name: 'delay.told' })
+  const launches = new Set([...running, ...limits.flatMap(({ launch }) => launch ?? [])])
+  for (const { launch, end } of limits) if (launch && end) launches.delete(launch)
+  for (const row of Array.isArray(told) ? told : []) launches.delete(/** @type {{ launch: string }} */ (row.data).launch)
+  return [...launches].filter(launch => !appended.has(launch))
+}
+
+/**
+ * Returns the launches that are still running.
+ * @param {Engine} $
+ * @param {string[]} watched
+ * @returns {Promise<string[]>}
+ */
+async function look($, watched) {
+  const { running, conclusions } = await call($, 'missed', { launches: await unfinished($, watched) }, PATIENCE_MS)
+  for (const { launch, notice, text } of conclusions) {
+    // A turn that was moved here may have ended meanwhile.
+    if (!(await unfinished($, watched)).includes(launch)) continue
+    appended.add(launch)
+    await $.session.append({ message: { type: 'user', name: 'delay.told', content: [{ type: 'text', text }], data: { launch } } })
+    $.ui.log(notice)
+  }
+  return running
+}
+
+/**
+ * Looks now, and again for as long as a wake of this session runs.
+ * @param {Engine} $
+ * @param {string[]} watched
+ */
+export async function catchUp($, watched = []) {
+  nextLook?.cancel()
+  const session = await $.session.id()
+  const running = await look($, watched).catch(() => watched)
+  if (running.length === 0) return
+  nextLook = $.clock.after(LOOK_MS, async () => {
+    if ((await $.session.id()) === session) await catchUp($, running)
+  })
+}

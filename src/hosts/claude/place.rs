@@ -1,0 +1,53 @@
+//! Where a closed session was last working, and so where it is resumed.
+
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+
+use super::transcript;
+use crate::task::Session;
+
+/// The name of the hidden row in which the mod notes what Claude Code told it.
+const ROW: &str = "delay.place";
+const RELOCATED: &str = "relocatedCwd";
+
+#[derive(Deserialize)]
+pub struct Whereabouts {
+    pub dir: PathBuf,
+    /// From `--add-dir` and `/add-dir`, which a resume does not restore.
+    pub added: Vec<PathBuf>,
+}
+
+impl Whereabouts {
+    fn at(dir: &str) -> Self {
+        Self { dir: dir.into(), added: Vec::new() }
+    }
+
+    /// Its directory, or the repository if that was a worktree which has been removed. Or else what the user must mend.
+    pub fn usable_dir(&self) -> Result<&Path, String> {
+        let worktrees = self.dir.ancestors().find(|folder| folder.ends_with(".claude/worktrees"));
+        let repository = worktrees.and_then(|folder| folder.parent()?.parent());
+        [self.dir.as_path()].into_iter().chain(repository).find(|dir| dir.is_dir()).ok_or_else(|| {
+            let dir = self.dir.display();
+            format!("waiting for the session's directory, {dir}, which is gone: put it back, or open the session")
+        })
+    }
+}
+
+/// What the mod last noted. For a session without it: where `/cd` last took it, or else where it was started.
+pub fn last(session: &Session) -> Option<Whereabouts> {
+    let mut noted = None;
+    let mut guessed = None;
+    for line in transcript::lines(session) {
+        let is_of_use = guessed.is_none() || line.contains(ROW) || line.contains(RELOCATED);
+        let Some(entry) = is_of_use.then(|| transcript::parsed(&line)).flatten() else { continue };
+        if entry["pluginRow"]["name"] == ROW {
+            noted = Whereabouts::deserialize(&entry["pluginRow"]["data"]).ok().or(noted);
+        }
+        if let Some(dir) = entry[RELOCATED].as_str() {
+            guessed = Some(Whereabouts::at(dir));
+        }
+        guessed = guessed.or_else(|| entry["cwd"].as_str().map(Whereabouts::at));
+    }
+    noted.or(guessed)
+}

@@ -1,0 +1,48 @@
+//! What a conversation has missed by being opened while one of its wakes ran in another process.
+
+use serde::Serialize;
+
+use crate::{
+    error::Result,
+    task::{Session, State, Store, event},
+};
+
+#[derive(Default, Serialize)]
+pub struct Missed {
+    /// The launches that have yet to end, to be asked about again.
+    running: Vec<String>,
+    conclusions: Vec<Conclusion>,
+}
+
+#[derive(Serialize)]
+struct Conclusion {
+    launch: String,
+    /// For the user.
+    notice: String,
+    /// For the model.
+    text: String,
+}
+
+/// `launches` are those whose end the conversation has not seen. It may not even have seen the start of one that runs.
+pub fn missed(store: &Store, session: &Session, launches: &[String]) -> Result<Missed> {
+    let mut missed = Missed::default();
+    for task in store.wakes_for(&session.host)? {
+        if task.target.session() == Some(session) && task.flight().is_some() {
+            missed.running.push(task.launch_id());
+        }
+    }
+    for launch in launches {
+        let Some(task) = store.read(event::task_of(launch))? else { continue };
+        if let (State::Done, Some(reply)) = (task.state, &task.reply)
+            && task.launch_id() == *launch
+        {
+            let notice = format!("{}. It concluded: {reply}", event::line(&task));
+            missed.conclusions.push(Conclusion {
+                launch: launch.clone(),
+                notice,
+                text: event::conclusion(&task, reply),
+            });
+        }
+    }
+    Ok(missed)
+}
