@@ -54,8 +54,6 @@ pub enum Landing {
     Limited { why: String, reset: Time },
     /// The host has no login, or its login was refused.
     NoLogin(String),
-    /// The host found no login, and one of these secrets would give it one.
-    NeedsSecret(Vec<String>),
     /// Stopped on purpose, by the user or by a time limit.
     Stopped(String),
     /// A crash hid its end.
@@ -66,10 +64,6 @@ pub enum Landing {
 
 fn not_repeated(why: &str, spent: u32) -> String {
     format!("{why}; it had made {}, so it is not repeated", text::count(spent, "granted call"))
-}
-
-fn no_login(names: &[String]) -> String {
-    format!("the host could not log in without {}", names.join(" or "))
 }
 
 impl Wake {
@@ -86,6 +80,20 @@ impl Wake {
 }
 
 impl Landing {
+    /// Its reply or its reason, if it has one.
+    pub fn text_mut(&mut self) -> Option<&mut String> {
+        match self {
+            Self::Completed(text)
+            | Self::Passing(text)
+            | Self::Lasting(text)
+            | Self::Limited { why: text, .. }
+            | Self::NoLogin(text)
+            | Self::Stopped(text)
+            | Self::Lost(text) => Some(text),
+            Self::Deleted => None,
+        }
+    }
+
     /// A fault that there is no point in waiting for is retried like any other, and so comes to an end.
     fn within_reason(self, wake: &Wake, now: Time) -> Self {
         let is_plausible = |reset: Time| now < reset && reset <= clock::after(now, FURTHEST_RESET);
@@ -123,10 +131,9 @@ impl Task {
     pub fn fire(&mut self, now: Time) -> Result<()> {
         self.refuse_unless(matches!(self.state, State::Waiting | State::Due), "fire")?;
         match &mut self.wake {
-            Some(wake) => (wake.retry_at, wake.needs) = (None, Vec::new()),
+            Some(wake) => wake.stop_waiting(),
             None => self.due = self.due.min(now),
         }
-        self.wake.iter_mut().for_each(Wake::stop_waiting);
         self.trace.add(now, FIRED, "made due by hand");
         Ok(())
     }
@@ -257,7 +264,7 @@ impl Task {
         }
         wake.launches += 1;
         wake.stop_waiting();
-        (wake.flight, wake.retry_at, wake.needs) = (Some(Flight { sent: now, taken: None }), None, Vec::new());
+        wake.flight = Some(Flight { sent: now, taken: None });
         self.trace.add(now, "sent", &format!("{how} (attempt {})", wake.launches));
         self.note = Some("sent; its host has not taken it yet".into());
         true
@@ -330,7 +337,6 @@ impl Task {
             Landing::Limited { why, .. } | Landing::NoLogin(why) if spent > 0 => {
                 (State::Interrupted, not_repeated(&why, spent))
             }
-            Landing::NeedsSecret(names) if spent > 0 => (State::Interrupted, not_repeated(&no_login(&names), spent)),
             Landing::Lasting(why) => (State::Undelivered, why),
             _ if wake.superseded => (State::Cancelled, "its wake failed, and a newer task has its key".into()),
             Landing::Passing(why) | Landing::Lost(why) if launches >= MAX_LAUNCHES => {
@@ -349,11 +355,6 @@ impl Task {
                 wake.excused += 1;
                 wake.login_failed = Some(now);
                 (State::Due, format!("waiting for you to log in, as {why}"))
-            }
-            Landing::NeedsSecret(names) => {
-                let why = no_login(&names);
-                wake.needs = names;
-                (State::Due, format!("{why}: open the session, or run `delay watch` in a shell where that is set"))
             }
         };
         if state == State::Due {

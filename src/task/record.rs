@@ -173,7 +173,7 @@ pub struct Wake {
     /// The latest launch, until its end is known.
     pub flight: Option<Flight>,
     pub retry_at: Option<Time>,
-    /// Secrets, one of which a launch needs in order to log in.
+    /// Format 1 has this field, and nothing reads it.
     pub needs: Vec<String>,
     /// Granted calls that were allowed. A wake that has spent one is never repeated.
     pub spent: u32,

@@ -218,12 +218,11 @@ impl Store {
         })
     }
 
-    pub fn land(&self, launch_id: &str, landing: Landing) -> Result<()> {
+    pub fn land(&self, launch_id: &str, mut landing: Landing) -> Result<()> {
         self.amend(event::task_of(launch_id), |task| {
-            let landing = match landing {
-                Landing::Completed(reply) => Landing::Completed(self.mask(task).apply(&reply)),
-                other => other,
-            };
+            if let Some(text) = landing.text_mut() {
+                *text = self.mask(task).apply(text);
+            }
             task.land(launch_id, landing, clock::now());
         })
         .map(drop)
