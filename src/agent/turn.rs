@@ -108,9 +108,26 @@ impl Turn<'_> {
             } else {
                 over
             };
-            let input = self.store.mask(task).apply(&text::head(&text::json(input), MAX_MASKED_BYTES));
-            record(task, tool, &input, &decision, now);
+            record(task, tool, &self.masked(task, input), &decision, now);
             Ok(decision)
+        })
+    }
+
+    fn masked(&self, task: &Task, input: &Value) -> String {
+        self.store.mask(task).apply(&text::head(&text::json(input), MAX_MASKED_BYTES))
+    }
+
+    /// Corrects the trace for a call that passed the gate, but that the host would only run after asking the user.
+    pub fn note_unasked(&self, tool: &str, input: &Value) -> Result<()> {
+        self.store.update_even_if_ended(self.task_id(), |task| {
+            let input = self.masked(task, input);
+            let call = described(tool, &input);
+            let is_that_call = |entry: &Entry| entry.event == ALLOWED && entry.detail.starts_with(&call);
+            if let Some(at) = task.trace.0.iter().rposition(is_that_call).filter(|_| task.has_launch(self.launch)) {
+                task.trace.0.remove(at);
+                record(task, tool, &input, &Decision::Denied("the host wants the user asked".into()), clock::now());
+            }
+            Ok(())
         })
     }
 }
@@ -122,14 +139,18 @@ pub fn debit(decision: Decision, grant: &mut Option<Grant>) -> Decision {
     decision
 }
 
+fn described(tool: &str, input: &str) -> String {
+    format!("{} {}", text::head(tool, 100), text::head(input, 300))
+}
+
 pub fn record(task: &mut Task, tool: &str, input: &str, decision: &Decision, now: Time) {
-    let (tool, input) = (text::head(tool, 100), text::head(input, 300));
+    let call = described(tool, input);
     let (event, detail) = match decision {
-        Decision::Free => (ALLOWED, format!("{tool} {input}")),
-        Decision::Granted => (ALLOWED, format!("{tool} {input} (granted)")),
-        Decision::Denied(why) | Decision::Over(why) => (DENIED, format!("{tool} {input} ({why})")),
+        Decision::Free => (ALLOWED, call),
+        Decision::Granted => (ALLOWED, format!("{call} (granted)")),
+        Decision::Denied(why) | Decision::Over(why) => (DENIED, format!("{call} ({why})")),
     };
-    task.trace.0.push(Entry { tool: Some(tool), ..Entry::new(now, event, &detail) });
+    task.trace.0.push(Entry { tool: Some(text::head(tool, 100)), ..Entry::new(now, event, &detail) });
     if let Some(wake) = &mut task.wake {
         wake.spent += u32::from(*decision == Decision::Granted);
         wake.denied += u32::from(event == DENIED);

@@ -141,11 +141,8 @@ impl Add {
         out::report(self.json, &stored, &task.id)
             .map_err(|error| error.within(format_args!("task {} is stored", task.id)))?;
         if !self.quiet {
-            out::aside(&format!(
-                "{}{}",
-                if replaced { "replaced the task with this key; " } else { "" },
-                summary(&order)
-            ));
+            let replacement = if replaced { "replaced the task with this key; " } else { "" };
+            out::aside(&format!("{replacement}{}", order.environment.mask().apply(&summary(&order))));
         }
         warnings.iter().for_each(|warning| out::note(warning));
         Ok(0)

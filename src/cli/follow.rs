@@ -9,7 +9,7 @@ use crate::{
     error::Result,
     hosts::{self, Route, sessions},
     service::launch,
-    task::{State, Store, Task, environment::TASK_VARIABLE, feed::Feed, store::Shelf},
+    task::{State, Store, Task, environment::TASK_VARIABLE, feed::Feed, secrets, store::Shelf},
     wait::{
         bell, clock,
         foreground::{Moment, Observer, Report},
@@ -59,7 +59,7 @@ fn hindrance(store: &Store, task: &Task) -> Option<String> {
     let session = task.target.session().filter(|_| task.state == State::Due)?;
     match hosts::named(&session.host).ok()?.route(store, task) {
         Route::Away(why) | Route::Blocked(why) => Some(why),
-        Route::Courier | Route::Direct(_) => None,
+        Route::Courier | Route::Direct(_) => task.wanted_login(),
     }
 }
 
@@ -76,6 +76,9 @@ impl Follow {
         };
         if let Some(why) = hindrance(&store, &task) {
             out::note(&format!("the wait ended, and its wake is still due: {why}"));
+        }
+        if !task.without.is_empty() {
+            out::note(&format!("it ran without {}, lost from memory as in a reboot", secrets::in_short(&task.without)));
         }
         let end = task.wake.as_ref().map(|wake| wake.fired).or(task.ended).unwrap_or(task.created);
         let report = Report { ending, attempts: task.progress.attempts, duration: clock::between(task.created, end) };

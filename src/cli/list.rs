@@ -14,6 +14,7 @@ use crate::{
     task::{
         State, Store, Target,
         record::{Brief, Context, Record},
+        secrets,
         store::Shelf,
     },
     text,
@@ -96,7 +97,8 @@ pub fn state_style(state: State) -> Style {
 
 /// What it is about, and once it has ended, what was denied and what was concluded.
 fn gist(task: &Brief, lacks: &[String]) -> String {
-    let named = |label: &str, names: &[String]| (!names.is_empty()).then(|| format!("[{label} {}]", names.join(", ")));
+    let named =
+        |label: &str, names: &[String]| (!names.is_empty()).then(|| format!("[{label} {}]", secrets::in_short(names)));
     let secrets = named("lacks", lacks).or_else(|| named("ran without", &task.without));
     let place = task.chain.parent.as_ref().map(|parent| format!("[wake {}, after {parent}]", task.chain.wake));
     let outcome = task.wake.as_ref().map(|wake| wake.ending.outcome).filter(|outcome| *outcome != Outcome::Elapsed);

@@ -16,6 +16,7 @@ use crate::{
     task::{
         State, Store, Target, Task,
         grant::Grant,
+        secrets,
         trace::{DENIED, Entry},
     },
     text,
@@ -122,7 +123,7 @@ impl View {
             ("key", task.key.clone()),
             ("check", task.plan.check.as_ref().map(|check| check.describe())),
             ("in", Some(task.dir.as_path().display().to_string())),
-            ("lacks", Some(self.lacks.join(", "))),
+            ("lacks", (!self.lacks.is_empty()).then(|| format!("{}: {}", self.lacks.join(", "), secrets::WAY_BACK))),
             ("ran without", Some(task.without.join(", "))),
         ];
         fields.extend(task.context.fields().map(|(name, text)| (name, text.map(String::from))));

@@ -17,10 +17,23 @@ pub struct Missed {
 #[derive(Serialize)]
 struct Conclusion {
     launch: String,
+    /// What began the wake's turn, and some of its last words, by which a conversation can tell that it has them.
+    line: String,
+    excerpt: String,
     /// For the user.
     notice: String,
     /// For the model.
     text: String,
+}
+
+/// The longest piece of a reply in which nothing was masked or cut.
+fn excerpt(reply: &str) -> String {
+    reply
+        .split(['[', ']', '…'])
+        .filter(|piece| !piece.starts_with('$'))
+        .max_by_key(|piece| piece.len())
+        .unwrap_or(reply)
+        .into()
 }
 
 /// `launches` are those whose end the conversation has not seen. It may not even have seen the start of one that runs.
@@ -39,6 +52,8 @@ pub fn missed(store: &Store, session: &Session, launches: &[String]) -> Result<M
             let notice = format!("{}. It concluded: {reply}", event::line(&task));
             missed.conclusions.push(Conclusion {
                 launch: launch.clone(),
+                line: event::line(&task),
+                excerpt: excerpt(reply),
                 notice,
                 text: event::conclusion(&task, reply),
             });

@@ -7,7 +7,7 @@ use crate::{
     error::Doing,
     files,
     hosts::{self, diagnosis::Diagnosis},
-    task::{Store, Target, store::Shelf},
+    task::{Store, Target, secrets, store::Shelf},
     text,
 };
 
@@ -39,7 +39,7 @@ fn service(store: &Store) -> Diagnosis {
         Ok(plan) if !plan.was_installed => Diagnosis::fault(
             "service",
             false,
-            "not installed, so after a reboot tasks wait until delay or a host is next used",
+            "not installed, so after a reboot tasks wait until `delay watch`, `delay add` or a host is run",
             format!("run `{command}`"),
         ),
         Ok(plan) if plan.list.is_empty() && !unit::is_enabled() => {
@@ -63,6 +63,14 @@ pub fn examine(store: &Store) -> Vec<Diagnosis> {
                 )),
                 Ok(Some(task)) if task.state.is_pending() => {
                     pending += 1;
+                    if let Some(why) = task.wanted_login() {
+                        found.push(Diagnosis::fault(
+                            "task",
+                            true,
+                            format!("task {id} is {why}"),
+                            format!("mend that, and run `delay fire {id}`"),
+                        ));
+                    }
                     let runs_commands = task.plan.check.is_some() || matches!(task.target, Target::Exec(_));
                     if runs_commands && !task.dir.as_path().is_dir() {
                         let message = format!("the directory of task {id}, {}, is gone", task.dir.as_path().display());
@@ -86,11 +94,15 @@ pub fn examine(store: &Store) -> Vec<Diagnosis> {
             Diagnosis::fault("watcher", true, format!("not running, so {tasks} won't fire"), "run `delay watch`")
         }
     });
-    let lost = BTreeSet::from_iter(store.lost_secrets().into_values().flatten());
+    let lost = Vec::from_iter(BTreeSet::from_iter(store.lost_secrets().into_values().flatten()));
     if !lost.is_empty() {
-        let message =
-            format!("pending tasks have lost {} from memory, as in a reboot", Vec::from_iter(lost).join(", "));
-        found.push(Diagnosis::fault("secrets", true, message, "run `delay list` in a shell that has the same values"));
+        let message = format!("pending tasks have lost {} from memory, as in a reboot", secrets::in_short(&lost));
+        found.push(Diagnosis::fault(
+            "secrets",
+            lost.iter().any(|name| secrets::is_secret_name(name)),
+            message,
+            secrets::WAY_BACK,
+        ));
     }
     found.push(service(store));
     found.extend(hosts::ALL.iter().flat_map(|host| host.examine(store)));

@@ -6,7 +6,7 @@ use super::{carrier, keeping, supervisor::Supervisor};
 use crate::{
     error::Result,
     hosts::{self, Route, moves},
-    task::{State, Store, Target, Task, event, lease::Lease, lifecycle::Landing},
+    task::{State, Store, Target, Task, event, lease::Lease, lifecycle::Landing, secrets},
     text,
     wait::{
         check::Finding,
@@ -63,7 +63,7 @@ pub fn step(store: &Store, id: &str) -> Result<()> {
         })?;
     }
     match &task.target {
-        Target::Exec(command) if launched => runner.exec(&task, command),
+        Target::Exec(_) if launched => runner.exec(&task),
         Target::Session(session) if !was_waiting && matches!(task.state, State::Due | State::Running) => {
             if moves::follow(store, session)? {
                 return Ok(());
@@ -116,24 +116,26 @@ impl Runner<'_> {
 
     /// Also gives the secrets that the check ran without.
     fn check(&self, task: &Task) -> Result<Option<(Finding, Vec<String>)>> {
-        let Some(check) = &task.plan.check else { return Ok(None) };
+        let supervisor = Supervisor::new(self.store, &self.lease, task);
+        let Some(check) = supervisor.as_typed().plan.check else { return Ok(None) };
         if let Some(why) = lost_directory(task) {
             return Ok(Some((Finding::new(Answer::Unrunnable(126), why, ""), Vec::new())));
         }
         let time = task.plan.schedule.time_for_check(clock::between(task.created, clock::now()));
-        let supervisor = Supervisor::new(self.store, &self.lease, task);
         let missing = supervisor.missing();
         let Some(mut finding) = supervisor.oversee(|overseer| check.run(time, overseer))? else { return Ok(None) };
         if !missing.is_empty() {
-            finding.summary += &format!(" (it ran without {})", missing.join(", "));
+            finding.summary += &format!(" (it ran without {})", secrets::in_short(&missing));
         }
         Ok(Some((finding, missing)))
     }
 
-    fn exec(&self, task: &Task, command_line: &str) -> Result<()> {
+    fn exec(&self, task: &Task) -> Result<()> {
+        let supervisor = Supervisor::new(self.store, &self.lease, task);
+        let Target::Exec(command_line) = supervisor.as_typed().target else { return Ok(()) };
         let run = |overseer: &mut Supervisor<'_>| {
             let mut command = overseer.command("/bin/sh")?;
-            command.args(["-c", command_line]);
+            command.args(["-c", &command_line]);
             let input = Some(text::json(&event::json(task, clock::now())) + "\n");
             child::run(Job { command, input, capture: Capture::Tail(KEPT_OUTPUT), limit: EXEC_TIME }, overseer)
         };
@@ -142,7 +144,7 @@ impl Runner<'_> {
             Err(error) if !self.lease.is_signed() => Ok(Landing::Passing(error.message)),
             ran => ran.map(|ran| landing(task, Ran { stdout: overseer.masked(ran.stdout), ..ran })),
         };
-        let landing = Supervisor::new(self.store, &self.lease, task).oversee(attempt)?;
+        let landing = supervisor.oversee(attempt)?;
         landing.map_or(Ok(()), |landing| self.store.land(&task.launch_id(), landing))
     }
 }

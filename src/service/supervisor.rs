@@ -44,6 +44,11 @@ impl<'a> Supervisor<'a> {
         self.environment.missing().into_iter().filter(|name| !self.environment.reserved.contains(name)).collect()
     }
 
+    /// The task, with its commands as they were typed.
+    pub fn as_typed(&self) -> Task {
+        self.task.with_secrets(&self.environment)
+    }
+
     /// Runs `work`, and gives `None` if the task withdrew it.
     pub fn oversee<T>(mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<Option<T>> {
         let result = work(&mut self);

@@ -68,6 +68,9 @@ pub struct Environment {
     /// The names of the variables that only the host itself gets, and no check.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub reserved: Vec<String>,
+    /// The names of the secrets that were taken out of the task's commands.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub quoted: Vec<String>,
     /// The secrets, as far as this process has them.
     #[serde(skip)]
     pub withheld: Secrets,

@@ -12,6 +12,7 @@ pub mod lifecycle;
 pub mod lock;
 pub mod orders;
 pub mod prune;
+mod quoting;
 pub mod record;
 mod seal;
 pub mod secrets;

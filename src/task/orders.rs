@@ -15,6 +15,7 @@ use crate::{
     wait::{
         clock::{self, Stopwatch, Time},
         request::Planned,
+        search,
     },
 };
 
@@ -85,8 +86,11 @@ impl Order {
         Err(Error::refused("session_expires", message))
     }
 
-    /// Refuses a check that isn't there to run.
+    /// Refuses a check that isn't there to run, and a search that would find itself.
     pub fn preflight(&self) -> Result<()> {
+        if let Target::Exec(command) = &self.target {
+            search::refuse_finding_itself(&["sh".into(), "-c".into(), command.clone()])?;
+        }
         self.planned.plan.check.iter().try_for_each(|check| check.preflight(self.environment.get("PATH"), &self.dir))
     }
 
@@ -162,6 +166,7 @@ impl Store {
     /// The task for `order`, once a keeper has its secrets.
     fn kept_task(&self, order: &Order, id: String) -> Result<Task> {
         let mut task = order.to_task(id);
+        task.take_out_secrets();
         if let Some(environment) = &mut task.environment {
             self.keep(&task.id, environment)?;
         }

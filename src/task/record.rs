@@ -317,6 +317,12 @@ impl<T, E> Record<T, E> {
     pub fn subject(&self) -> String {
         let Context { action, observed, reason, recheck } = &self.context;
         let said = [action, recheck, reason, observed, &self.key].into_iter().flatten().next().cloned();
-        said.or_else(|| self.plan.check.as_ref().map(|check| check.describe())).unwrap_or_default()
+        let exec = || if let Target::Exec(command) = &self.target { Some(command.clone()) } else { None };
+        said.or_else(|| self.plan.check.as_ref().map(|check| check.describe())).or_else(exec).unwrap_or_default()
+    }
+
+    /// What the user must do, if its wake waits for a login.
+    pub fn wanted_login(&self) -> Option<String> {
+        self.wake.as_ref()?.login_failed.and(self.note.clone()).filter(|_| self.state == State::Due)
     }
 }

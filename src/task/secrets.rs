@@ -5,6 +5,8 @@
 
 use std::{collections::BTreeMap, ffi::OsString, path::Path};
 
+use crate::wait::pattern;
+
 /// Variables with their values, which are in no file.
 pub type Secrets = BTreeMap<String, OsString>;
 
@@ -16,6 +18,86 @@ const SECRET_WORDS: &[&str] =
     &["PW", "PWD", "PAT", "PIN", "OTP", "AUTH", "JWT", "BEARER", "DSN", "HEADERS", "SESSION", "SALT", "SEED", "PSK"];
 /// Names, or starts or ends of names, that only look secret.
 const FALSE_ALARMS: &[&str] = &["GIT_CONFIG_KEY_", "XDG_SESSION_", "DESKTOP_SESSION", "ASKPASS", "BYPASS", "_TOKENS"];
+/// What terminals, shells and logins set, by the start of the name. Many differ each time, so would never come back.
+const FAMILIAR: &[&str] = &[
+    "ATUIN_",
+    "COLORFGBG",
+    "DBUS_SESSION_BUS_ADDRESS",
+    "DISPLAY",
+    "GNOME_TERMINAL_",
+    "GPG_TTY",
+    "HIST",
+    "INVOCATION_ID",
+    "ITERM_SESSION_ID",
+    "JOURNAL_STREAM",
+    "KITTY_",
+    "KONSOLE_",
+    "LESS",
+    "LS_COLORS",
+    "LSCOLORS",
+    "PS1",
+    "PS2",
+    "PS4",
+    "SECURITYSESSIONID",
+    "SESSION_MANAGER",
+    "SSH_AUTH_SOCK",
+    "SSH_CLIENT",
+    "SSH_CONNECTION",
+    "STARSHIP_SESSION_KEY",
+    "STY",
+    "TERM_",
+    "TMUX",
+    "VSCODE_",
+    "WEZTERM_",
+    "WINDOWID",
+    "WT_",
+    "XAUTHORITY",
+    "XPC_",
+    "__CF",
+];
+/// As the last word of a name, or the end of one: it describes or configures something, and opens nothing.
+const DESCRIPTIVE: &[&str] = &[
+    "ARCH",
+    "BRANCH",
+    "BROWSER",
+    "CLUSTER",
+    "COMMAND",
+    "CONTEXT",
+    "DATE",
+    "EDITOR",
+    "EMAIL",
+    "ENABLED",
+    "ENV",
+    "FLAGS",
+    "HOST",
+    "HOSTNAME",
+    "LOCALE",
+    "METHOD",
+    "MODE",
+    "MODEL",
+    "NAME",
+    "NAMESPACE",
+    "NO_PROXY",
+    "OPTIONS",
+    "OPTS",
+    "PAGER",
+    "PREFIX",
+    "PROFILE",
+    "PROJECT",
+    "PROMPT",
+    "PROVIDER",
+    "REGION",
+    "REPO",
+    "REPOSITORY",
+    "TARGET",
+    "TYPE",
+    "USER",
+    "VISUAL",
+    "ZONE",
+];
+/// The same, for names whose values may be long hashes.
+const VERSIONS: &[&str] = &["COMMIT", "DIGEST", "IMAGE", "REF", "RELEASE", "REV", "REVISION", "SHA", "TAG", "VERSION"];
+pub const WAY_BACK: &str = "run `delay list` in a shell that has the same values, or set the task again";
 /// Values that tell nothing, under any name.
 const SWITCHES: &[&str] = &["", "0", "1", "true", "false", "yes", "no", "on", "off", "none"];
 const MAX_WORD_BYTES: usize = 32;
@@ -23,7 +105,7 @@ const MAX_SYLLABLE_BYTES: usize = 12;
 /// A shorter value would be found in ordinary output by chance.
 const MIN_MASKED_BYTES: usize = 8;
 
-fn is_secret_name(name: &str) -> bool {
+pub fn is_secret_name(name: &str) -> bool {
     let name = FALSE_ALARMS.iter().fold(name.to_uppercase(), |name, alarm| name.replace(alarm, "_"));
     let mut words = name.split(|c: char| !c.is_ascii_alphabetic());
     SECRET_PARTS.iter().any(|part| name.contains(part)) || words.any(|word| SECRET_WORDS.contains(&word))
@@ -57,6 +139,40 @@ fn is_plain_address(text: &str) -> bool {
     text.split_once("://").is_some_and(|(scheme, rest)| is_words(scheme) && is_words(rest))
 }
 
+/// A long run of letters and digits, or a login, anywhere in the text.
+fn has_token(text: &str) -> bool {
+    let is_token = |run: &str| run.len() >= if run.contains(|c: char| c.is_ascii_digit()) { 16 } else { 24 };
+    let has_login = pattern!(r"://[^/\s]*@|(?i:pass|token|secret|key|auth)\w*[=: ]").is_match(text);
+    has_login || text.split(|c: char| !c.is_ascii_alphanumeric()).any(is_token)
+}
+
+/// Whether the name says what the value is, and the value is in keeping with that.
+fn is_explained(name: &str, value: &str) -> bool {
+    let name = name.to_uppercase();
+    let ends_with = |words: &[&str]| words.iter().any(|word| name.ends_with(word));
+    let has_more_than_hashes = || has_token(&pattern!(r"\b[0-9a-f]{16,64}\b").replace_all(value, ""));
+    if let Some(rest) = FAMILIAR.iter().find_map(|start| name.strip_prefix(start)) {
+        return !is_secret_name(&rest.replace("SESSION", "")) && !has_more_than_hashes();
+    }
+    if is_secret_name(&name) {
+        return ends_with(DESCRIPTIVE) && is_syllable(value);
+    }
+    (ends_with(DESCRIPTIVE) && !has_token(value)) || (ends_with(VERSIONS) && !has_more_than_hashes())
+}
+
+/// Whether a text that holds this withheld value can only have it from this variable, and must not be stored so.
+pub fn is_unmistakable(name: &str, value: &str) -> bool {
+    value.len() >= MIN_MASKED_BYTES && !is_words(value) && (is_secret_name(name) || has_token(value))
+}
+
+/// A few of the names, and first those that look like a secret's.
+pub fn in_short(names: &[String]) -> String {
+    let mut names: Vec<_> = names.iter().map(String::as_str).collect();
+    names.sort_by_key(|name| !is_secret_name(name));
+    let rest = names.split_off(names.len().min(3));
+    if rest.is_empty() { names.join(", ") } else { format!("{} and {} more", names.join(", "), rest.len()) }
+}
+
 pub fn is_harmless(name: &str, value: &str) -> bool {
     // Without the four that are named nothing would run, and they are places, whatever those are called.
     if SWITCHES.contains(&value.to_lowercase().as_str()) || ["PATH", "HOME", "PWD", "OLDPWD"].contains(&name) {
@@ -65,11 +181,15 @@ pub fn is_harmless(name: &str, value: &str) -> bool {
     if is_secret_name(name) {
         let is_an_address = name.to_uppercase().ends_with("URL") && !name.to_uppercase().contains("HOOK");
         // The path of a key file or an agent's socket is no secret, and losing it would change whom a command acts as.
-        return (value.starts_with('/') && Path::new(value).exists()) || (is_an_address && is_plain_address(value));
+        return (value.starts_with('/') && Path::new(value).exists())
+            || (is_an_address && is_plain_address(value))
+            || is_explained(name, value);
     }
-    let is_short_word = value.len() <= MAX_WORD_BYTES && is_words(value) && value.matches(':').count() == 0;
+    // More words than three may be a passphrase.
+    let is_short_word =
+        value.len() <= MAX_WORD_BYTES && is_words(value) && !value.contains(':') && value.split('-').count() <= 3;
     let is_number = value.len() <= 10 && value.bytes().all(|byte| byte.is_ascii_digit());
-    is_short_word || is_number || is_paths(value) || is_plain_address(value)
+    is_short_word || is_number || is_paths(value) || is_plain_address(value) || is_explained(name, value)
 }
 
 /// Puts a variable's name in the place of its value.
@@ -96,6 +216,14 @@ fn telling_parts<'a>(name: &str, value: &'a str) -> Vec<&'a str> {
     parts
 }
 
+/// Whether a secret that is a plain word, at the start of `rest`, is only a part of a longer one there.
+fn is_inside_a_word(before: &str, secret: &str, rest: &str) -> bool {
+    let is_letter = |c: char| c.is_alphabetic();
+    secret.len() <= MIN_MASKED_BYTES
+        && is_syllable(secret)
+        && (before.ends_with(is_letter) || rest[secret.len()..].starts_with(is_letter))
+}
+
 impl Mask {
     pub fn new<'a>(variables: impl IntoIterator<Item = (&'a String, String)>) -> Self {
         let mut hidden = Vec::new();
@@ -113,7 +241,10 @@ impl Mask {
         let mut rest = text;
         // In one pass, so that a name that was put in is never taken for another secret.
         while let Some(first) = rest.chars().next().filter(|_| !present.is_empty()) {
-            match present.iter().find(|(secret, _)| rest.starts_with(secret)) {
+            match present
+                .iter()
+                .find(|(secret, _)| rest.starts_with(secret) && !is_inside_a_word(&masked, secret, rest))
+            {
                 Some((secret, name)) => {
                     masked += name;
                     rest = &rest[secret.len()..];
@@ -152,6 +283,12 @@ mod tests {
             ("ORIGIN", "https://example.test/a?sig=abc"),
             ("NOTIFY", "https://example.test/services/T0A1/B0C2/x9Yk3LmQ"),
             ("WEBHOOK_URL", "https://example.test/private"),
+            ("DB", "correct-horse-battery-staple"),
+            ("TERM_TOKEN", "abc"),
+            ("KEY_NAME", "x9Yk3LmQ"),
+            ("JAVA_OPTS", "-Ddb.password=letmein"),
+            ("PROJECT", "ghp_16C7e42F292c6912E7710c838347Ae178B4a"),
+            ("GIT_REF", "https://app:letmein@example.test/a"),
             ("CONN", "Server=db;Password=letmein"),
         ];
         let written = [
@@ -168,6 +305,17 @@ mod tests {
             ("TZ", "America/New_York"),
             ("AWS_REGION", "us-east-1"),
             ("API_TOKEN", ""),
+            ("TAG", "web-20270102-3f2a9c1"),
+            ("GIT_SHA", "9fceb02d0ae598e95dc970b74767f19372d61af8"),
+            ("RELEASE", "v2.14.0-rc1"),
+            ("CFLAGS", "-O2 -Wall"),
+            ("GIT_AUTHOR_EMAIL", "robot@example.test"),
+            ("no_proxy", "localhost,.example.test,10.0.0.0/8"),
+            ("AUTH_MODE", "enabled"),
+            ("TMUX_PANE", "%3"),
+            ("SSH_CONNECTION", "10.0.0.2 50122 10.0.0.1 22"),
+            ("TERM_SESSION_ID", "w0t0p0:0B0F2F6C-5D1E-4C3A-9F55-7F1F6C1D2E3A"),
+            ("ATUIN_SESSION", "0b0f2f6c5d1e4c3a9f557f1f6c1d2e3a"),
             ("USE_KEYRING", "False"),
         ];
         assert_eq!(withheld.iter().find(|(name, value)| is_harmless(name, value)), None);
@@ -183,6 +331,7 @@ mod tests {
             ("QUOTED_SECRET", "it's-a-long-one'second-half"),
             ("GIT_AUTHOR_NAME", "Build Robot"),
             ("LESS", "-R -F"),
+            ("DB_PASS", "test"),
         ]
         .map(|(name, value)| (name.to_owned(), value));
         let mask = Mask::new(variables.iter().map(|(name, value)| (name, (*value).to_owned())));
@@ -191,6 +340,7 @@ mod tests {
             ("postgres://app:letmein@db/app, password letmein", "[$DB], password [$DB]"),
             ("MIIEvQIBADANBg\r\nkqhkiG9w0BAQEF", "[$PEM_KEY]\r\n[$PEM_KEY]"),
             (r"'it'\''s-a-long-one'\''second-half'", r"'it'\''[$QUOTED_SECRET]'\''[$QUOTED_SECRET]'"),
+            ("the latest tests: -p test", "the latest tests: -p [$DB_PASS]"),
             ("Build Robot ran ls -R -F on postgres", "Build Robot ran ls -R -F on postgres"),
         ];
         for (output, masked) in cases {

@@ -14,7 +14,7 @@ pub mod platform;
 pub mod prompt;
 pub mod request;
 pub mod schedule;
-mod search;
+pub mod search;
 pub mod shepherd;
 pub mod verdict;
 mod zone;

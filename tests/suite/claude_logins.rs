@@ -48,7 +48,21 @@ fn a_task_from_a_shell_without_the_sessions_token_does_not_fall_back_to_the_subs
     let added = claude.world.delay(&format!("add --now {}", claude.target())).exits(0);
     assert_has(&added.err, "the session logs in with a token");
     assert_eq!(claude.world.notes(added.out.trim(), "the session logs in with a token")["state"], "due");
+    assert_has(claude.world.delay(&format!("wait {}", added.out)).err, "its wake is still due");
+    assert_has(claude.world.delay("doctor").exits(1).out, "the session logs in with a token");
     assert_eq!(claude.model.take_logins(), [""; 0]);
+}
+
+#[test]
+#[ignore = "needs a real host: run scripts/test"]
+fn a_key_that_the_user_has_declined_is_not_used() {
+    let claude = Closed::subscribed();
+    let subscription = claude.model.take_logins();
+    let declined = json!({ "rejected": ["end-of-the-other-key"] });
+    claude.world.change_json("../home/.claude.json", |state| state["customApiKeyResponses"] = declined);
+    let add = format!("ANTHROPIC_API_KEY=sk-end-of-the-other-key delay add --now {}", claude.target());
+    claude.world.reaches(claude.world.sh(&add).exits(0).out.trim(), "done");
+    assert_eq!(claude.model.take_logins(), subscription);
 }
 
 #[test]

@@ -146,10 +146,32 @@ fn a_conclusion_that_the_model_has_not_seen_outlives_the_process() {
 
 #[test]
 #[ignore = "needs a real host: run scripts/test"]
+fn a_conclusion_that_the_conversation_has_is_not_told_again() {
+    let mut claude = Closed::permissive();
+    for reply in ["first finding", "second finding"] {
+        claude.world.reaches(&claude.task("--now", "wake", [say(reply)]), "done");
+    }
+    claude.open(&format!("--resume {}", claude.session));
+    let told = claude.turn("after", []).body.to_string();
+    assert_eq!((told.matches("first finding").count(), told.matches("second finding").count()), (1, 1));
+}
+
+#[test]
+#[ignore = "needs a real host: run scripts/test"]
 fn a_wake_waits_for_a_directory_that_is_gone() {
     let claude = Closed::permissive();
     let id = claude.task("1h", "wake", []);
     let until_back = format!("delay fire {id}; until delay list | grep -q 'put it back'; do sleep 0.05; done");
     claude.world.sh(&format!("cd .. && mv work away; {until_back}; mv away work")).exits(0);
     assert_eq!(claude.world.reaches(&id, "done")["launches"], 1);
+}
+
+#[test]
+#[ignore = "needs a real host: run scripts/test"]
+fn a_read_outside_the_sessions_directories_is_traced_as_denied() {
+    let claude = Closed::installed(&serde_json::json!({}));
+    claude.world.write("../out/notes", "text");
+    let id = claude.task("--now", "wake", [call(claude.read("../out/notes"))]);
+    let task = claude.world.reaches(&id, "done");
+    assert_eq!((crate::support::traced(&task, "allowed").len(), &task["denied"]), (0, &1.into()));
 }

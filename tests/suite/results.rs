@@ -121,3 +121,8 @@ fn list_in_an_agents_shell_says_whose_tasks_it_shows() {
     assert_has(said, "only this session's tasks");
     assert_lacks(world.delay("list").exits(0).err, "session");
 }
+
+#[test]
+fn a_search_in_exec_that_would_find_itself_is_refused() {
+    World::unwatched().delay("add 1h --exec 'pgrep -f no-such-job'").refuses("'[n]o-such-job'");
+}

@@ -176,6 +176,7 @@ fn after_a_reboot_a_task_says_what_it_lacks_and_takes_back_only_the_same_values(
     assert_eq!(world.read("seen"), "first,\n");
     assert_has(world.read("event"), r#""ran_without":["B_TOKEN"]"#);
     assert_has(world.delay("list").out, "[ran without B_TOKEN]");
+    assert_has(world.delay(&format!("wait {early}")).err, "it ran without B_TOKEN");
 
     world.sh("B_TOKEN=second delay add 1h --no-wake").exits(0);
     assert_eq!(fired(&world, &late)["ran_without"], json!([]));
@@ -203,6 +204,18 @@ fn a_secret_that_a_command_prints_is_masked() {
     assert_eq!(world.reaches(&id, "done")["reply"], "[$GH_TOKEN]");
     assert_has(world.read("event"), "test -n [$GH_TOKEN] -a -n [$DB][$KEPT_KEY]");
     assert_not_on_disk(&world, &[TOKEN, "letmein", "on-purpose"]);
+}
+
+#[test]
+fn a_secret_that_the_shell_has_put_into_a_command_is_not_stored_either() {
+    let world = World::new().with("GH_TOKEN", TOKEN);
+    let line = r#"delay add 1h --exec "echo $GH_TOKEN >exec" -- sh -c 'echo "$0" >check' "Bearer $GH_TOKEN""#;
+    let added = world.sh(line).exits(0);
+    assert_lacks(added.err + &world.delay("list").out, TOKEN);
+    assert_not_on_disk(&world, &[TOKEN]);
+    fired(&world, added.out.trim());
+    assert_eq!((world.read("exec"), world.read("check")), (format!("{TOKEN}\n"), format!("Bearer {TOKEN}\n")));
+    assert_not_on_disk(&world, &[TOKEN]);
 }
 
 #[test]

@@ -43,7 +43,7 @@ pub fn warnings(store: &Store, task: &Task) -> Vec<String> {
     }
     let dir = task.session_dir.as_ref().unwrap_or(&task.dir).as_path();
     if let Err(why) = login::for_wake(session, dir, store.recall(environment)) {
-        warnings.push(format!("once the session is closed, its wake will wait, as {why}"));
+        warnings.push(format!("while the session is closed, its wake will wait, as {why}"));
     }
     warnings
 }

@@ -6,8 +6,9 @@ use std::{path::Path, process::Command, time::Duration};
 
 use serde_json::Value;
 
-use super::{program, transcript};
+use super::{program, retired, transcript};
 use crate::{
+    files,
     task::{Session, environment::Environment},
     wait::child,
 };
@@ -43,6 +44,13 @@ pub fn status(program: &Path, home: &Path, dir: &Path, environment: &Environment
     serde_json::Deserializer::from_str(&said).into_iter().find_map(Result::ok).unwrap_or_default()
 }
 
+fn is_declined(home: &Path, key: &str) -> bool {
+    let state: Value = files::glance(&retired::state_file(home)).unwrap_or_default();
+    let mut ends =
+        state["customApiKeyResponses"]["rejected"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    ends.any(|end| key.ends_with(end))
+}
+
 /// The variables to leave out so that the session keeps the login of its last request, or why it can't.
 ///
 /// `status` is asked only if the settings must have a key that the environment lacks.
@@ -53,7 +61,6 @@ fn reconcile(
 ) -> Result<Vec<&'static str>, String> {
     let key = KEYS.into_iter().find(|name| environment.get(name).is_some_and(|value| !value.is_empty()));
     match (route["credential"].as_str(), route["provider"] == "customEndpoint", key) {
-        // An open session asks before it uses a key that it finds, and a headless one does not.
         (Some("login"), false, _) => Ok([&KEYS[..], &[ADDRESS]].concat()),
         (Some("login"), true, Some(key)) => {
             Err(format!("the session uses a subscription, and the task was set with {key}"))
@@ -77,10 +84,17 @@ pub fn for_wake(session: &Session, dir: &Path, mut environment: Environment) -> 
     if let Some(why) = lost(&environment) {
         return Err(why);
     }
+    let route = transcript::route(session);
+    // An open session asks before it uses a key that it finds, and a headless one does not.
+    if environment.get(KEYS[0]).is_some_and(|key| is_declined(&session.home, &key.to_string_lossy()))
+        && route["credential"] != "key"
+    {
+        environment.remove(|name| name == KEYS[0]);
+    }
     let ask = || program::find(&environment).map(|program| status(&program, &session.home, dir, &environment));
-    let fix = "open the session, or set the task again where it has its login";
-    let left_out = reconcile(&transcript::route(session), &environment, || ask().unwrap_or_default())
-        .map_err(|why| format!("{why}: {fix}"))?;
+    let fix = "open the session, or set the task again from a shell that has the same login";
+    let left_out =
+        reconcile(&route, &environment, || ask().unwrap_or_default()).map_err(|why| format!("{why}: {fix}"))?;
     environment.remove(|name| left_out.contains(&name));
     Ok(environment)
 }

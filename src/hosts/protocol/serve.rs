@@ -112,6 +112,7 @@ impl Request<'_> {
             }
             "arrived" => moves::gather(&self.plugin.store, self.plugin.host, &self.live()?).map(|()| Value::Null),
             "gate" => self.gate(),
+            "unasked" => self.turn().note_unasked(&self.params.tool, &self.params.input).map(|()| Value::Null),
             "tool" => self.tool(),
             "search" => self.search(),
             "boundary" => {

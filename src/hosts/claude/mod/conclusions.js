@@ -29,6 +29,18 @@ async function unfinished($, running) {
 }
 
 /**
+ * A headless process leaves before it can note its turn's end, so only the turn's own words show that it is all here.
+ * @param {Engine} $
+ * @param {string} line
+ * @param {string} excerpt
+ */
+async function isSaid($, line, excerpt) {
+  const messages = await $.session.messages()
+  const start = messages.findLastIndex(({ role, text }) => role === 'user' && text.startsWith(line))
+  return start >= 0 && messages.slice(start).some(({ role, text }) => role === 'assistant' && text.includes(excerpt))
+}
+
+/**
  * Returns the launches that are still running.
  * @param {Engine} $
  * @param {string[]} watched
@@ -36,10 +48,11 @@ async function unfinished($, running) {
  */
 async function look($, watched) {
   const { running, conclusions } = await call($, 'missed', { launches: await unfinished($, watched) }, PATIENCE_MS)
-  for (const { launch, notice, text } of conclusions) {
+  for (const { launch, line, excerpt, notice, text } of conclusions) {
     // A turn that was moved here may have ended meanwhile.
     if (!(await unfinished($, watched)).includes(launch)) continue
     appended.add(launch)
+    if (await isSaid($, line, excerpt)) continue
     await $.session.append({ message: { type: 'user', name: 'delay.told', content: [{ type: 'text', text }], data: { launch } } })
     $.ui.log(notice)
   }

@@ -11,6 +11,8 @@ export const NO_DIALOG = "delay: this needs the user's approval, which a woken t
 
 /** The ids of the running calls that a grant has allowed. @type {Set<string>} */
 const granted = new Set()
+/** The ids of those that passed the gate, and were denied in place of a question. @type {Set<string>} */
+const unasked = new Set()
 
 /**
  * A call's own arguments, without what Claude Code puts beside them.
@@ -67,6 +69,7 @@ export async function gate($, e, run) {
     return await withNothingLeft($, await run())
   } finally {
     granted.delete(e.tool_use_id)
+    if (unasked.delete(e.tool_use_id)) await call($, 'unasked', question).catch(() => {})
   }
 }
 
@@ -85,5 +88,8 @@ export const isInsisted = verdict => Boolean(verdict.rule ?? verdict.hook ?? ver
  */
 export async function answerForGrant($, e, verdict) {
   if (verdict.decision !== 'ask' || !(await isLimited($, e.agentId))) return verdict
-  return granted.has(e.tool_use_id ?? '') && !isInsisted(verdict) ? { decision: 'allow' } : { decision: 'deny', reason: NO_DIALOG }
+  const id = e.tool_use_id ?? ''
+  if (granted.has(id) && !isInsisted(verdict)) return { decision: 'allow' }
+  unasked.add(id)
+  return { decision: 'deny', reason: NO_DIALOG }
 }
