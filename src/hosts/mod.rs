@@ -200,5 +200,5 @@ fn reset_in_notice(notice: &str) -> Option<Time> {
 }
 
 fn no_login(detail: &str) -> Landing {
-    Landing::NoLogin(format!("its host is not logged in: {}", text::head(detail.trim(), 300)))
+    Landing::NoLogin(format!("its host said: {}", text::head(detail.trim(), 300)))
 }

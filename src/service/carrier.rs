@@ -46,16 +46,19 @@ fn known_reset(store: &Store, session: &Session) -> Result<Option<Time>> {
     Ok(wakes.filter_map(|task| task.wake?.reset).max().filter(|reset| *reset > clock::now()))
 }
 
-/// Why the wake can't be sent just now. One that had no login waits for a new one, as each try stays in the history.
-pub fn obstacle(store: &Store, task: &Task, conversation: &dyn Conversation) -> Option<String> {
-    if let Some(session) = task.target.session()
-        && let Some(failed) = task.wake.as_ref().and_then(|wake| wake.login_failed)
-        && !hosts::named(&session.host).is_ok_and(|host| host.has_new_login(store, session, failed))
-    {
-        let failure = task.trace.0.iter().rfind(|entry| entry.event == "failed");
-        return Some(failure.map_or_else(|| "waiting for a login".into(), |entry| entry.detail.clone()));
+/// Why a wake that had no login still waits. It is tried again only with a new one, as each try stays in the history.
+pub fn awaited_login(store: &Store, task: &Task) -> Option<String> {
+    let (session, failed) = (task.target.session()?, task.wake.as_ref()?.login_failed?);
+    if hosts::named(&session.host).is_ok_and(|host| host.has_new_login(store, session, failed)) {
+        return None;
     }
-    conversation.obstacle(task)
+    let failure = task.trace.0.iter().rfind(|entry| entry.event == "failed");
+    Some(failure.map_or_else(|| "waiting for a login".into(), |entry| entry.detail.clone()))
+}
+
+/// Why the wake can't be sent just now.
+pub fn obstacle(store: &Store, task: &Task, conversation: &dyn Conversation) -> Option<String> {
+    awaited_login(store, task).or_else(|| conversation.obstacle(task))
 }
 
 /// A turn that ends here without finishing may be going on in another session, whose own courier then follows it.

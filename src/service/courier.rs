@@ -124,6 +124,9 @@ impl Courier {
             let ready = self.resting.get(&session).map_or(task.ready_at(), |(until, _)| task.ready_at().max(*until));
             if ready > now {
                 waits.push(ready);
+            } else if carrier::awaited_login(&self.store, &task).is_some() {
+                // It must not hold up the session's other wakes.
+                waits.push(clock::after(now, LONGEST_REST));
             } else if self.host.carries(&self.store, &self.plugin.notice(), target) {
                 self.carrying.insert(session.clone());
                 let (plugin, report, returned) = (Arc::clone(&self.plugin), self.report, self.returned.0.clone());

@@ -13,7 +13,7 @@ use crate::support::{
     until,
 };
 
-fn with_page() -> Dsh {
+pub fn with_page() -> Dsh {
     with_page_and(allowing_everything)
 }
 

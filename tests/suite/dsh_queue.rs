@@ -252,3 +252,31 @@ fn a_message_between_the_inbox_and_the_history_is_kept_through_two_crashes() {
     dsh.restart();
     assert_eq!(dsh.turn("after", []).history(), ["hello", "taken", "queued", "after"]);
 }
+
+#[test]
+#[ignore = "needs a real host: run scripts/test"]
+fn a_wake_does_not_set_off_a_message_that_the_user_has_stopped() {
+    let dsh = Dsh::permissive();
+    start_slow_turn(&dsh);
+    dsh.send("@@parked@@");
+    let id = dsh.task("--now", "wake", []);
+    until("the wake is queued", || dsh.queued_wake());
+    dsh.interrupt();
+    dsh.world.notes(&id, "send or delete the messages");
+    assert_eq!(dsh.model.requests("parked").len(), 0);
+    assert!(dsh.change_queued(&dsh.inbox("next-turn")[0], "remove"));
+    dsh.world.reaches(&id, "done");
+}
+
+#[test]
+#[ignore = "needs a real host: run scripts/test"]
+fn a_wake_that_was_paused_by_force_when_dsh_shut_down_is_sent_again() {
+    let mut dsh = Dsh::permissive();
+    let id = dsh.task("--now", "wake", [dsh.after("go", say("woken"))]);
+    dsh.model.saw("wake", 0);
+    force(&dsh);
+    dsh.stop();
+    dsh.release("go");
+    dsh.restart();
+    assert_eq!(dsh.world.reaches(&id, "done")["reply"], "woken");
+}

@@ -127,6 +127,31 @@ fn dsh_without_a_key_is_woken_once_it_has_one() {
     assert_eq!(dsh.world.reaches(&id, "done")["launches"], 2);
 }
 
+#[test]
+#[ignore = "needs a real host: run scripts/test"]
+fn a_refused_key_holds_up_no_later_wake_in_dsh() {
+    let dsh = Dsh::permissive();
+    let refused = dsh.task("--now", "refused", [Step::Fail(401)]);
+    listed_as_due(&dsh.world, &refused, "waiting for you to log in");
+    assert_has(dsh.world.delay("doctor").exits(1).out, &refused);
+    dsh.model.script("refused", []);
+    dsh.world.reaches(&dsh.task("--now", "later", []), "done");
+    assert_eq!(dsh.world.reaches(&refused, "done")["launches"], 2);
+}
+
+#[test]
+#[ignore = "needs a real host: run scripts/test"]
+fn a_wake_waits_while_its_session_is_archived() {
+    let dsh = crate::browser::with_page();
+    let id = dsh.task("1h", "wake", []);
+    let session = serde_json::json!({ "request": { "sessionId": dsh.session } });
+    dsh.rpc("workspace/archiveSession", session.clone());
+    dsh.world.delay(&format!("fire {id}")).exits(0);
+    listed_as_due(&dsh.world, &id, "archived");
+    dsh.rpc("workspace/unarchiveSession", session);
+    assert_eq!(dsh.world.reaches(&id, "done")["launches"], 1);
+}
+
 /// Gives Claude Code an `/etc` of its own, in which an organisation forbids all that is loaded by a flag.
 fn managed(world: World) -> World {
     world.write("../etc/claude-code/managed-settings.json", json!({ "disableSideloadFlags": true }).to_string());

@@ -146,7 +146,12 @@ impl<R: User> Trial<R> {
             self.command("resume");
             // A wake that was lost would otherwise wait out its backoff.
             self.rig.world().delay(&format!("fire {id}"));
-            Some(self.rig.world().show(id)).filter(|task| !task["ended"].is_null())
+            let task = self.rig.world().show(id);
+            if task["note"].to_string().contains("send or delete the messages") {
+                self.queue();
+                self.open_latch();
+            }
+            Some(task).filter(|task| !task["ended"].is_null())
         });
         eprintln!("the task is {}, with {} calls denied", task["state"], task["denied"]);
     }

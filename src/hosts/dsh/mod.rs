@@ -143,10 +143,14 @@ impl Host for Dsh {
         projects.flat_map(|project| files::names(&project).unwrap_or_default()).collect()
     }
 
-    /// A key is saved in its home, or is a variable of a DSH that has been started anew.
+    /// A key is saved in its home, or is a variable of a DSH that has been started anew. A session that has gone on has one.
     fn has_new_login(&self, store: &Store, session: &Session, since: Time) -> bool {
         let is_saved = LOGIN_FILES.iter().any(|name| has_changed(&session.home.join(name), since));
-        is_saved || presence::started_since(store, NAME, since).next().is_some()
+        let mut logs =
+            files::paths(&session.home.join("sessions")).flat_map(|project| files::paths(&project.join(&session.id)));
+        is_saved
+            || logs.any(|log| has_changed(&log, since))
+            || presence::started_since(store, NAME, since).next().is_some()
     }
 
     fn live(&self, store: &Store) -> Vec<Live> {

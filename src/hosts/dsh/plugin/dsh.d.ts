@@ -123,6 +123,7 @@ interface Events {
 }
 
 interface Services {
+  workspaceRegistry: { archivedSessionIds: readonly string[] }
   approval: {
     effectivePolicy(session: Session): 'ask' | 'never'
     request(question: { agent: Agent; toolName: string; callId: string; reason: string; signal: AbortSignal }): Promise<string>

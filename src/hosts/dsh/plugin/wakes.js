@@ -13,7 +13,7 @@ const PERMANENT_REFUSALS = {
   'session/not-found': 'DSH has no such session',
   'session/agent-busy': "that session is a subagent's, and only its parent can be woken",
 }
-const BLOCKED = { end: 'permanent', text: 'DSH blocked the turn, as it does in an archived session' }
+const BLOCKED = { end: 'transient', text: 'DSH blocked the turn, as it does in an archived session' }
 const DELETED = { end: 'deleted', text: 'the user deleted the queued wake' }
 
 /**
@@ -42,7 +42,9 @@ function endOfError(error, endedAt) {
  * @returns {End}
  */
 function endOfTurn({ reason, endedAt, reply }) {
-  if (reason.kind === 'aborted' && reason.reason?.kind === 'user') return { end: 'stopped', text: 'the user stopped the turn' }
+  // A stop is reported at once. So one that outlasted its process was a forced pause, which looks the same in the log.
+  const isStop = reason.kind === 'aborted' && reason.reason?.kind === 'user' && (endedAt ?? 0) > performance.timeOrigin
+  if (isStop) return { end: 'stopped', text: 'the user stopped the turn' }
   switch (reason.kind) {
     case 'completed':
       return { end: 'completed', text: reply ?? '' }
@@ -106,8 +108,13 @@ export class Wakes {
 
   /** @param {About} about */
   async #obstacle({ session }) {
-    const { error } = await this.ctx.sessionController.resolveAgent(session)
-    return error?.code === 'session/writer-held' ? 'waiting for another DSH process to let go of the session' : null
+    if (this.ctx.get('workspaceRegistry')?.archivedSessionIds.includes(session)) return 'waiting for its session, which is archived: restore it'
+    const found = await this.ctx.sessionController.resolveAgent(session)
+    if (found.error) return found.error.code === 'session/writer-held' ? 'waiting for another DSH process to let go of the session' : null
+    // A wake would set the whole inbox going.
+    const inbox = this.inboxes.of(found.agent)
+    const isParked = found.agent.status === 'idle' && !this.pauses.isForced(session) && inbox.pending.some(message => inbox.isTyped(message))
+    return isParked ? 'waiting for you to send or delete the messages that a stop has left in its queue' : null
   }
 
   /** @param {About & { line: string }} wake */
