@@ -11,7 +11,7 @@ import { answerForGrant, gate, isLimited, NO_DIALOG } from './gate.js'
 import { beginTurn, forget, isAttended, noteRow, noteSubmission, restore, runCommand } from './limits.js'
 import { answerBreak, cancellable, holdAfterTools, noteTyping, request, servePauses } from './pauses.js'
 import { notePlace } from './place.js'
-import { addSurface, answerCommand, answerTool, judgeOwnTool, turnBack } from './surface.js'
+import { addSurface, answerCommand, answerTool, handOn, judgeOwnTool, turnBack } from './surface.js'
 import { repeatsWake, showMenu } from './usage.js'
 import { addEvidenceUnasked, claimAtStart, isWakeLine, noteClassicEvent, noteFailure, noteWakeEnd, noteWakeStart, serveWakes, withEvidence } from './wakes.js'
 
@@ -72,6 +72,7 @@ export const register = on => {
   )
   // What is typed during a turn may join it, and then comes in by another door.
   on('session.append', { door: ['prompt', 'command'] }, async ($, e, next) => {
+    handOn($)
     await noteRow($, e)
     return next(e)
   })

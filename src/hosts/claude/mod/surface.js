@@ -16,6 +16,8 @@ const YES = 'Yes, run it'
 /** The commands that Claude Code has just said it would run as they are, unasked. @type {Set<string>} */
 const passed = new Set()
 let hasCommand = false
+/** The arguments of a `/delay` that is for the kit's command. @type {string | undefined} */
+let waitToHandOn
 let hasSearch = false
 
 /**
@@ -121,15 +123,14 @@ export function turnBack(e, verdict) {
 }
 
 /**
- * Runs the kit's command. Claude Code refuses that until ours is over, which nothing announces.
+ * Runs the kit's command, if a wait is to be handed on. Claude Code refuses that until our own command is over, and
+ * a one-shot run ends soon after. In between, it waits while the command's row is added.
  * @param {Engine} $
- * @param {string} args
- * @param {number} wait In milliseconds. The first try has none, or a one-shot run would be over.
  */
-function handOn($, args, wait = 0) {
-  /** @param {unknown} error */
-  const tryAgain = error => (wait < 2000 && messageOf(error).includes('command.run hook') ? handOn($, args, 2 * wait + 5) : $.ui.log(messageOf(error)))
-  $.clock.after(wait, () => $.command.run({ command: 'delay:delay', args }).catch(tryAgain))
+export function handOn($) {
+  const args = waitToHandOn
+  waitToHandOn = undefined
+  if (args !== undefined) $.command.run({ command: 'delay:delay', args }).catch(error => $.ui.log(messageOf(error)))
 }
 
 /**
@@ -149,6 +150,8 @@ export async function answerCommand($, { args, origin }) {
   }
   if (!hasCommand) return undefined
   noteHandingOn(origin)
-  handOn($, args)
+  waitToHandOn = args
+  // In the middle of a turn, the row may have to wait.
+  $.clock.after(200, () => handOn($))
   return {}
 }
