@@ -15,7 +15,10 @@ use std::{
 use nix::sys::stat::{Mode, mode_t, umask};
 use serde::{Deserialize, Serialize};
 
-use super::secrets::{Mask, Secrets, is_harmless};
+use super::{
+    mask::Mask,
+    secrets::{Secrets, is_harmless},
+};
 use crate::{
     error::{Result, refuse_if},
     wait::allowance::{self, Allowance},

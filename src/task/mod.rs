@@ -10,6 +10,7 @@ pub mod keeper;
 pub mod lease;
 pub mod lifecycle;
 pub mod lock;
+pub mod mask;
 pub mod orders;
 pub mod prune;
 mod quoting;

@@ -1,4 +1,4 @@
-//! Which variables may be written to disk, and how the others are kept out of output.
+//! Which variables may be written to disk.
 //!
 //! Only what is plainly harmless, by both its name and its value, is written. A wrong guess the other way costs nothing
 //! before a reboot.
@@ -103,7 +103,7 @@ const SWITCHES: &[&str] = &["", "0", "1", "true", "false", "yes", "no", "on", "o
 const MAX_WORD_BYTES: usize = 32;
 const MAX_SYLLABLE_BYTES: usize = 12;
 /// A shorter value would be found in ordinary output by chance.
-const MIN_MASKED_BYTES: usize = 8;
+pub(super) const MIN_MASKED_BYTES: usize = 8;
 
 pub fn is_secret_name(name: &str) -> bool {
     let name = FALSE_ALARMS.iter().fold(name.to_uppercase(), |name, alarm| name.replace(alarm, "_"));
@@ -112,7 +112,7 @@ pub fn is_secret_name(name: &str) -> bool {
 }
 
 /// `us`, `Berlin`, `8080`, `v2` or `256color`, but nothing that mixes letters and digits as a password does.
-fn is_syllable(text: &str) -> bool {
+pub(super) fn is_syllable(text: &str) -> bool {
     let number = text.strip_prefix('v').unwrap_or(text);
     let is_number = number.len() <= 6 && number.bytes().all(|byte| byte.is_ascii_digit());
     let letters = text.strip_prefix("256").unwrap_or(text).as_bytes();
@@ -121,12 +121,12 @@ fn is_syllable(text: &str) -> bool {
     is_number || (is_word && letters.len() <= MAX_SYLLABLE_BYTES)
 }
 
-fn is_words(text: &str) -> bool {
+pub(super) fn is_words(text: &str) -> bool {
     text.split(['-', '_', '.', ',', ':', '/']).all(is_syllable)
 }
 
 /// Paths, separated by colons. A key in base64 may start with a slash too, but not with a folder that exists.
-fn is_paths(text: &str) -> bool {
+pub(super) fn is_paths(text: &str) -> bool {
     let is_path = |path: &str| {
         let top: std::path::PathBuf = Path::new(path).components().take(2).collect();
         path.starts_with('/') && top.exists() && !path.contains(['=', '?', '\n'])
@@ -189,74 +189,8 @@ pub fn is_harmless(name: &str, value: &str) -> bool {
     let is_short_word =
         value.len() <= MAX_WORD_BYTES && is_words(value) && !value.contains(':') && value.split('-').count() <= 3;
     let is_number = value.len() <= 10 && value.bytes().all(|byte| byte.is_ascii_digit());
-    is_short_word || is_number || is_paths(value) || is_plain_address(value) || is_explained(name, value)
-}
-
-/// Puts a variable's name in the place of its value.
-#[derive(Default)]
-pub struct Mask {
-    /// Each text to hide, the longest first, with what stands for it.
-    hidden: Vec<(String, String)>,
-}
-
-/// What is worth hiding of one variable. A shell that traces its commands, or a program that names only the password of
-/// an address, shows parts of a value.
-fn telling_parts<'a>(name: &str, value: &'a str) -> Vec<&'a str> {
-    let is_secret = is_secret_name(name);
-    let pieces = value.split(|c: char| c.is_whitespace() || "'\"\\:@;,=&?".contains(c));
-    let is_telling =
-        |piece: &&str| piece.len() >= MIN_MASKED_BYTES && !is_paths(piece) && (is_secret || !is_words(piece));
-    let mut parts: Vec<_> = pieces.filter(is_telling).collect();
-    let password = value.split_once("://").and_then(|(_, rest)| rest.rsplit_once('@')?.0.split_once(':'));
-    parts.extend(password.map(|(_, password)| password).filter(|password| password.len() >= 4));
-    let is_phrase = value.split_whitespace().all(is_words);
-    if (is_secret && value.len() >= 4) || (value.len() >= 6 && !is_phrase) {
-        parts.push(value.trim());
-    }
-    parts
-}
-
-/// Whether a secret that is a plain word, at the start of `rest`, is only a part of a longer one there.
-fn is_inside_a_word(before: &str, secret: &str, rest: &str) -> bool {
-    let is_letter = |c: char| c.is_alphabetic();
-    secret.len() <= MIN_MASKED_BYTES
-        && is_syllable(secret)
-        && (before.ends_with(is_letter) || rest[secret.len()..].starts_with(is_letter))
-}
-
-impl Mask {
-    pub fn new<'a>(variables: impl IntoIterator<Item = (&'a String, String)>) -> Self {
-        let mut hidden = Vec::new();
-        for (name, value) in variables.into_iter().filter(|(name, value)| !is_harmless(name, value)) {
-            let parts = telling_parts(name, &value).into_iter().filter(|part| !part.is_empty());
-            hidden.extend(parts.map(|part| (part.to_owned(), format!("[${name}]"))));
-        }
-        hidden.sort_by_key(|(text, _)| std::cmp::Reverse(text.len()));
-        Self { hidden }
-    }
-
-    pub fn apply(&self, text: &str) -> String {
-        let present: Vec<_> = self.hidden.iter().filter(|(secret, _)| text.contains(secret)).collect();
-        let mut masked = String::new();
-        let mut rest = text;
-        // In one pass, so that a name that was put in is never taken for another secret.
-        while let Some(first) = rest.chars().next().filter(|_| !present.is_empty()) {
-            match present
-                .iter()
-                .find(|(secret, _)| rest.starts_with(secret) && !is_inside_a_word(&masked, secret, rest))
-            {
-                Some((secret, name)) => {
-                    masked += name;
-                    rest = &rest[secret.len()..];
-                }
-                None => {
-                    masked.push(first);
-                    rest = &rest[first.len_utf8()..];
-                }
-            }
-        }
-        masked + rest
-    }
+    let is_padding = value.bytes().all(|byte| Some(byte) == value.bytes().next());
+    is_short_word || is_number || is_padding || is_paths(value) || is_plain_address(value) || is_explained(name, value)
 }
 
 #[cfg(test)]
@@ -316,35 +250,10 @@ mod tests {
             ("SSH_CONNECTION", "10.0.0.2 50122 10.0.0.1 22"),
             ("TERM_SESSION_ID", "w0t0p0:0B0F2F6C-5D1E-4C3A-9F55-7F1F6C1D2E3A"),
             ("ATUIN_SESSION", "0b0f2f6c5d1e4c3a9f557f1f6c1d2e3a"),
+            ("PADDING", "XXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXX"),
             ("USE_KEYRING", "False"),
         ];
         assert_eq!(withheld.iter().find(|(name, value)| is_harmless(name, value)), None);
         assert_eq!(written.iter().find(|(name, value)| !is_harmless(name, value)), None);
-    }
-
-    #[test]
-    fn a_secret_is_masked_whole_and_in_parts_and_ordinary_words_are_not() {
-        let variables = [
-            ("GH_TOKEN", "s3cret"),
-            ("DB", "postgres://app:letmein@db/app"),
-            ("PEM_KEY", "-----BEGIN\nMIIEvQIBADANBg\nkqhkiG9w0BAQEF\n"),
-            ("QUOTED_SECRET", "it's-a-long-one'second-half"),
-            ("GIT_AUTHOR_NAME", "Build Robot"),
-            ("LESS", "-R -F"),
-            ("DB_PASS", "test"),
-        ]
-        .map(|(name, value)| (name.to_owned(), value));
-        let mask = Mask::new(variables.iter().map(|(name, value)| (name, (*value).to_owned())));
-        let cases = [
-            ("+ curl -H 'Bearer s3cret'", "+ curl -H 'Bearer [$GH_TOKEN]'"),
-            ("postgres://app:letmein@db/app, password letmein", "[$DB], password [$DB]"),
-            ("MIIEvQIBADANBg\r\nkqhkiG9w0BAQEF", "[$PEM_KEY]\r\n[$PEM_KEY]"),
-            (r"'it'\''s-a-long-one'\''second-half'", r"'it'\''[$QUOTED_SECRET]'\''[$QUOTED_SECRET]'"),
-            ("the latest tests: -p test", "the latest tests: -p [$DB_PASS]"),
-            ("Build Robot ran ls -R -F on postgres", "Build Robot ran ls -R -F on postgres"),
-        ];
-        for (output, masked) in cases {
-            assert_eq!(mask.apply(output), masked);
-        }
     }
 }

@@ -11,8 +11,8 @@ use super::{
     event,
     lifecycle::Landing,
     lock::Lock,
+    mask::Mask,
     record::{Brief, ID_LENGTH, Record, Session, Task, VERSION, is_id},
-    secrets::Mask,
 };
 use crate::{
     error::{Doing, Error, Result},
