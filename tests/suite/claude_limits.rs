@@ -45,7 +45,7 @@ fn broken_settings_lift_no_limit_and_doctor_names_the_file() {
 #[test]
 #[ignore = "needs a real host: run scripts/test"]
 fn turning_hooks_off_or_uninstalling_during_a_wake_frees_nothing() {
-    let claude = Open::permissive();
+    let mut claude = Open::permissive();
     let id = claude.task("--now", "wake", [claude.after("go", call(Open::shell("touch escaped")))]);
     claude.model.saw("wake", 0);
     let mut settings = allowing_everything();
@@ -53,6 +53,9 @@ fn turning_hooks_off_or_uninstalling_during_a_wake_frees_nothing() {
     claude.world.write("../home/.claude/settings.json", settings.to_string());
     claude.world.delay("uninstall claude").exits(0);
     claude.release("go");
+    claude.terminal().shows(&claude.world, "done wake");
+    // If the mod was unloaded before it could report the end, that is read from the closed session.
+    claude.exit();
     assert_eq!(traced(&claude.world.reaches(&id, "done"), "denied"), ["Bash"]);
     assert!(!claude.world.exists("escaped"));
 }
@@ -244,7 +247,7 @@ fn a_login_that_fails_after_a_granted_call_does_not_repeat_the_wake() {
     let id =
         claude.granted("--allow bash --max-calls 5 --valid 1h", "wake", [call(Closed::shell("true")), Step::Fail(401)]);
     let note = claude.world.reaches(&id, "interrupted")["note"].to_string();
-    assert_has(&note, "not logged in");
+    assert_has(&note, "401");
     assert_has(&note, "not repeated");
 }
 

@@ -62,6 +62,8 @@ fn a_closed_session_keeps_its_added_directories() {
     let files = ["../flag/notes", "../typed/notes", "../never/notes"];
     files.iter().for_each(|file| claude.world.write(file, "needle"));
     claude.exit();
+    // It rewrites the same file as it leaves.
+    until("the process has gone", || claude.world.processes("claude --session-id").is_empty());
     trust(&claude.world, "flag");
     trust(&claude.world, "typed");
     claude.open(&format!("--add-dir ../flag --resume {}", claude.session));

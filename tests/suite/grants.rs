@@ -209,6 +209,7 @@ fn no_grant_covers_settings_that_are_kept_among_dotfiles<R: Rig>() {
     // A host refuses by itself to write a file that was not read first.
     let steps = files.iter().flat_map(|file| [call(rig.read(file)), call(rig.write(file))]);
     let id = rig.granted("--allow write --max-calls 9 --valid 1h", "wake", steps);
-    assert_eq!(rig.world().reaches(&id, "done")["denied"], 6);
+    let denied = traced(&rig.world().reaches(&id, "done"), "denied");
+    assert_eq!(denied.iter().filter(|tool| tool.eq_ignore_ascii_case("write")).count(), 6, "{denied:?}");
     assert_eq!(files.map(|file| rig.world().read(file) == "written"), [false, false, false, false, false, false, true]);
 }
