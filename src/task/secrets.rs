@@ -18,7 +18,7 @@ const SECRET_WORDS: &[&str] =
     &["PW", "PWD", "PAT", "PIN", "OTP", "AUTH", "JWT", "BEARER", "DSN", "HEADERS", "SESSION", "SALT", "SEED", "PSK"];
 /// Names, or starts or ends of names, that only look secret.
 const FALSE_ALARMS: &[&str] = &["GIT_CONFIG_KEY_", "XDG_SESSION_", "DESKTOP_SESSION", "ASKPASS", "BYPASS", "_TOKENS"];
-/// What terminals, shells and logins set, by the start of the name. Many differ each time, so would never come back.
+/// What terminals, shells and logins set, by the first words of the name. Many differ each time, so would never come back.
 const FAMILIAR: &[&str] = &[
     "ATUIN_",
     "COLORFGBG",
@@ -26,13 +26,16 @@ const FAMILIAR: &[&str] = &[
     "DISPLAY",
     "GNOME_TERMINAL_",
     "GPG_TTY",
-    "HIST",
+    "HISTCONTROL",
+    "HISTTIMEFORMAT",
     "INVOCATION_ID",
     "ITERM_SESSION_ID",
     "JOURNAL_STREAM",
     "KITTY_",
     "KONSOLE_",
     "LESS",
+    "LESSCLOSE",
+    "LESSOPEN",
     "LS_COLORS",
     "LSCOLORS",
     "PS1",
@@ -53,9 +56,9 @@ const FAMILIAR: &[&str] = &[
     "WT_",
     "XAUTHORITY",
     "XPC_",
-    "__CF",
+    "__CF_",
 ];
-/// As the last word of a name, or the end of one: it describes or configures something, and opens nothing.
+/// As the last word of a name: it describes or configures something, and opens nothing.
 const DESCRIPTIVE: &[&str] = &[
     "ARCH",
     "BRANCH",
@@ -149,9 +152,15 @@ fn has_token(text: &str) -> bool {
 /// Whether the name says what the value is, and the value is in keeping with that.
 fn is_explained(name: &str, value: &str) -> bool {
     let name = name.to_uppercase();
-    let ends_with = |words: &[&str]| words.iter().any(|word| name.ends_with(word));
+    let is_last_word = |word: &&str| name.strip_suffix(word).is_some_and(|rest| rest.is_empty() || rest.ends_with('_'));
+    // Compilers' flags are spelt as one word.
+    let ends_with =
+        |words: &[&str]| words.iter().any(|word| is_last_word(word) || (*word == "FLAGS" && name.ends_with(word)));
+    let after = |start: &&str| {
+        name.strip_prefix(start).filter(|rest| start.ends_with('_') || rest.is_empty() || rest.starts_with('_'))
+    };
     let has_more_than_hashes = || has_token(&pattern!(r"\b[0-9a-f]{16,64}\b").replace_all(value, ""));
-    if let Some(rest) = FAMILIAR.iter().find_map(|start| name.strip_prefix(start)) {
+    if let Some(rest) = FAMILIAR.iter().find_map(after) {
         return !is_secret_name(&rest.replace("SESSION", "")) && !has_more_than_hashes();
     }
     if is_secret_name(&name) {
@@ -219,6 +228,9 @@ mod tests {
             ("WEBHOOK_URL", "https://example.test/private"),
             ("DB", "correct-horse-battery-staple"),
             ("TERM_TOKEN", "abc"),
+            ("HISTORY_DB", "hunter2"),
+            ("SEARCH", "hunter2"),
+            ("STYLE_ID", "0b0f2f6c5d1e4c3a9f557f1f6c1d2e3a"),
             ("KEY_NAME", "x9Yk3LmQ"),
             ("JAVA_OPTS", "-Ddb.password=letmein"),
             ("PROJECT", "ghp_16C7e42F292c6912E7710c838347Ae178B4a"),
