@@ -30,7 +30,11 @@ pub struct Error {
 
 impl Error {
     pub fn refused(code: &'static str, message: impl Into<String>) -> Self {
-        Self { kind: Kind::Refused, code, message: message.into() }
+        Self {
+            kind: Kind::Refused,
+            code,
+            message: message.into(),
+        }
     }
 
     pub fn usage(message: impl Into<String>) -> Self {
@@ -38,16 +42,32 @@ impl Error {
     }
 
     pub fn failed(code: &'static str, message: impl Into<String>) -> Self {
-        Self { kind: Kind::Failed, code, message: message.into() }
+        Self {
+            kind: Kind::Failed,
+            code,
+            message: message.into(),
+        }
     }
 
     pub fn unrunnable(exit: u8, message: impl Into<String>) -> Self {
-        let code = if exit == 127 { "check_not_found" } else { "check_not_executable" };
-        Self { kind: Kind::Unrunnable(exit), code, message: message.into() }
+        let code = if exit == 127 {
+            "check_not_found"
+        } else {
+            "check_not_executable"
+        };
+        Self {
+            kind: Kind::Unrunnable(exit),
+            code,
+            message: message.into(),
+        }
     }
 
     pub fn signal(number: i32) -> Self {
-        Self { kind: Kind::Signal(number), code: "signal", message: format!("stopped by signal {number}") }
+        Self {
+            kind: Kind::Signal(number),
+            code: "signal",
+            message: format!("stopped by signal {number}"),
+        }
     }
 
     /// Says where the error arose, such as the flag whose value was refused.
@@ -77,7 +97,9 @@ impl<T, E: Into<io::Error>> Doing<T> for Result<T, E> {
         self.map_err(|cause| {
             let cause = cause.into();
             let code = match cause.kind() {
-                io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => "access_denied",
+                io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => {
+                    "access_denied"
+                }
                 _ if is_shortage(&cause) => SHORTAGE,
                 _ => "io",
             };
@@ -92,7 +114,10 @@ impl<T, E: Into<io::Error>> Doing<T> for Result<T, E> {
 
 /// Whether the system is out of processes, memory or file descriptors, which may pass.
 pub fn is_shortage(cause: &io::Error) -> bool {
-    matches!(cause.raw_os_error(), Some(libc::EAGAIN | libc::ENOMEM | libc::EMFILE | libc::ENFILE))
+    matches!(
+        cause.raw_os_error(),
+        Some(libc::EAGAIN | libc::ENOMEM | libc::EMFILE | libc::ENFILE)
+    )
 }
 
 /// Turns "no such file" into `None`.
@@ -105,5 +130,9 @@ pub fn if_found<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 
 /// Refuses with `message` as a usage error when `wrong` holds.
 pub fn refuse_if(wrong: bool, message: impl fmt::Display) -> Result<()> {
-    if wrong { Err(Error::usage(message.to_string())) } else { Ok(()) }
+    if wrong {
+        Err(Error::usage(message.to_string()))
+    } else {
+        Ok(())
+    }
 }

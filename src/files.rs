@@ -23,7 +23,9 @@ pub fn sync(folder: &Path) -> io::Result<()> {
 
 /// Makes a private folder, with its parents, so that it survives a power cut.
 pub fn make_folder(folder: &Path) -> io::Result<()> {
-    match in_folder(parent(folder), || DirBuilder::new().mode(0o700).create(folder)) {
+    match in_folder(parent(folder), || {
+        DirBuilder::new().mode(0o700).create(folder)
+    }) {
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists && folder.is_dir() => Ok(()),
         made => made.and_then(|()| sync(parent(folder))),
     }
@@ -32,7 +34,11 @@ pub fn make_folder(folder: &Path) -> io::Result<()> {
 /// Runs `create`, and makes `folder` for it only if that turns out to be missing.
 pub fn in_folder<T>(folder: &Path, mut create: impl FnMut() -> io::Result<T>) -> io::Result<T> {
     match create() {
-        Err(error) if error.kind() == io::ErrorKind::NotFound && !folder.exists() && folder.parent().is_some() => {
+        Err(error)
+            if error.kind() == io::ErrorKind::NotFound
+                && !folder.exists()
+                && folder.parent().is_some() =>
+        {
             make_folder(folder).and_then(|()| create())
         }
         done => done,
@@ -41,8 +47,15 @@ pub fn in_folder<T>(folder: &Path, mut create: impl FnMut() -> io::Result<T>) ->
 
 /// Opens a private file for reading and appending, and makes it if it is missing.
 pub fn open(path: &Path) -> Result<File> {
-    in_folder(parent(path), || OpenOptions::new().read(true).append(true).create(true).mode(0o600).open(path))
-        .at("open", path)
+    in_folder(parent(path), || {
+        OpenOptions::new()
+            .read(true)
+            .append(true)
+            .create(true)
+            .mode(0o600)
+            .open(path)
+    })
+    .at("open", path)
 }
 
 /// A private temporary file in `folder` that holds `bytes`. It is deleted unless it is persisted.
@@ -54,7 +67,9 @@ pub fn draft(folder: &Path, bytes: &[u8]) -> io::Result<NamedTempFile> {
 
 /// Replaces a file that means nothing after a reboot, and so needs no sync.
 pub fn put(path: &Path, bytes: &[u8]) -> Result<()> {
-    draft(parent(path), bytes).and_then(|file| Ok(file.persist(path).map(drop)?)).at("write", path)
+    draft(parent(path), bytes)
+        .and_then(|file| Ok(file.persist(path).map(drop)?))
+        .at("write", path)
 }
 
 pub fn put_json(path: &Path, value: &impl Serialize) -> Result<()> {
@@ -66,7 +81,13 @@ pub fn read(path: &Path) -> Result<Option<Vec<u8>>> {
 }
 
 pub fn damaged(path: &Path, cause: impl std::fmt::Display) -> Error {
-    Error::failed("damaged", format!("{} is damaged, and was left as it is: {cause}", path.display()))
+    Error::failed(
+        "damaged",
+        format!(
+            "{} is damaged, and was left as it is: {cause}",
+            path.display()
+        ),
+    )
 }
 
 /// Also takes what an editor saved with a byte order mark.
@@ -78,15 +99,18 @@ pub fn parse_json<T: DeserializeOwned>(bytes: &[u8]) -> serde_json::Result<T> {
 pub fn read_settings(path: &Path) -> Result<Option<serde_json::Value>> {
     let parse = |bytes: Vec<u8>| {
         let text = crate::text::clean(&String::from_utf8_lossy(&bytes));
-        let root =
-            jsonc_parser::cst::CstRootNode::parse(&text, &Default::default()).map_err(|cause| damaged(path, cause))?;
-        root.to_serde_value().ok_or_else(|| damaged(path, "it is empty"))
+        let root = jsonc_parser::cst::CstRootNode::parse(&text, &Default::default())
+            .map_err(|cause| damaged(path, cause))?;
+        root.to_serde_value()
+            .ok_or_else(|| damaged(path, "it is empty"))
     };
     read(path)?.map(parse).transpose()
 }
 
 pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
-    read(path)?.map(|bytes| parse_json(&bytes).map_err(|cause| damaged(path, cause))).transpose()
+    read(path)?
+        .map(|bytes| parse_json(&bytes).map_err(|cause| damaged(path, cause)))
+        .transpose()
 }
 
 /// For files that other programs or earlier boots left: one that can't be read is as good as none.
@@ -100,13 +124,24 @@ pub fn remove(path: &Path) -> Result<()> {
 
 /// The names in `folder`, without hidden and temporary ones. A missing folder is empty.
 pub fn names(folder: &Path) -> Result<Vec<String>> {
-    let entries = if_found(fs::read_dir(folder)).at("read", folder)?.into_iter().flatten().flatten();
-    Ok(entries.filter_map(|entry| entry.file_name().into_string().ok()).filter(|name| !name.starts_with('.')).collect())
+    let entries = if_found(fs::read_dir(folder))
+        .at("read", folder)?
+        .into_iter()
+        .flatten()
+        .flatten();
+    Ok(entries
+        .filter_map(|entry| entry.file_name().into_string().ok())
+        .filter(|name| !name.starts_with('.'))
+        .collect())
 }
 
 /// Everything in `folder` that can be listed.
 pub fn paths(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+    fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path())
 }
 
 pub fn modified(path: &Path) -> Option<chrono::DateTime<chrono::Utc>> {
@@ -115,7 +150,11 @@ pub fn modified(path: &Path) -> Option<chrono::DateTime<chrono::Utc>> {
 
 pub fn is_older(path: &Path, age: Duration) -> bool {
     let changed = fs::symlink_metadata(path).and_then(|file| file.modified());
-    changed.is_ok_and(|changed| SystemTime::now().duration_since(changed).is_ok_and(|since| since > age))
+    changed.is_ok_and(|changed| {
+        SystemTime::now()
+            .duration_since(changed)
+            .is_ok_and(|since| since > age)
+    })
 }
 
 /// The folder that `variable` names, as an absolute path.
@@ -127,7 +166,8 @@ pub fn folder_from(variable: &str) -> Option<PathBuf> {
 
 /// `path`, with a leading `~` spelled out.
 pub fn with_home(path: &Path) -> PathBuf {
-    path.strip_prefix("~").map_or_else(|_| path.into(), |rest| home().join(rest))
+    path.strip_prefix("~")
+        .map_or_else(|_| path.into(), |rest| home().join(rest))
 }
 
 pub fn home() -> PathBuf {

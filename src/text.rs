@@ -16,7 +16,11 @@ fn escape(text: &str, keep: impl Fn(char) -> bool) -> Cow<'_, str> {
     }
     let mut out = String::new();
     for c in text.chars() {
-        if acts(c) && !keep(c) { out.extend(c.escape_default()) } else { out.push(c) }
+        if acts(c) && !keep(c) {
+            out.extend(c.escape_default())
+        } else {
+            out.push(c)
+        }
     }
     out.into()
 }
@@ -37,7 +41,8 @@ pub fn one_line(text: &str) -> Cow<'_, str> {
 
 /// One line of JSON with no raw control character. `also` picks more to escape, by a character and the text after it.
 pub fn json_escaping(value: &impl Serialize, also: impl Fn(char, &str) -> bool) -> String {
-    let json = serde_json::to_string(value).expect("reports hold only strings, numbers and collections");
+    let json =
+        serde_json::to_string(value).expect("reports hold only strings, numbers and collections");
     let mut out = String::with_capacity(json.len());
     let mut copied = 0;
     for (at, c) in json.char_indices() {
@@ -57,7 +62,11 @@ pub fn json(value: &impl Serialize) -> String {
 
 /// At most `max` bytes from the start of `text`, with an ellipsis where it was cut.
 pub fn head(text: &str, max: usize) -> String {
-    if text.len() <= max { text.to_owned() } else { format!("{}…", &text[..text.floor_char_boundary(max)]) }
+    if text.len() <= max {
+        text.to_owned()
+    } else {
+        format!("{}…", &text[..text.floor_char_boundary(max)])
+    }
 }
 
 /// At most `max` bytes from the end of `text`, with an ellipsis where it was cut.
@@ -76,22 +85,31 @@ pub fn clean(text: &str) -> String {
 
 /// Pasted text without the spaces, quotes and invisible characters that come along.
 pub fn pasted(text: &str) -> String {
-    let visible = text.replace(['\u{feff}', '\u{200b}', '\u{200e}', '\u{200f}'], "").replace('\u{2212}', "-");
+    let visible = text
+        .replace(['\u{feff}', '\u{200b}', '\u{200e}', '\u{200f}'], "")
+        .replace('\u{2212}', "-");
     let spaced = visible.split_whitespace().collect::<Vec<_>>().join(" ");
-    spaced.trim_matches(['"', '\'', '“', '”', '‘', '’', '`', ' ']).to_owned()
+    spaced
+        .trim_matches(['"', '\'', '“', '”', '‘', '’', '`', ' '])
+        .to_owned()
 }
 
 /// `words` as a shell would need them typed.
 pub fn shell_line<S: AsRef<str>>(words: impl IntoIterator<Item = S>) -> String {
     let quoter = shlex::Quoter::new().allow_nul(true);
-    let quoted: Vec<_> =
-        words.into_iter().map(|word| quoter.quote(word.as_ref()).unwrap_or_default().into_owned()).collect();
+    let quoted: Vec<_> = words
+        .into_iter()
+        .map(|word| quoter.quote(word.as_ref()).unwrap_or_default().into_owned())
+        .collect();
     quoted.join(" ")
 }
 
 /// A stable 128-bit digest, fit for a file name.
 pub fn digest(text: &str) -> String {
-    Sha256::digest(text)[..16].iter().map(|byte| format!("{byte:02x}")).collect()
+    Sha256::digest(text)[..16]
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect()
 }
 
 /// "1 call", "2 calls".
@@ -107,7 +125,10 @@ mod tests {
     #[test]
     fn control_characters_are_spelled_out() {
         assert_eq!(printable("a\x1b[2J\n\u{9b}b\r"), "a\\u{1b}[2J\n\\u{9b}b\\r");
-        assert_eq!(one_line("go\r\nAction: x\u{2028}y"), "go Action: x\\u{2028}y");
+        assert_eq!(
+            one_line("go\r\nAction: x\u{2028}y"),
+            "go Action: x\\u{2028}y"
+        );
     }
 
     #[test]

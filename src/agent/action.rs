@@ -60,7 +60,10 @@ impl Does {
     }
 
     pub fn is_grantable(self) -> bool {
-        matches!(self, Self::Write(_) | Self::Run { .. } | Self::Network | Self::Housekeeping)
+        matches!(
+            self,
+            Self::Write(_) | Self::Run { .. } | Self::Network | Self::Housekeeping
+        )
     }
 }
 
@@ -77,9 +80,13 @@ pub struct Toolbox {
 
 /// `mcp__SERVER__TOOL`, in full: a whole server's tools can change under a grant.
 pub fn is_mcp_tool(name: &str) -> bool {
-    let parts = name.strip_prefix("mcp__").and_then(|rest| rest.split_once("__"));
+    let parts = name
+        .strip_prefix("mcp__")
+        .and_then(|rest| rest.split_once("__"));
     parts.is_some_and(|(server, tool)| !server.is_empty() && !tool.is_empty())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c))
+        && name
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c))
 }
 
 fn is_set(value: &Value) -> bool {
@@ -88,14 +95,29 @@ fn is_set(value: &Value) -> bool {
 
 /// The folder that a search for `glob` in `folder` could reach everything under.
 fn reach(folder: &Path, glob: &str) -> PathBuf {
-    let is_plain = |part: &Component<'_>| !part.as_os_str().to_string_lossy().contains(['*', '?', '[', '{', '!', '\\']);
+    let is_plain = |part: &Component<'_>| {
+        !part
+            .as_os_str()
+            .to_string_lossy()
+            .contains(['*', '?', '[', '{', '!', '\\'])
+    };
     let glob = glob.trim();
     let fixed: PathBuf = Path::new(glob).components().take_while(is_plain).collect();
-    let rest = Path::new(glob).strip_prefix(&fixed).map_or(glob.into(), Path::to_string_lossy);
-    if rest.contains("..") || ["{/", ",/", "{~", ",~"].iter().any(|jump| rest.contains(jump)) {
+    let rest = Path::new(glob)
+        .strip_prefix(&fixed)
+        .map_or(glob.into(), Path::to_string_lossy);
+    if rest.contains("..")
+        || ["{/", ",/", "{~", ",~"]
+            .iter()
+            .any(|jump| rest.contains(jump))
+    {
         return "/".into();
     }
-    if fixed.starts_with("~") { fixed } else { folder.join(fixed) }
+    if fixed.starts_with("~") {
+        fixed
+    } else {
+        folder.join(fixed)
+    }
 }
 
 impl Toolbox {
@@ -104,7 +126,10 @@ impl Toolbox {
     }
 
     pub fn grantable(&self) -> impl Iterator<Item = &'static str> {
-        self.tools.iter().filter(|(_, does)| does.is_grantable()).map(|(name, _)| *name)
+        self.tools
+            .iter()
+            .filter(|(_, does)| does.is_grantable())
+            .map(|(name, _)| *name)
     }
 
     pub fn translate(&self, tool: &str, input: &Value) -> Action {
@@ -112,7 +137,11 @@ impl Toolbox {
             return Action::Own(own);
         }
         let Some(&(_, does)) = self.tools.iter().find(|(name, _)| *name == tool) else {
-            return if is_mcp_tool(tool) { Action::Mcp } else { Action::Unknown };
+            return if is_mcp_tool(tool) {
+                Action::Mcp
+            } else {
+                Action::Unknown
+            };
         };
         match self.escapes.iter().find(|escape| is_set(&input[**escape])) {
             Some(escape) => Action::Escape(escape),
@@ -123,7 +152,13 @@ impl Toolbox {
 
 /// `None` if the input lacks what the host is known to put there.
 fn action(does: Does, input: &Value) -> Option<Action> {
-    let optional = |name: &str| if input[name].is_null() { Some("") } else { input[name].as_str() };
+    let optional = |name: &str| {
+        if input[name].is_null() {
+            Some("")
+        } else {
+            input[name].as_str()
+        }
+    };
     Some(match does {
         Does::Nothing => Action::Harmless,
         Does::Read(path) => Action::Read(input[path].as_str()?.into()),
@@ -136,7 +171,10 @@ fn action(does: Does, input: &Value) -> Option<Action> {
             let alters = |(name, value): (&String, &Value)| {
                 name != command && !remarks.contains(&name.as_str()) && is_set(value)
             };
-            Action::Run { command: input[command].as_str()?.into(), is_altered: input.as_object()?.iter().any(alters) }
+            Action::Run {
+                command: input[command].as_str()?.into(),
+                is_altered: input.as_object()?.iter().any(alters),
+            }
         }
         Does::Network => Action::Network,
         Does::Housekeeping => Action::Housekeeping,

@@ -9,7 +9,8 @@ use crate::{
 };
 
 const TURN_TIME: Duration = Duration::from_secs(30 * 60);
-pub const STORE_IS_CLOSED: &str = "delay's store is closed to a woken turn, and so is /proc; use delay_list";
+pub const STORE_IS_CLOSED: &str =
+    "delay's store is closed to a woken turn, and so is /proc; use delay_list";
 
 pub struct Call<'a> {
     /// As the host names it, which is how a grant does.
@@ -45,14 +46,23 @@ pub fn deadline(began: Time, grant: Option<&Grant>) -> Time {
 fn covers(rule: &Rule, call: &Call<'_>) -> bool {
     let fits = match (&rule.command, &call.action) {
         (None, _) => true,
-        (Some(allowed), Action::Run { command, is_altered: false }) => command.trim_matches([' ', '\n']) == allowed,
+        (
+            Some(allowed),
+            Action::Run {
+                command,
+                is_altered: false,
+            },
+        ) => command.trim_matches([' ', '\n']) == allowed,
         (Some(_), _) => false,
     };
     fits && rule.tool.eq_ignore_ascii_case(call.tool)
 }
 
 pub fn decide(call: &Call<'_>, limits: &Limits<'_>, now: Time) -> Decision {
-    if limits.began.is_some_and(|began| now >= deadline(began, limits.grant)) {
+    if limits
+        .began
+        .is_some_and(|began| now >= deadline(began, limits.grant))
+    {
         return Decision::Over("this woken turn has run out of time".into());
     }
     let places = limits.places;
@@ -78,16 +88,28 @@ pub fn decide(call: &Call<'_>, limits: &Limits<'_>, now: Time) -> Decision {
 fn why_not_granted(call: &Call<'_>, limits: &Limits<'_>, now: Time) -> Option<String> {
     let tool = call.tool;
     let Some(grant) = limits.grant else {
-        return Some(format!("this woken turn is reassess-only, so {tool} is not allowed"));
+        return Some(format!(
+            "this woken turn is reassess-only, so {tool} is not allowed"
+        ));
     };
     if let Some(lapse) = grant.lapse(now) {
-        return Some(format!("the grant is {lapse}, so this turn is reassess-only, and {tool} is not allowed"));
+        return Some(format!(
+            "the grant is {lapse}, so this turn is reassess-only, and {tool} is not allowed"
+        ));
     }
     let is_covered = grant.allow.iter().any(|rule| covers(rule, call));
     match &call.action {
         Action::Escape(input) => Some(format!("no grant covers {input}")),
-        Action::Write(path) if limits.places.is_setting(path) => Some("no grant covers a host's own settings".into()),
-        Action::Write(_) | Action::Run { .. } | Action::Network | Action::Housekeeping | Action::Mcp if is_covered => {
+        Action::Write(path) if limits.places.is_setting(path) => {
+            Some("no grant covers a host's own settings".into())
+        }
+        Action::Write(_)
+        | Action::Run { .. }
+        | Action::Network
+        | Action::Housekeeping
+        | Action::Mcp
+            if is_covered =>
+        {
             None
         }
         _ => Some(format!("this call of {tool} is outside the grant")),

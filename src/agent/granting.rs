@@ -26,10 +26,14 @@ pub struct Request {
 
 fn tool_named(typed: &str, toolbox: &Toolbox) -> Result<String> {
     const NEEDLESS: &str = "needs no grant: every woken turn may use it";
-    const OUTSIDE: &str = "can't be granted: it acts outside the woken turn, where the limits don't reach";
+    const OUTSIDE: &str =
+        "can't be granted: it acts outside the woken turn, where the limits don't reach";
     let lower = typed.to_lowercase();
     let spelled = |name: &str| name.to_lowercase().replace(['_', '-'], "");
-    let listed = toolbox.tools.iter().find(|(name, _)| spelled(name) == spelled(typed));
+    let listed = toolbox
+        .tools
+        .iter()
+        .find(|(name, _)| spelled(name) == spelled(typed));
     let why = match (listed, toolbox.own(&lower).or(Tool::named(&lower))) {
         (Some((name, does)), _) if does.is_grantable() => return Ok((*name).into()),
         (Some((_, does)), _) if does.is_free() => NEEDLESS.into(),
@@ -41,13 +45,17 @@ fn tool_named(typed: &str, toolbox: &Toolbox) -> Result<String> {
             format!("is no tool that can be granted; these can: {tools}, and mcp__SERVER__TOOL")
         }
     };
-    Err(Error::refused("bad_tool", format!("{:?} {why}", text::head(typed, 80))))
+    Err(Error::refused(
+        "bad_tool",
+        format!("{:?} {why}", text::head(typed, 80)),
+    ))
 }
 
 /// Whether `command` is written as the hosts write their own rules. As an exact command it would match nothing meant.
 fn is_pattern(command: &str) -> bool {
     let last = command.rsplit(' ').next().unwrap_or(command);
-    let ends_open = last.ends_with(":*") || (last.ends_with('*') && !last.contains(['/', '.', '$']));
+    let ends_open =
+        last.ends_with(":*") || (last.ends_with('*') && !last.contains(['/', '.', '$']));
     let is_quoted = command.contains(['"', '\'']);
     ends_open || command.starts_with('*') || (!is_quoted && command.contains(" * "))
 }
@@ -56,23 +64,48 @@ fn is_pattern(command: &str) -> bool {
 fn rules(typed: &str, toolbox: &Toolbox) -> Result<Vec<Rule>> {
     check_size("--allow", Some(typed))?;
     let typed = typed.trim();
-    if let Some((tool, command)) = typed.strip_suffix(')').and_then(|typed| typed.split_once('(')) {
+    if let Some((tool, command)) = typed
+        .strip_suffix(')')
+        .and_then(|typed| typed.split_once('('))
+    {
         let (tool, command) = (tool_named(tool.trim(), toolbox)?, command.trim());
-        if let Some((shell, _)) = toolbox.tools.iter().find(|(_, does)| matches!(does, Does::Run { .. })) {
-            refuse_if(tool != *shell, format_args!("only {shell} takes an exact command; write --allow {tool}"))?;
+        if let Some((shell, _)) = toolbox
+            .tools
+            .iter()
+            .find(|(_, does)| matches!(does, Does::Run { .. }))
+        {
+            refuse_if(
+                tool != *shell,
+                format_args!("only {shell} takes an exact command; write --allow {tool}"),
+            )?;
         }
-        refuse_if(command.is_empty(), format_args!("{tool}() names no command; write --allow {tool} for any command"))?;
+        refuse_if(
+            command.is_empty(),
+            format_args!("{tool}() names no command; write --allow {tool} for any command"),
+        )?;
         refuse_if(
             is_pattern(command),
             "a grant takes no patterns: write the exact command, with ./* where the shell is to expand a star",
         )?;
-        return Ok(vec![Rule { tool, command: Some(command.into()) }]);
+        return Ok(vec![Rule {
+            tool,
+            command: Some(command.into()),
+        }]);
     }
     let tools = match typed.eq_ignore_ascii_case("all") {
         true => toolbox.grantable().map(String::from).collect(),
-        false => typed.split(',').map(|tool| tool_named(tool.trim(), toolbox)).collect::<Result<Vec<_>>>()?,
+        false => typed
+            .split(',')
+            .map(|tool| tool_named(tool.trim(), toolbox))
+            .collect::<Result<Vec<_>>>()?,
     };
-    Ok(tools.into_iter().map(|tool| Rule { tool, command: None }).collect())
+    Ok(tools
+        .into_iter()
+        .map(|tool| Rule {
+            tool,
+            command: None,
+        })
+        .collect())
 }
 
 /// Changes the grant of a task, and traces it.
@@ -83,8 +116,11 @@ fn change(
     change: impl FnOnce(&Task, Option<Grant>) -> Result<Grant>,
 ) -> Result<Grant> {
     store.update_even_if_ended(id, |task| {
-        let grant = store.update_grant(task, |grant| Ok(grant.insert(change(task, grant.clone())?).clone()))?;
-        task.trace.add(clock::now(), event, &grant.describe(clock::now()));
+        let grant = store.update_grant(task, |grant| {
+            Ok(grant.insert(change(task, grant.clone())?).clone())
+        })?;
+        task.trace
+            .add(clock::now(), event, &grant.describe(clock::now()));
         Ok(grant)
     })
 }
@@ -101,17 +137,30 @@ impl Request {
             "--valid must be more than 0, and at most 366 days",
         )?;
         let mut allow = Vec::new();
-        for rule in self.allow.iter().map(|typed| rules(typed, toolbox)).collect::<Result<Vec<_>>>()?.concat() {
+        for rule in self
+            .allow
+            .iter()
+            .map(|typed| rules(typed, toolbox))
+            .collect::<Result<Vec<_>>>()?
+            .concat()
+        {
             if !allow.contains(&rule) {
                 allow.push(rule);
             }
         }
         change(store, id, "granted", |task, _| {
             if !task.state.is_pending() {
-                let message = format!("task {id} is already {}, so there is no wake left to allow more", task.state);
+                let message = format!(
+                    "task {id} is already {}, so there is no wake left to allow more",
+                    task.state
+                );
                 return Err(Error::refused("ended", message));
             }
-            let from = if task.state == State::Waiting { task.last_due().max(clock::now()) } else { clock::now() };
+            let from = if task.state == State::Waiting {
+                task.last_due().max(clock::now())
+            } else {
+                clock::now()
+            };
             Ok(Grant {
                 allow,
                 max_calls: self.max_calls,
@@ -125,6 +174,16 @@ impl Request {
 
 /// An ended task's grant can be taken back too: a turn that continues its wake could still spend it.
 pub fn revoke(store: &Store, id: &str) -> Result<Grant> {
-    let none = || Error::refused("no_grant", format!("task {id} has no grant; it is reassess-only already"));
-    change(store, id, "revoked", |_, grant| Ok(Grant { revoked: true, ..grant.ok_or_else(none)? }))
+    let none = || {
+        Error::refused(
+            "no_grant",
+            format!("task {id} has no grant; it is reassess-only already"),
+        )
+    };
+    change(store, id, "revoked", |_, grant| {
+        Ok(Grant {
+            revoked: true,
+            ..grant.ok_or_else(none)?
+        })
+    })
 }

@@ -135,7 +135,10 @@ impl Pause {
     }
 
     fn halted(self, now: Time) -> Self {
-        Self { since: self.since.or(Some(now)), ..self.at(Stage::Paused) }
+        Self {
+            since: self.since.or(Some(now)),
+            ..self.at(Stage::Paused)
+        }
     }
 
     fn resumed(self) -> Option<Self> {
@@ -155,23 +158,46 @@ impl Pause {
     }
 }
 
-pub fn next(pause: Option<Pause>, activity: &Activity, input: Input, now: Time) -> Result<Option<Pause>> {
+pub fn next(
+    pause: Option<Pause>,
+    activity: &Activity,
+    input: Input,
+    now: Time,
+) -> Result<Option<Pause>> {
     use Stage::{Missed, Paused, Pausing, Resuming};
     let pause = pause.and_then(|pause| pause.current(activity, now));
     let state = pause.as_ref().map(|pause| (pause.mode, pause.stage));
     Ok(match (input, state) {
         (Input::Ask { .. }, None | Some((_, Missed))) if !activity.busy => {
-            return Err(Error::refused("idle", "the agent is idle, so there is nothing to pause"));
+            return Err(Error::refused(
+                "idle",
+                "the agent is idle, so there is nothing to pause",
+            ));
         }
-        (Input::Ask { mode, until }, None | Some((_, Missed))) => {
-            Some(Pause { run: activity.run.clone(), mode, stage: Pausing, since: None, until })
-        }
+        (Input::Ask { mode, until }, None | Some((_, Missed))) => Some(Pause {
+            run: activity.run.clone(),
+            mode,
+            stage: Pausing,
+            since: None,
+            until,
+        }),
         (Input::Ask { .. }, Some((_, Resuming))) => {
-            return Err(Error::refused("resuming", "the agent is just resuming; try again"));
+            return Err(Error::refused(
+                "resuming",
+                "the agent is just resuming; try again",
+            ));
         }
-        (Input::Ask { mode: Mode::Force, until }, Some((Mode::Safe, _))) => {
-            pause.map(|pause| Pause { mode: Mode::Force, until, ..pause.at(Pausing) })
-        }
+        (
+            Input::Ask {
+                mode: Mode::Force,
+                until,
+            },
+            Some((Mode::Safe, _)),
+        ) => pause.map(|pause| Pause {
+            mode: Mode::Force,
+            until,
+            ..pause.at(Pausing)
+        }),
         (Input::Ask { until, .. }, Some(_)) => pause.map(|pause| Pause { until, ..pause }),
         (Input::Resume, Some((_, Pausing | Paused | Resuming))) => pause.and_then(Pause::resumed),
         (Input::Resume, Some((_, Missed))) => {
@@ -180,11 +206,16 @@ pub fn next(pause: Option<Pause>, activity: &Activity, input: Input, now: Time) 
                 "the agent is not paused: its turn ended, and no pause point was reached",
             ));
         }
-        (Input::Resume, None) => return Err(Error::refused("not_paused", "the agent is not paused")),
+        (Input::Resume, None) => {
+            return Err(Error::refused("not_paused", "the agent is not paused"));
+        }
         (Input::Boundary, Some((Mode::Safe, Pausing))) => pause.map(|pause| pause.halted(now)),
         (Input::Forced(stop), Some((Mode::Force, Pausing))) => pause.map(|pause| match stop {
             Stop::Cancelled => pause.halted(now),
-            Stop::Unstoppable => Pause { mode: Mode::Safe, ..pause },
+            Stop::Unstoppable => Pause {
+                mode: Mode::Safe,
+                ..pause
+            },
             Stop::Nothing => pause.at(Missed),
         }),
         (Input::Continued, Some((_, Resuming))) => None,
@@ -197,25 +228,50 @@ mod tests {
     use super::*;
 
     const NOW: Time = Time::UNIX_EPOCH;
-    const SAFE: Input = Input::Ask { mode: Mode::Safe, until: None };
-    const FORCE: Input = Input::Ask { mode: Mode::Force, until: None };
+    const SAFE: Input = Input::Ask {
+        mode: Mode::Safe,
+        until: None,
+    };
+    const FORCE: Input = Input::Ask {
+        mode: Mode::Force,
+        until: None,
+    };
 
     fn after(steps: &[(&str, bool, Input)]) -> Result<Option<(Mode, Stage)>> {
         let step = |pause, &(run, busy, input): &(&str, bool, Input)| {
-            next(pause, &Activity { run: run.into(), busy }, input, NOW)
+            next(
+                pause,
+                &Activity {
+                    run: run.into(),
+                    busy,
+                },
+                input,
+                NOW,
+            )
         };
-        Ok(steps.iter().try_fold(None, step)?.map(|pause| (pause.mode, pause.stage)))
+        Ok(steps
+            .iter()
+            .try_fold(None, step)?
+            .map(|pause| (pause.mode, pause.stage)))
     }
 
     #[test]
     fn a_safe_pause_waits_for_a_boundary_and_ends_on_resume() {
-        assert_eq!(after(&[("a", true, SAFE)]).unwrap(), Some((Mode::Safe, Stage::Pausing)));
+        assert_eq!(
+            after(&[("a", true, SAFE)]).unwrap(),
+            Some((Mode::Safe, Stage::Pausing))
+        );
         assert_eq!(
             after(&[("a", true, SAFE), ("a", true, Input::Boundary)]).unwrap(),
             Some((Mode::Safe, Stage::Paused))
         );
         assert_eq!(
-            after(&[("a", true, SAFE), ("a", true, Input::Boundary), ("a", true, Input::Resume)]).unwrap(),
+            after(&[
+                ("a", true, SAFE),
+                ("a", true, Input::Boundary),
+                ("a", true, Input::Resume)
+            ])
+            .unwrap(),
             None
         );
     }
@@ -223,7 +279,13 @@ mod tests {
     #[test]
     fn force_escalates_and_is_never_softened() {
         let stopped = ("a", false, Input::Forced(Stop::Cancelled));
-        let steps = [("a", true, SAFE), ("a", true, Input::Boundary), ("a", true, FORCE), stopped, ("a", false, SAFE)];
+        let steps = [
+            ("a", true, SAFE),
+            ("a", true, Input::Boundary),
+            ("a", true, FORCE),
+            stopped,
+            ("a", false, SAFE),
+        ];
         assert_eq!(after(&steps).unwrap(), Some((Mode::Force, Stage::Paused)));
         assert_eq!(
             after(&[("a", true, FORCE), stopped, ("a", false, Input::Resume)]).unwrap(),
@@ -233,18 +295,34 @@ mod tests {
 
     #[test]
     fn what_cannot_be_stopped_is_held_and_needs_no_continuation() {
-        let forced = [("a", true, FORCE), ("a", true, Input::Forced(Stop::Unstoppable))];
+        let forced = [
+            ("a", true, FORCE),
+            ("a", true, Input::Forced(Stop::Unstoppable)),
+        ];
         assert_eq!(after(&forced).unwrap(), Some((Mode::Safe, Stage::Pausing)));
-        assert_eq!(after(&[&forced[..], &[("a", true, Input::Resume)]].concat()).unwrap(), None);
+        assert_eq!(
+            after(&[&forced[..], &[("a", true, Input::Resume)]].concat()).unwrap(),
+            None
+        );
     }
 
     #[test]
     fn a_pause_never_outlives_its_run() {
-        assert_eq!(after(&[("a", true, SAFE), ("a", false, Input::Look)]).unwrap(), Some((Mode::Safe, Stage::Missed)));
-        assert_eq!(after(&[("a", true, SAFE), ("b", true, Input::Boundary)]).unwrap(), None);
         assert_eq!(
-            after(&[("a", true, FORCE), ("a", false, Input::Forced(Stop::Cancelled)), ("b", false, Input::Look)])
-                .unwrap(),
+            after(&[("a", true, SAFE), ("a", false, Input::Look)]).unwrap(),
+            Some((Mode::Safe, Stage::Missed))
+        );
+        assert_eq!(
+            after(&[("a", true, SAFE), ("b", true, Input::Boundary)]).unwrap(),
+            None
+        );
+        assert_eq!(
+            after(&[
+                ("a", true, FORCE),
+                ("a", false, Input::Forced(Stop::Cancelled)),
+                ("b", false, Input::Look)
+            ])
+            .unwrap(),
             None
         );
     }
@@ -252,6 +330,9 @@ mod tests {
     #[test]
     fn pausing_an_idle_agent_and_resuming_a_running_one_are_refused() {
         assert_eq!(after(&[("a", false, SAFE)]).unwrap_err().code, "idle");
-        assert_eq!(after(&[("a", true, Input::Resume)]).unwrap_err().code, "not_paused");
+        assert_eq!(
+            after(&[("a", true, Input::Resume)]).unwrap_err().code,
+            "not_paused"
+        );
     }
 }

@@ -71,13 +71,28 @@ fn one_link_on(path: &Path) -> Option<PathBuf> {
 /// Every name that `path` has on the way to what it leads to.
 fn names(path: &Path, dir: &Path) -> Vec<PathBuf> {
     let trimmed = PathBuf::from(path.to_string_lossy().trim());
-    let mut spellings = vec![dir.join(path), dir.join(&trimmed), dir.join(files::with_home(&trimmed))];
+    let mut spellings = vec![
+        dir.join(path),
+        dir.join(&trimmed),
+        dir.join(files::with_home(&trimmed)),
+    ];
     // A host may take out `..` before the system follows any link, or leave both to the system.
-    spellings.extend(spellings.iter().map(|path| tidied(path)).collect::<Vec<_>>());
+    spellings.extend(
+        spellings
+            .iter()
+            .map(|path| tidied(path))
+            .collect::<Vec<_>>(),
+    );
     spellings.sort();
     spellings.dedup();
-    let way = |path| std::iter::successors(Some(path), |path: &PathBuf| one_link_on(path)).take(MAX_LINKS);
-    spellings.into_iter().flat_map(way).map(|name| folded(&tidied(&name))).collect()
+    let way = |path| {
+        std::iter::successors(Some(path), |path: &PathBuf| one_link_on(path)).take(MAX_LINKS)
+    };
+    spellings
+        .into_iter()
+        .flat_map(way)
+        .map(|name| folded(&tidied(&name)))
+        .collect()
 }
 
 /// Some file systems take a name in any letter case.
@@ -86,11 +101,15 @@ fn folded(path: &Path) -> PathBuf {
 }
 
 fn is_under(names: &[PathBuf], folders: &[PathBuf]) -> bool {
-    names.iter().any(|name| folders.iter().any(|folder| name.starts_with(folder)))
+    names
+        .iter()
+        .any(|name| folders.iter().any(|folder| name.starts_with(folder)))
 }
 
 fn shared_file(path: &Path) -> Option<(u64, u64)> {
-    let file = fs::metadata(path).ok().filter(|file| file.is_file() && file.nlink() > 1)?;
+    let file = fs::metadata(path)
+        .ok()
+        .filter(|file| file.is_file() && file.nlink() > 1)?;
     Some((file.dev(), file.ino()))
 }
 
@@ -98,7 +117,12 @@ impl Places {
     pub fn new(dir: &Path, store: &Path, settings: Settings) -> Self {
         let mut private = names(store, dir);
         private.extend(PROCESS_FOLDERS.map(PathBuf::from));
-        Self { dir: dir.into(), private, settings, found: OnceLock::new() }
+        Self {
+            dir: dir.into(),
+            private,
+            settings,
+            found: OnceLock::new(),
+        }
     }
 
     /// Whether `path` is in the store, or in a folder that shows running processes.
@@ -124,7 +148,10 @@ impl Places {
         for root in &self.settings.paths {
             found.names.extend(names(root, &self.dir));
             found.shared.extend(shared_file(root));
-            let walk = ignore::WalkBuilder::new(root).standard_filters(false).max_depth(Some(LINK_DEPTH)).build();
+            let walk = ignore::WalkBuilder::new(root)
+                .standard_filters(false)
+                .max_depth(Some(LINK_DEPTH))
+                .build();
             for entry in walk.flatten() {
                 if entry.path_is_symlink() {
                     found.names.extend(names(entry.path(), &self.dir));
@@ -164,7 +191,10 @@ mod tests {
         for (link, target) in links {
             symlink(target, at(link)).unwrap();
         }
-        let settings = Settings { is_named: |path| path.ends_with(".mcp.json"), paths: vec![at("config")] };
+        let settings = Settings {
+            is_named: |path| path.ends_with(".mcp.json"),
+            paths: vec![at("config")],
+        };
         let places = Places::new(&at("work"), &at("state/store"), settings);
         (home, places)
     }
@@ -187,7 +217,13 @@ mod tests {
         for path in settings {
             assert!(places.is_setting(Path::new(path)), "{path}");
         }
-        for path in ["notes", "../dotfiles/vimrc", "down/file", "loop", "../config-notes"] {
+        for path in [
+            "notes",
+            "../dotfiles/vimrc",
+            "down/file",
+            "loop",
+            "../config-notes",
+        ] {
             assert!(!places.is_setting(Path::new(path)), "{path}");
         }
     }
@@ -195,7 +231,12 @@ mod tests {
     #[test]
     fn no_name_leads_into_the_store() {
         let (_home, places) = home();
-        for path in ["into-store/pending", "../state/store", "/proc/self/cwd/x", "/dev/fd/3"] {
+        for path in [
+            "into-store/pending",
+            "../state/store",
+            "/proc/self/cwd/x",
+            "/dev/fd/3",
+        ] {
             assert!(places.is_private(Path::new(path)), "{path}");
         }
         for folder in ["..", "../state", "/", "into-store/..", "into-store"] {

@@ -90,7 +90,9 @@ impl Tool {
                  until it exits 0 or a bound is reached (`for` or `attempts`). No model is called meanwhile; you are woken once, \
                  with its last output. It runs outside the sandbox, so the user is asked first."
             }
-            Self::List => "List this conversation's pending delay tasks, and those that ended in the last day.",
+            Self::List => {
+                "List this conversation's pending delay tasks, and those that ended in the last day."
+            }
             Self::Cancel => "Cancel one of this conversation's delay tasks, with any follow-up.",
         }
     }
@@ -99,7 +101,12 @@ impl Tool {
         let text = |description: &str| json!({ "type": "string", "description": description });
         let later = [
             ("after", text("How long to wait: 90s, 10m, 1h30m")),
-            ("until", text("When to wake: 15:00, tomorrow 9am, an ISO time, or the time in a rate-limit notice")),
+            (
+                "until",
+                text(
+                    "When to wake: 15:00, tomorrow 9am, an ISO time, or the time in a rate-limit notice",
+                ),
+            ),
             ("observed", text("What you see now")),
             ("reason", text("Why you can't decide yet")),
             ("recheck", text("What to look at when you are woken")),
@@ -112,7 +119,10 @@ impl Tool {
             ),
             ("every", text("The interval between checks, such as 30s")),
             ("for", text("Stop polling after this long")),
-            ("attempts", json!({ "type": "integer", "description": "Stop polling after this many checks" })),
+            (
+                "attempts",
+                json!({ "type": "integer", "description": "Stop polling after this many checks" }),
+            ),
             (
                 "retry_on",
                 json!({ "type": "array", "items": { "type": "integer" }, "description": "Only these exit codes mean \"not yet\"" }),
@@ -120,7 +130,10 @@ impl Tool {
         ];
         let (properties, required): (Vec<_>, &[&str]) = match self {
             Self::Schedule => (later.into(), &["observed", "reason", "recheck"]),
-            Self::Poll => (polling.into_iter().chain(later).collect(), &["command", "observed", "reason", "recheck"]),
+            Self::Poll => (
+                polling.into_iter().chain(later).collect(),
+                &["command", "observed", "reason", "recheck"],
+            ),
             Self::List => (Vec::new(), &[]),
             Self::Cancel => (vec![("id", text("The task's id"))], &["id"]),
         };
@@ -134,15 +147,26 @@ impl Tool {
         )?;
         let input = self.checked(input)?;
         let text = match self {
-            Self::Schedule | Self::Poll => return schedule(store, caller, &input).map_err(in_tool_terms),
+            Self::Schedule | Self::Poll => {
+                return schedule(store, caller, &input).map_err(in_tool_terms);
+            }
             Self::List => list(store, &caller.session)?,
             Self::Cancel => {
-                let task = store.find(&input.text("id")?.unwrap_or_default(), std::slice::from_ref(&caller.session))?;
+                let task = store.find(
+                    &input.text("id")?.unwrap_or_default(),
+                    std::slice::from_ref(&caller.session),
+                )?;
                 let cancelled = store.cancel(&task.id, "the agent")?;
-                cancelled.iter().try_for_each(|task| store.await_stop(&task.id))?;
+                cancelled
+                    .iter()
+                    .try_for_each(|task| store.await_stop(&task.id))?;
                 format!(
                     "Cancelled task {}.",
-                    cancelled.iter().map(|task| task.id.as_str()).collect::<Vec<_>>().join(" and ")
+                    cancelled
+                        .iter()
+                        .map(|task| task.id.as_str())
+                        .collect::<Vec<_>>()
+                        .join(" and ")
                 )
             }
         };
@@ -151,23 +175,45 @@ impl Tool {
 
     /// No host can be relied on to hold a call to its schema.
     fn checked(self, input: &Value) -> Result<Input<'_>> {
-        refuse_if(!input.is_object() && !input.is_null(), "the arguments must be an object")?;
+        refuse_if(
+            !input.is_object() && !input.is_null(),
+            "the arguments must be an object",
+        )?;
         refuse_if(
             text::json(input).len() > MAX_INPUT_BYTES,
-            format_args!("the arguments are longer than {} KiB", MAX_INPUT_BYTES / 1024),
+            format_args!(
+                "the arguments are longer than {} KiB",
+                MAX_INPUT_BYTES / 1024
+            ),
         )?;
         let (schema, input) = (self.schema(), Input(input));
-        let known: Vec<_> =
-            schema["properties"].as_object().into_iter().flatten().map(|(name, _)| name.as_str()).collect();
+        let known: Vec<_> = schema["properties"]
+            .as_object()
+            .into_iter()
+            .flatten()
+            .map(|(name, _)| name.as_str())
+            .collect();
         for (name, _) in input.0.as_object().into_iter().flatten() {
             let name = text::head(name, 40);
             refuse_if(
                 !known.contains(&name.as_str()),
-                format_args!("{} takes no {name:?}; it takes: {}", self.name(), known.join(", ")),
+                format_args!(
+                    "{} takes no {name:?}; it takes: {}",
+                    self.name(),
+                    known.join(", ")
+                ),
             )?;
         }
-        for name in schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str) {
-            refuse_if(input.given(name).is_none(), format_args!("{name} is required"))?;
+        for name in schema["required"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_str)
+        {
+            refuse_if(
+                input.given(name).is_none(),
+                format_args!("{name} is required"),
+            )?;
         }
         Ok(input)
     }
@@ -179,7 +225,9 @@ impl Input<'_> {
     /// Models fill unused fields with null, "" or [].
     fn given(&self, name: &str) -> Option<&Value> {
         let is_blank = |value: &&Value| {
-            value.is_null() || value.as_str().is_some_and(|text| text.trim().is_empty()) || **value == json!([])
+            value.is_null()
+                || value.as_str().is_some_and(|text| text.trim().is_empty())
+                || **value == json!([])
         };
         self.0.get(name).filter(|value| !is_blank(value))
     }
@@ -194,18 +242,35 @@ impl Input<'_> {
     }
 
     fn duration(&self, name: &str) -> Result<Option<Duration>> {
-        self.text(name)?.map(|text| duration::parse(&text).map_err(|error| error.within(name))).transpose()
+        self.text(name)?
+            .map(|text| duration::parse(&text).map_err(|error| error.within(name)))
+            .transpose()
     }
 
     fn request(&self) -> Result<Request> {
         let (after, until) = (self.duration("after")?, self.text("until")?);
-        refuse_if(after.is_some() && until.is_some(), "give after or until, not both")?;
-        let (first, every) = (after.map(First::After).or(until.map(First::Until)), self.duration("every")?);
-        refuse_if(first.is_none() && every.is_none(), "say when: give after (such as 10m) or until (such as 15:00)")?;
-        let attempts = self
-            .text("attempts")?
-            .map(|text| text.trim().parse().map_err(|_| Error::usage("attempts must be a whole number")));
-        let not_words = |_| Error::usage(r#"command must be an array of strings, such as ["sh", "-c", "make test"]"#);
+        refuse_if(
+            after.is_some() && until.is_some(),
+            "give after or until, not both",
+        )?;
+        let (first, every) = (
+            after.map(First::After).or(until.map(First::Until)),
+            self.duration("every")?,
+        );
+        refuse_if(
+            first.is_none() && every.is_none(),
+            "say when: give after (such as 10m) or until (such as 15:00)",
+        )?;
+        let attempts = self.text("attempts")?.map(|text| {
+            text.trim()
+                .parse()
+                .map_err(|_| Error::usage("attempts must be a whole number"))
+        });
+        let not_words = |_| {
+            Error::usage(
+                r#"command must be an array of strings, such as ["sh", "-c", "make test"]"#,
+            )
+        };
         Ok(Request {
             first,
             every,
@@ -216,7 +281,9 @@ impl Input<'_> {
                 .map(|words| Vec::deserialize(words).map_err(not_words))
                 .transpose()?
                 .unwrap_or_default(),
-            retry_on: self.given("retry_on").map(|codes| codes.to_string().replace(['[', ']', '"'], "")),
+            retry_on: self
+                .given("retry_on")
+                .map(|codes| codes.to_string().replace(['[', ']', '"'], "")),
             ..Request::default()
         })
     }
@@ -233,13 +300,18 @@ fn in_tool_terms(mut error: Error) -> Error {
         ("--attempts", "attempts"),
         ("--until", "until"),
     ];
-    error.message = terms.iter().fold(error.message, |message, (flag, field)| message.replace(flag, field));
+    error.message = terms.iter().fold(error.message, |message, (flag, field)| {
+        message.replace(flag, field)
+    });
     error
 }
 
 /// Whether the user has approved every check beforehand, for runs that nobody attends.
 fn are_checks_approved() -> Result<bool> {
-    match text::pasted(&std::env::var(APPROVE_VARIABLE).unwrap_or_default()).to_lowercase().as_str() {
+    match text::pasted(&std::env::var(APPROVE_VARIABLE).unwrap_or_default())
+        .to_lowercase()
+        .as_str()
+    {
         "" => Ok(false),
         "checks" => Ok(true),
         other => Err(Error::usage(format!(
@@ -252,7 +324,10 @@ fn are_checks_approved() -> Result<bool> {
 /// What the user is asked before a check is stored. A line break is spelled out, since it changes what a shell does.
 fn question(command: &[String], planned: &Planned) -> String {
     let schedule = &planned.plan.schedule;
-    let last = clock::local(clock::after(planned.start, schedule.last_due(&schedule.begin())));
+    let last = clock::local(clock::after(
+        planned.start,
+        schedule.last_due(&schedule.begin()),
+    ));
     let rhythm = match &schedule.poll {
         Some(poll) => format!("every {} until {last}", duration::exact(poll.every)),
         None => format!("once, at {last}"),
@@ -267,7 +342,9 @@ fn question(command: &[String], planned: &Planned) -> String {
 fn schedule(store: &Store, caller: &Caller, input: &Input<'_>) -> Result<Reply> {
     let request = input.request()?;
     let mut order = Order {
-        planned: request.plan(Place::Stored, || Err(Error::usage("a tool takes no prompt")))?,
+        planned: request.plan(Place::Stored, || {
+            Err(Error::usage("a tool takes no prompt"))
+        })?,
         context: Context {
             action: input.text("action")?,
             observed: input.text("observed")?,
@@ -291,12 +368,19 @@ fn schedule(store: &Store, caller: &Caller, input: &Input<'_>) -> Result<Reply> 
         None if !request.command.is_empty() && !caller.approved && !are_checks_approved()? => {
             order.check().and_then(|()| order.preflight())?;
             let question = question(&request.command, &order.planned);
-            return Ok(Reply::Ask { question, command: text::shell_line(&request.command) });
+            return Ok(Reply::Ask {
+                question,
+                command: text::shell_line(&request.command),
+            });
         }
         None => store.add(&order)?.0,
     };
     let now = clock::now();
-    let when = format!("{} ({})", clock::relative(task.due, now), clock::stamp(task.due));
+    let when = format!(
+        "{} ({})",
+        clock::relative(task.due, now),
+        clock::stamp(task.due)
+    );
     let mut lines = vec![match &task.plan.schedule.poll {
         Some(_) => format!(
             "Stored as task {}. The first check is {when}; you will be woken by {}.",
@@ -329,11 +413,20 @@ fn inherit(order: &mut Order, parent: Task) -> Result<()> {
     if order.planned.plan.schedule.first < shortest {
         return Err(Error::refused(
             "interval_too_short",
-            format!("a follow-up must be at least {} away", duration::exact(shortest)),
+            format!(
+                "a follow-up must be at least {} away",
+                duration::exact(shortest)
+            ),
         ));
     }
-    order.planned.plan.check =
-        parent.plan.check.filter(|check| !check.command.is_empty()).map(|check| Check { prompt: None, ..check });
+    order.planned.plan.check = parent
+        .plan
+        .check
+        .filter(|check| !check.command.is_empty())
+        .map(|check| Check {
+            prompt: None,
+            ..check
+        });
     (order.dir, order.expires) = (parent.dir.as_path().into(), parent.expires);
     order.environment = parent.environment.unwrap_or_default();
     Ok(())
@@ -341,23 +434,34 @@ fn inherit(order: &mut Order, parent: Task) -> Result<()> {
 
 fn list(store: &Store, session: &Session) -> Result<String> {
     let now = clock::now();
-    let mut tasks =
-        store.read_all(&[store.ids_of(session, Shelf::Pending)?, store.ids_of(session, Shelf::Ended)?].concat());
+    let mut tasks = store.read_all(
+        &[
+            store.ids_of(session, Shelf::Pending)?,
+            store.ids_of(session, Shelf::Ended)?,
+        ]
+        .concat(),
+    );
     tasks.retain(|task| {
-        task.target.session() == Some(session) && task.ended.is_none_or(|ended| clock::between(ended, now) < DAY)
+        task.target.session() == Some(session)
+            && task
+                .ended
+                .is_none_or(|ended| clock::between(ended, now) < DAY)
     });
     tasks.dedup_by(|one, other| one.id == other.id);
     tasks.sort_by_key(|task| task.ended.map(std::cmp::Reverse));
     let short = |text: Option<&str>| text.map(|text| text::head(text, 300));
     let row = |task: &Task| {
         let mut row = json!({ "id": task.id, "state": task.state, "due": clock::stamp(task.due), "outcome": task.ending().map(|ending| ending.outcome) });
-        for (name, text) in
-            task.context.fields().into_iter().chain([("note", task.note.as_deref()), ("reply", task.reply.as_deref())])
-        {
+        for (name, text) in task.context.fields().into_iter().chain([
+            ("note", task.note.as_deref()),
+            ("reply", task.reply.as_deref()),
+        ]) {
             row[name] = short(text).into();
         }
         row
     };
     let shown: Vec<_> = tasks.iter().take(MAX_LISTED).map(row).collect();
-    Ok(text::json(&json!({ "tasks": shown, "not_shown": tasks.len() - shown.len() })))
+    Ok(text::json(
+        &json!({ "tasks": shown, "not_shown": tasks.len() - shown.len() }),
+    ))
 }

@@ -78,7 +78,8 @@ impl Turn<'_> {
     /// Whether the host may take the wake up again by itself after a usage limit: only if we gave it up half done.
     pub fn is_left_to_host(&self) -> Result<bool> {
         let task = self.store.read(self.task_id())?;
-        Ok(task.is_some_and(|task| task.has_launch(self.launch) && task.state == State::Interrupted))
+        Ok(task
+            .is_some_and(|task| task.has_launch(self.launch) && task.state == State::Interrupted))
     }
 
     fn may_go_on(&self, task: &Task) -> bool {
@@ -88,8 +89,17 @@ impl Turn<'_> {
     }
 
     /// Decides a call. The debit and the trace are on disk before the answer is given.
-    pub fn admit(&self, toolbox: &Toolbox, tool: &str, input: &Value, places: &Places) -> Result<Decision> {
-        let call = Call { tool, action: toolbox.translate(tool, input) };
+    pub fn admit(
+        &self,
+        toolbox: &Toolbox,
+        tool: &str,
+        input: &Value,
+        places: &Places,
+    ) -> Result<Decision> {
+        let call = Call {
+            tool,
+            action: toolbox.translate(tool, input),
+        };
         self.store.update_even_if_ended(self.task_id(), |task| {
             let now = clock::now();
             let over = Decision::Over(format!("this wake is over: its task is {}", task.state));
@@ -97,12 +107,19 @@ impl Turn<'_> {
                 return Ok(over);
             }
             if task.trace.calls().count() >= MAX_CALLS {
-                return Ok(Decision::Over(format!("a wake may make at most {MAX_CALLS} tool calls")));
+                return Ok(Decision::Over(format!(
+                    "a wake may make at most {MAX_CALLS} tool calls"
+                )));
             }
             let decision = if self.may_go_on(task) {
                 self.store.update_grant(task, |grant| {
                     let began = task.turn_began(self.launch);
-                    let limits = Limits { grant: grant.as_ref(), began, places, search: toolbox.search };
+                    let limits = Limits {
+                        grant: grant.as_ref(),
+                        began,
+                        places,
+                        search: toolbox.search,
+                    };
                     Ok(debit(gate::decide(&call, &limits, now), grant))
                 })?
             } else {
@@ -114,7 +131,9 @@ impl Turn<'_> {
     }
 
     fn masked(&self, task: &Task, input: &Value) -> String {
-        self.store.mask(task).apply(&text::head(&text::json(input), MAX_MASKED_BYTES))
+        self.store
+            .mask(task)
+            .apply(&text::head(&text::json(input), MAX_MASKED_BYTES))
     }
 
     /// Corrects the trace for a call that passed the gate, but that the host would only run after asking the user.
@@ -122,10 +141,23 @@ impl Turn<'_> {
         self.store.update_even_if_ended(self.task_id(), |task| {
             let input = self.masked(task, input);
             let call = described(tool, &input);
-            let is_that_call = |entry: &Entry| entry.event == ALLOWED && entry.detail.starts_with(&call);
-            if let Some(at) = task.trace.0.iter().rposition(is_that_call).filter(|_| task.has_launch(self.launch)) {
+            let is_that_call =
+                |entry: &Entry| entry.event == ALLOWED && entry.detail.starts_with(&call);
+            if let Some(at) = task
+                .trace
+                .0
+                .iter()
+                .rposition(is_that_call)
+                .filter(|_| task.has_launch(self.launch))
+            {
                 task.trace.0.remove(at);
-                record(task, tool, &input, &Decision::Denied("the host wants the user asked".into()), clock::now());
+                record(
+                    task,
+                    tool,
+                    &input,
+                    &Decision::Denied("the host wants the user asked".into()),
+                    clock::now(),
+                );
             }
             Ok(())
         })
@@ -150,7 +182,10 @@ pub fn record(task: &mut Task, tool: &str, input: &str, decision: &Decision, now
         Decision::Granted => (ALLOWED, format!("{call} (granted)")),
         Decision::Denied(why) | Decision::Over(why) => (DENIED, format!("{call} ({why})")),
     };
-    task.trace.0.push(Entry { tool: Some(text::head(tool, 100)), ..Entry::new(now, event, &detail) });
+    task.trace.0.push(Entry {
+        tool: Some(text::head(tool, 100)),
+        ..Entry::new(now, event, &detail)
+    });
     if let Some(wake) = &mut task.wake {
         wake.spent += u32::from(*decision == Decision::Granted);
         wake.denied += u32::from(event == DENIED);
@@ -160,16 +195,25 @@ pub fn record(task: &mut Task, tool: &str, input: &str, decision: &Decision, now
 /// Ends the task if its woken turn has had its time, and returns it as it then is.
 pub fn enforce_deadline(store: &Store, task: Task) -> Result<Task> {
     let is_overdue = |task: &Task| {
-        task.taken()
-            .is_some_and(|began| clock::now() >= gate::deadline(began, store.grant(task).ok().flatten().as_ref()))
+        task.taken().is_some_and(|began| {
+            clock::now() >= gate::deadline(began, store.grant(task).ok().flatten().as_ref())
+        })
     };
-    if !task.target.session().is_some_and(|session| is_overdue(&task) && !hold::is_halted(store, session)) {
+    if !task
+        .target
+        .session()
+        .is_some_and(|session| is_overdue(&task) && !hold::is_halted(store, session))
+    {
         return Ok(task);
     }
     // Asked again under the lock, since a resume may just have extended it.
     store.amend(&task.id, |task| {
         if is_overdue(task) {
-            task.land(&task.launch_id(), Landing::Stopped("the woken turn ran out of time".into()), clock::now());
+            task.land(
+                &task.launch_id(),
+                Landing::Stopped("the woken turn ran out of time".into()),
+                clock::now(),
+            );
         }
     })
 }

@@ -59,7 +59,12 @@ pub struct Add {
     #[arg(long, value_name = "DUR", value_parser = duration::parse, help_heading = "Task")]
     expires: Option<Duration>,
     /// Store this secret variable on disk, so that it outlasts a reboot
-    #[arg(long, value_name = "NAME", value_delimiter = ',', help_heading = "Task")]
+    #[arg(
+        long,
+        value_name = "NAME",
+        value_delimiter = ',',
+        help_heading = "Task"
+    )]
     env: Vec<String>,
     /// End a chain of follow-ups after this many wakes [default: 20]
     #[arg(long, value_name = "N", help_heading = "Task")]
@@ -82,7 +87,10 @@ impl Add {
     }
 
     fn target(&self, store: &Store, dir: &Path, is_for_agent: bool) -> Result<Target> {
-        let choice = Choice { host: self.host.as_deref(), id: self.session.as_deref() };
+        let choice = Choice {
+            host: self.host.as_deref(),
+            id: self.session.as_deref(),
+        };
         Ok(match &self.exec {
             Some(command) => Target::Exec(command.clone()),
             None if !self.no_wake && (choice.is_given() || is_for_agent) => {
@@ -93,10 +101,20 @@ impl Add {
     }
 
     fn order(&self, store: &Store) -> Result<Order> {
-        let (planned, dir, agents) = (self.flags.plan(Place::Stored)?, files::current_dir()?, sessions::agents());
+        let (planned, dir, agents) = (
+            self.flags.plan(Place::Stored)?,
+            files::current_dir()?,
+            sessions::agents(),
+        );
         // Or a granted shell could start a fresh chain from every wake.
-        if agents.iter().any(|agent| matches!(store.woken_task(agent), Ok(Some(_)))) {
-            return Err(Error::refused("woken", "a woken turn can only set a follow-up, with the delay_schedule tool"));
+        if agents
+            .iter()
+            .any(|agent| matches!(store.woken_task(agent), Ok(Some(_))))
+        {
+            return Err(Error::refused(
+                "woken",
+                "a woken turn can only set a follow-up, with the delay_schedule tool",
+            ));
         }
         let context = Context {
             action: self.flags.action.clone(),
@@ -107,8 +125,16 @@ impl Add {
         let target = self.target(store, &dir, context.is_decision() || !agents.is_empty())?;
         Ok(Order {
             environment: hosts::environment(target.session(), &self.env)?,
-            set_by: agents.iter().find(|&agent| Some(agent) == target.session()).or(agents.first()).cloned(),
-            session: target.session().map(|session| sessions::facts(store, session)).transpose()?.unwrap_or_default(),
+            set_by: agents
+                .iter()
+                .find(|&agent| Some(agent) == target.session())
+                .or(agents.first())
+                .cloned(),
+            session: target
+                .session()
+                .map(|session| sessions::facts(store, session))
+                .transpose()?
+                .unwrap_or_default(),
             key: self.key.clone(),
             expires: self.expires,
             max_wakes: self.max_wakes,
@@ -124,7 +150,9 @@ impl Add {
         let order = self.order(&store)?;
         order.check()?;
         if self.flags.dry_run {
-            order.preflight().unwrap_or_else(|error| out::note(&error.message));
+            order
+                .preflight()
+                .unwrap_or_else(|error| out::note(&error.message));
             let mut plan = plan_json(&order.planned, order.context.action.as_deref());
             plan["target"] = order.target.to_string().into();
             return out::report(self.json, &plan, &summary(&order));
@@ -132,7 +160,8 @@ impl Add {
         order.planned.save_prompt()?;
         let (task, replaced) = store.add(&order).map_err(|mut error| {
             if error.code == "access_denied" && order.set_by.is_some() {
-                error.message += &format!(". An agent's sandbox can't write to the store: {USE_THE_TOOL}");
+                error.message +=
+                    &format!(". An agent's sandbox can't write to the store: {USE_THE_TOOL}");
             }
             error
         })?;
@@ -141,8 +170,15 @@ impl Add {
         out::report(self.json, &stored, &task.id)
             .map_err(|error| error.within(format_args!("task {} is stored", task.id)))?;
         if !self.quiet {
-            let replacement = if replaced { "replaced the task with this key; " } else { "" };
-            out::aside(&format!("{replacement}{}", order.environment.mask().apply(&summary(&order))));
+            let replacement = if replaced {
+                "replaced the task with this key; "
+            } else {
+                ""
+            };
+            out::aside(&format!(
+                "{replacement}{}",
+                order.environment.mask().apply(&summary(&order))
+            ));
         }
         warnings.iter().for_each(|warning| out::note(warning));
         Ok(0)
@@ -163,7 +199,10 @@ fn summary(order: &Order) -> String {
 /// Whatever stands between the stored task and its wake.
 fn warnings(store: &Store, task: &Task) -> Vec<String> {
     let mut warnings: Vec<_> = watch::ensure(store).into_iter().collect();
-    let host = task.target.session().and_then(|session| hosts::named(&session.host).ok());
+    let host = task
+        .target
+        .session()
+        .and_then(|session| hosts::named(&session.host).ok());
     warnings.extend(host.into_iter().flat_map(|host| host.warnings(store, task)));
     warnings
 }

@@ -8,8 +8,8 @@ use clap::{
 };
 
 use super::{
-    add::Add, doctor::Doctor, follow::Follow, grant::Grant, install::Install, internal::Internal, list::List, out,
-    pause, show::Show, wait::Wait, watch::Watch,
+    add::Add, doctor::Doctor, follow::Follow, grant::Grant, install::Install, internal::Internal,
+    list::List, out, pause, show::Show, wait::Wait, watch::Watch,
 };
 use crate::{
     error::{Error, Result, refuse_if},
@@ -70,7 +70,10 @@ pub enum Command {
 
 impl Command {
     pub fn is_about_tasks(&self) -> bool {
-        !matches!(self, Self::Install(_) | Self::Uninstall(_) | Self::Completions { .. } | Self::Internal(_))
+        !matches!(
+            self,
+            Self::Install(_) | Self::Uninstall(_) | Self::Completions { .. } | Self::Internal(_)
+        )
     }
 }
 
@@ -86,7 +89,10 @@ pub struct TaskId {
 impl TaskId {
     pub fn find(&self, store: &Store) -> Result<Task> {
         let no_id = "give a task's id; `delay list` shows them. A foreground wait has no id, and can't be cancelled from here: interrupt it where it runs";
-        store.find(self.id.as_deref().ok_or_else(|| Error::usage(no_id))?, &sessions::agents())
+        store.find(
+            self.id.as_deref().ok_or_else(|| Error::usage(no_id))?,
+            &sessions::agents(),
+        )
     }
 }
 
@@ -106,48 +112,83 @@ pub fn suggestion(word: &str) -> Option<Error> {
         ("stop", "cancel"),
         ("schedule", "add"),
     ];
-    let (distance, meant) =
-        known.chain(synonyms).map(|(name, meant)| (strsim::damerau_levenshtein(&lower, name), meant)).min()?;
+    let (distance, meant) = known
+        .chain(synonyms)
+        .map(|(name, meant)| (strsim::damerau_levenshtein(&lower, name), meant))
+        .min()?;
     let hint = match distance {
-        0 if word == meant => format!("`{meant}` is a command, and must come first: delay {meant} ..."),
+        0 if word == meant => {
+            format!("`{meant}` is a command, and must come first: delay {meant} ...")
+        }
         0..=2 => format!("there is no command {word:?}; did you mean `delay {meant}`?"),
         _ => format!("{word:?} is neither a command nor a duration; see `delay --help`"),
     };
     (!word.is_empty()
         && word.chars().all(|c| c.is_alphabetic() || c == '-')
-        && !matches!(lower.as_str(), "inf" | "infinity" | "forever" | "never" | "a" | "an" | "one" | "half" | "in"))
+        && !matches!(
+            lower.as_str(),
+            "inf" | "infinity" | "forever" | "never" | "a" | "an" | "one" | "half" | "in"
+        ))
     .then(|| Error::usage(hint))
 }
 
 /// `None` when help was all that was asked for.
 pub fn parse(mut words: Vec<OsString>) -> Result<Option<Cli>> {
-    match words.iter().map(|word| word.to_str().unwrap_or_default()).take(2).collect::<Vec<_>>()[..] {
-        [] => return out::bytes(HELP.as_bytes()).and(Err(Error::usage("say how long to wait, or give a command"))),
+    match words
+        .iter()
+        .map(|word| word.to_str().unwrap_or_default())
+        .take(2)
+        .collect::<Vec<_>>()[..]
+    {
+        [] => {
+            return out::bytes(HELP.as_bytes())
+                .and(Err(Error::usage("say how long to wait, or give a command")));
+        }
         ["-h" | "--help", ..] | ["help"] => return out::bytes(HELP.as_bytes()).map(|()| None),
         ["--help-all", ..] => words = vec!["--help".into()],
         ["--json", command] if Command::has_subcommand(command) => words.swap(0, 1),
         _ => {}
     }
     let is_check_missing = words.iter().position(|word| word == "--") == Some(words.len() - 1);
-    refuse_if(is_check_missing, "no command follows --; give the check, or leave -- out")?;
-    let error = match Cli::try_parse_from([OsString::from("delay")].into_iter().chain(words.iter().cloned())) {
+    refuse_if(
+        is_check_missing,
+        "no command follows --; give the check, or leave -- out",
+    )?;
+    let error = match Cli::try_parse_from(
+        [OsString::from("delay")]
+            .into_iter()
+            .chain(words.iter().cloned()),
+    ) {
         Ok(cli) => return Ok(Some(cli)),
         Err(error) => error,
     };
-    if matches!(error.kind(), ErrorKind::DisplayHelp | ErrorKind::DisplayVersion) {
+    if matches!(
+        error.kind(),
+        ErrorKind::DisplayHelp | ErrorKind::DisplayVersion
+    ) {
         let text = error.render();
         return out::styled(
-            if console::colors_enabled() { text.ansi().to_string() } else { text.to_string() }.trim_end(),
+            if console::colors_enabled() {
+                text.ansi().to_string()
+            } else {
+                text.to_string()
+            }
+            .trim_end(),
         )
         .map(|()| None);
     }
     let first = words[0].to_string_lossy();
-    let is_mistyped = !first.starts_with('-') && !Command::has_subcommand(&first) && duration::parse(&first).is_err();
+    let is_mistyped = !first.starts_with('-')
+        && !Command::has_subcommand(&first)
+        && duration::parse(&first).is_err();
     let unknown = error
         .get(ContextKind::InvalidArg)
         .map(ToString::to_string)
         .filter(|_| error.kind() == ErrorKind::UnknownArgument);
-    let negative = unknown.filter(|flag| flag.trim_start_matches('-').starts_with(|c: char| c.is_ascii_digit()));
+    let negative = unknown.filter(|flag| {
+        flag.trim_start_matches('-')
+            .starts_with(|c: char| c.is_ascii_digit())
+    });
     let plain = || {
         let text = error.render().to_string();
         let said = text
@@ -157,5 +198,7 @@ pub fn parse(mut words: Vec<OsString>) -> Result<Option<Cli>> {
         Error::usage(said.map(str::trim_end).collect::<Vec<_>>().join("\n"))
     };
     let special = negative.map(|_| Error::refused("bad_duration", "a wait can't be negative"));
-    Err(special.or_else(|| suggestion(&first).filter(|_| is_mistyped)).unwrap_or_else(plain))
+    Err(special
+        .or_else(|| suggestion(&first).filter(|_| is_mistyped))
+        .unwrap_or_else(plain))
 }

@@ -9,20 +9,37 @@ pub fn cancel(args: &TaskId) -> Exit {
     let store = Store::locate();
     let id = args.find(&store)?.id;
     let cancelled = store.cancel(&id, "hand")?;
-    cancelled.iter().try_for_each(|task| store.await_stop(&task.id))?;
+    cancelled
+        .iter()
+        .try_for_each(|task| store.await_stop(&task.id))?;
     for task in &cancelled {
-        if store.get(&task.id)?.trace.0.last().is_some_and(|entry| entry.event == UNSTOPPED) {
-            let message = format!("task {} is cancelled, but a process that it started could not be stopped", task.id);
+        if store
+            .get(&task.id)?
+            .trace
+            .0
+            .last()
+            .is_some_and(|entry| entry.event == UNSTOPPED)
+        {
+            let message = format!(
+                "task {} is cancelled, but a process that it started could not be stopped",
+                task.id
+            );
             return Err(Error::failed("still_running", message));
         }
     }
-    for task in cancelled.iter().filter(|task| task.flight().is_some_and(|flight| flight.taken.is_some())) {
+    for task in cancelled
+        .iter()
+        .filter(|task| task.flight().is_some_and(|flight| flight.taken.is_some()))
+    {
         let now = if task.target.session().is_some() {
             "its turn can make no further call"
         } else {
             "its command was stopped"
         };
-        out::note(&format!("the wake of {} had begun: {now}, and what it did stays done", task.id));
+        out::note(&format!(
+            "the wake of {} had begun: {now}, and what it did stays done",
+            task.id
+        ));
     }
     let ids: Vec<_> = cancelled.iter().map(|task| task.id.as_str()).collect();
     out::report(
@@ -34,8 +51,12 @@ pub fn cancel(args: &TaskId) -> Exit {
 
 pub fn fire(args: &TaskId) -> Exit {
     let store = Store::locate();
-    let task = store.update(&args.find(&store)?.id, |task| task.fire(clock::now()).map(|()| task.clone()))?;
-    watch::ensure(&store).iter().for_each(|warning| out::note(warning));
+    let task = store.update(&args.find(&store)?.id, |task| {
+        task.fire(clock::now()).map(|()| task.clone())
+    })?;
+    watch::ensure(&store)
+        .iter()
+        .for_each(|warning| out::note(warning));
     let fired = json!({ "success": true, "id": task.id, "state": task.state, "due": clock::stamp(task.due) });
     out::report(args.json, &fired, &format!("{} is due now", task.id))
 }

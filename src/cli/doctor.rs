@@ -25,14 +25,24 @@ fn lines(diagnosis: &Diagnosis) -> String {
         Level::Note => style("note").yellow(),
         Level::Problem => style("problem").red(),
     };
-    let fix = diagnosis.fix.as_ref().map(|fix| format!("\n{:23}fix: {}", "", text::one_line(fix))).unwrap_or_default();
-    format!("{level:7} {:14} {}{fix}", diagnosis.check, text::one_line(&diagnosis.message))
+    let fix = diagnosis
+        .fix
+        .as_ref()
+        .map(|fix| format!("\n{:23}fix: {}", "", text::one_line(fix)))
+        .unwrap_or_default();
+    format!(
+        "{level:7} {:14} {}{fix}",
+        diagnosis.check,
+        text::one_line(&diagnosis.message)
+    )
 }
 
 impl Doctor {
     pub fn run(&self) -> Exit {
         let found = doctor::examine(&Store::locate());
-        let is_well = found.iter().all(|diagnosis| diagnosis.level != Level::Problem);
+        let is_well = found
+            .iter()
+            .all(|diagnosis| diagnosis.level != Level::Problem);
         if self.json {
             out::json(&json!({ "success": is_well, "checks": found }))?;
         } else {

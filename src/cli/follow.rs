@@ -37,11 +37,22 @@ fn result(store: &Store, task: &Task) -> Option<Ending> {
     if !matches!(task.state, State::Undelivered | State::Interrupted) {
         return Some(ending);
     }
-    let why = format!("the wait ended, but its wake is {}: {}", task.state, task.note.as_deref().unwrap_or_default());
+    let why = format!(
+        "the wait ended, but its wake is {}: {}",
+        task.state,
+        task.note.as_deref().unwrap_or_default()
+    );
     Some(if ending.outcome.is_success() {
-        Ending { outcome: Outcome::Failed, message: why, ..ending }
+        Ending {
+            outcome: Outcome::Failed,
+            message: why,
+            ..ending
+        }
     } else {
-        Ending { message: format!("{}\n{why}", ending.message), ..ending }
+        Ending {
+            message: format!("{}\n{why}", ending.message),
+            ..ending
+        }
     })
 }
 
@@ -51,7 +62,8 @@ fn is_wake_awaited(store: &Store, task: &Task) -> bool {
     if std::env::var(TASK_VARIABLE).is_ok_and(|id| id == task.id) {
         return false;
     }
-    task.target.session().is_none() || (sessions::agents().is_empty() && hindrance(store, task).is_none())
+    task.target.session().is_none()
+        || (sessions::agents().is_empty() && hindrance(store, task).is_none())
 }
 
 /// Why a wake that is due can't be sent to its session for now.
@@ -68,7 +80,9 @@ impl Follow {
         let store = Store::locate();
         let task = store.find(&self.id, &sessions::agents())?;
         if task.state.is_pending() || store.has_pending() {
-            watch::ensure(&store).iter().for_each(|warning| out::note(warning));
+            watch::ensure(&store)
+                .iter()
+                .for_each(|warning| out::note(warning));
         }
         let (task, ending) = match result(&store, &task) {
             Some(ending) => (task, ending),
@@ -78,11 +92,24 @@ impl Follow {
             out::note(&format!("the wait ended, and its wake is still due: {why}"));
         }
         if !task.without.is_empty() {
-            out::note(&format!("it ran without {}, lost from memory as in a reboot", secrets::in_short(&task.without)));
+            out::note(&format!(
+                "it ran without {}, lost from memory as in a reboot",
+                secrets::in_short(&task.without)
+            ));
         }
-        let end = task.wake.as_ref().map(|wake| wake.fired).or(task.ended).unwrap_or(task.created);
-        let report = Report { ending, attempts: task.progress.attempts, duration: clock::between(task.created, end) };
-        self.output.finish(&report, task.context.action.as_deref(), Some(&task))
+        let end = task
+            .wake
+            .as_ref()
+            .map(|wake| wake.fired)
+            .or(task.ended)
+            .unwrap_or(task.created);
+        let report = Report {
+            ending,
+            attempts: task.progress.attempts,
+            duration: clock::between(task.created, end),
+        };
+        self.output
+            .finish(&report, task.context.action.as_deref(), Some(&task))
     }
 
     fn follow(&self, store: &Store, id: &str) -> Result<(Task, Ending)> {
@@ -96,12 +123,29 @@ impl Follow {
             }
             // A read-only store is no reason to stop following.
             let _ = launch::revive_watcher(store);
-            let (now, next) = (clock::between(task.created, clock::now()), clock::between(task.created, task.due));
-            let since = pause.filter(|&(until, _)| until == next).map_or(now, |(_, since)| since);
+            let (now, next) = (
+                clock::between(task.created, clock::now()),
+                clock::between(task.created, task.due),
+            );
+            let since = pause
+                .filter(|&(until, _)| until == next)
+                .map_or(now, |(_, since)| since);
             pause = Some((next, since));
-            let (progress, last) =
-                (Attempts { next, ..task.progress.clone() }, task.note.as_deref().unwrap_or_default());
-            let moment = Moment { plan: &task.plan, progress: &progress, now, since, checking: now >= next, last };
+            let (progress, last) = (
+                Attempts {
+                    next,
+                    ..task.progress.clone()
+                },
+                task.note.as_deref().unwrap_or_default(),
+            );
+            let moment = Moment {
+                plan: &task.plan,
+                progress: &progress,
+                now,
+                since,
+                checking: now >= next,
+                last,
+            };
             bell::sleep(Some(observer.show(&moment)?.min(TICK)))?;
         }
     }

@@ -41,7 +41,9 @@ pub struct Grant {
 impl Grant {
     pub fn run(&self) -> Exit {
         if !sessions::agents().is_empty()
-            || [TASK_VARIABLE, "CLAUDECODE", "DSH_SHELL"].iter().any(|name| std::env::var_os(name).is_some())
+            || [TASK_VARIABLE, "CLAUDECODE", "DSH_SHELL"]
+                .iter()
+                .any(|name| std::env::var_os(name).is_some())
         {
             return Err(Error::refused(
                 "not_the_user",
@@ -51,12 +53,25 @@ impl Grant {
         let store = Store::locate();
         // A chain has one grant, so any of its ids will do.
         let task = store.latest(store.find(&self.id, &[])?)?;
-        let host = task.target.session().map(|session| hosts::named(&session.host)).transpose()?;
-        refuse_if(host.is_none(), format_args!("task {} wakes no agent, so there is nothing to grant", task.id))?;
+        let host = task
+            .target
+            .session()
+            .map(|session| hosts::named(&session.host))
+            .transpose()?;
+        refuse_if(
+            host.is_none(),
+            format_args!(
+                "task {} wakes no agent, so there is nothing to grant",
+                task.id
+            ),
+        )?;
         let grant = match (host, self.max_calls, self.valid) {
-            (Some(host), Some(max_calls), Some(valid)) => {
-                Request { allow: self.allow.clone(), max_calls, valid }.give(&store, &task.id, host.toolbox())?
+            (Some(host), Some(max_calls), Some(valid)) => Request {
+                allow: self.allow.clone(),
+                max_calls,
+                valid,
             }
+            .give(&store, &task.id, host.toolbox())?,
             _ => granting::revoke(&store, &task.id)?,
         };
         let said = if self.revoke {

@@ -24,10 +24,25 @@ fn line(left: Duration) -> String {
 impl Heartbeat {
     /// The line to print now, if any, and how long it is until the next.
     pub fn at(&mut self, moment: &Moment<'_>) -> (Option<String>, Duration) {
-        let Moment { plan, progress, now, since, checking, .. } = *moment;
-        let is_long_pause =
-            !checking && plan.schedule.poll.as_ref().is_none_or(|poll| poll.every.max(progress.gap) >= MINUTE);
-        let end = if is_long_pause { progress.next } else { plan.schedule.last_due(progress) };
+        let Moment {
+            plan,
+            progress,
+            now,
+            since,
+            checking,
+            ..
+        } = *moment;
+        let is_long_pause = !checking
+            && plan
+                .schedule
+                .poll
+                .as_ref()
+                .is_none_or(|poll| poll.every.max(progress.gap) >= MINUTE);
+        let end = if is_long_pause {
+            progress.next
+        } else {
+            plan.schedule.last_due(progress)
+        };
         let planned = match self.last {
             _ if is_long_pause && self.pause != Some(end) => since,
             // After the clock was set back.
@@ -38,12 +53,20 @@ impl Heartbeat {
             None => since,
         };
         // A check gets a line only once it has itself taken a minute, so that quick ones add none.
-        let planned = if checking { planned.max(since + MINUTE) } else { planned };
+        let planned = if checking {
+            planned.max(since + MINUTE)
+        } else {
+            planned
+        };
         if planned > now {
             return (None, planned - now);
         }
         // Counting from the planned time keeps the figures round, unless a suspend or a slow check has made it wrong.
-        let at = if now - planned > MINUTE / 2 { now } else { planned };
+        let at = if now - planned > MINUTE / 2 {
+            now
+        } else {
+            planned
+        };
         (self.last, self.pause) = (Some(at), Some(end).filter(|_| is_long_pause));
         ((end > now).then(|| line(end - at)), at + MINUTE - now)
     }

@@ -36,18 +36,38 @@ impl Install {
         } else {
             (self.host(&store, wanted)?, Vec::new())
         };
-        let told = |verb: &str, past: &str| if self.dry_run { format!("would {verb}") } else { past.into() };
+        let told = |verb: &str, past: &str| {
+            if self.dry_run {
+                format!("would {verb}")
+            } else {
+                past.into()
+            }
+        };
         let mut lines: Vec<_> = changes
             .list
             .iter()
-            .map(|change| format!("{} {}", told(change.verb(), &format!("{}d", change.verb())), change.path.display()))
+            .map(|change| {
+                format!(
+                    "{} {}",
+                    told(change.verb(), &format!("{}d", change.verb())),
+                    change.path.display()
+                )
+            })
             .collect();
-        lines.extend(commands.iter().map(|command| format!("{} {command}", told("run", "ran"))));
+        lines.extend(
+            commands
+                .iter()
+                .map(|command| format!("{} {command}", told("run", "ran"))),
+        );
         if lines.is_empty() {
             lines.push(format!(
                 "nothing to change: {} is {}",
                 self.what,
-                if wanted { "installed and up to date" } else { "not installed" }
+                if wanted {
+                    "installed and up to date"
+                } else {
+                    "not installed"
+                }
             ));
         }
         lines.extend(changes.notes.iter().cloned());
@@ -62,14 +82,26 @@ impl Install {
 
     fn host(&self, store: &Store, wanted: bool) -> Result<Changes> {
         let host = hosts::named(&self.what).map_err(|_| {
-            Error::usage(format!("can't install {:?}; choose dsh, claude or service", text::head(&self.what, 40)))
+            Error::usage(format!(
+                "can't install {:?}; choose dsh, claude or service",
+                text::head(&self.what, 40)
+            ))
         })?;
-        let mut changes = host.install(store, self.project.then(files::current_dir).transpose()?.as_deref(), wanted)?;
+        let mut changes = host.install(
+            store,
+            self.project
+                .then(files::current_dir)
+                .transpose()?
+                .as_deref(),
+            wanted,
+        )?;
         changes.foresee()?;
         if !self.dry_run {
             changes.apply()?;
             if wanted && let Err(error) = launch::renew_watcher(store) {
-                changes.notes.push(format!("the watcher at work may be of an older version: {error}"));
+                changes.notes.push(format!(
+                    "the watcher at work may be of an older version: {error}"
+                ));
             }
         }
         Ok(changes)
@@ -77,7 +109,10 @@ impl Install {
 
     /// Also returns the commands that were run.
     fn service(&self, store: &Store, wanted: bool) -> Result<(Changes, Vec<String>)> {
-        refuse_if(self.project, "--project is for claude: the service is the user's")?;
+        refuse_if(
+            self.project,
+            "--project is for claude: the service is the user's",
+        )?;
         let mut changes = unit::plan(store, wanted)?;
         changes.foresee()?;
         let is_needed = if wanted {
@@ -85,14 +120,20 @@ impl Install {
         } else {
             changes.was_installed
         };
-        let mut commands: Vec<_> =
-            [unit::switch(wanted)].into_iter().chain(unit::nudges(wanted)).filter(|_| is_needed).collect();
+        let mut commands: Vec<_> = [unit::switch(wanted)]
+            .into_iter()
+            .chain(unit::nudges(wanted))
+            .filter(|_| is_needed)
+            .collect();
         if !self.dry_run {
             // The service manager needs the file in order to enable it, and in order to disable it.
             if wanted {
                 changes.apply()?;
             }
-            let failure = commands.iter().enumerate().find_map(|(at, command)| Some((at, unit::run(command).err()?)));
+            let failure = commands
+                .iter()
+                .enumerate()
+                .find_map(|(at, command)| Some((at, unit::run(command).err()?)));
             if let Some((at, error)) = failure {
                 if wanted && at == 0 {
                     return Err(changes.take_back(error.within("the service is not enabled")));

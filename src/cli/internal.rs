@@ -36,7 +36,11 @@ pub enum Internal {
     Hook { host: String, event: String },
     /// Run what the user typed after /delay
     #[command(hide = true)]
-    Slash { host: String, session: String, line: String },
+    Slash {
+        host: String,
+        session: String,
+        line: String,
+    },
     /// Write a condition as a prompt file, and print its path
     #[command(hide = true)]
     Prompt {
@@ -55,7 +59,8 @@ impl Internal {
             Self::Run { id } => {
                 // In a session of its own, it outlives the watcher and that watcher's terminal.
                 let _ = nix::unistd::setsid();
-                let stepped = runner::step(&store, &id).map_err(|error| error.within(format_args!("task {id}")));
+                let stepped = runner::step(&store, &id)
+                    .map_err(|error| error.within(format_args!("task {id}")));
                 stepped.and(launch::revive_watcher(&store))?;
             }
             Self::Keep { vault } => {
@@ -74,8 +79,14 @@ impl Internal {
                     launch::renew_watcher(&store)?;
                 }
             }
-            Self::Slash { host, session, line } => return slash::run(&hosts::named(&host)?.session(&session)?, &line),
-            Self::Prompt { text } => out::line(&prompt::save(&prompt::wrap(&text)?)?.to_string_lossy())?,
+            Self::Slash {
+                host,
+                session,
+                line,
+            } => return slash::run(&hosts::named(&host)?.session(&session)?, &line),
+            Self::Prompt { text } => {
+                out::line(&prompt::save(&prompt::wrap(&text)?)?.to_string_lossy())?
+            }
             Self::Man { folder } => man_pages(&folder)?,
         }
         Ok(0)
@@ -89,18 +100,29 @@ fn public_command() -> clap::Command {
     let top = clap::Command::new("delay")
         .version(env!("CARGO_PKG_VERSION"))
         .about(whole.get_about().cloned().unwrap_or_default());
-    let flags = whole.get_arguments().filter(|flag| !["help", "version"].contains(&flag.get_id().as_str()));
+    let flags = whole
+        .get_arguments()
+        .filter(|flag| !["help", "version"].contains(&flag.get_id().as_str()));
     top.args(flags)
-        .subcommands(whole.get_subcommands().filter(|command| !command.is_hide_set()).cloned())
+        .subcommands(
+            whole
+                .get_subcommands()
+                .filter(|command| !command.is_hide_set())
+                .cloned(),
+        )
         .disable_help_subcommand(true)
 }
 
 fn man_pages(folder: &Path) -> crate::error::Result<()> {
     // A man page reflows its lines, so each example becomes a paragraph.
-    let examples =
-        super::args::HELP.lines().take_while(|line| !line.is_empty()).filter_map(|line| line.trim().split("  ").next());
+    let examples = super::args::HELP
+        .lines()
+        .take_while(|line| !line.is_empty())
+        .filter_map(|line| line.trim().split("  ").next());
     let command = public_command().after_long_help(examples.collect::<Vec<_>>().join("\n\n"));
-    std::fs::create_dir_all(folder).and_then(|()| clap_mangen::generate_to(command, folder)).at("write to", folder)
+    std::fs::create_dir_all(folder)
+        .and_then(|()| clap_mangen::generate_to(command, folder))
+        .at("write to", folder)
 }
 
 pub fn completions(shell: clap_complete::Shell) -> Exit {

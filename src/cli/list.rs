@@ -97,21 +97,44 @@ pub fn state_style(state: State) -> Style {
 
 /// What it is about, and once it has ended, what was denied and what was concluded.
 fn gist(task: &Brief, lacks: &[String]) -> String {
-    let named =
-        |label: &str, names: &[String]| (!names.is_empty()).then(|| format!("[{label} {}]", secrets::in_short(names)));
+    let named = |label: &str, names: &[String]| {
+        (!names.is_empty()).then(|| format!("[{label} {}]", secrets::in_short(names)))
+    };
     let secrets = named("lacks", lacks).or_else(|| named("ran without", &task.without));
-    let place = task.chain.parent.as_ref().map(|parent| format!("[wake {}, after {parent}]", task.chain.wake));
-    let outcome = task.wake.as_ref().map(|wake| wake.ending.outcome).filter(|outcome| *outcome != Outcome::Elapsed);
-    let denied = task.wake.as_ref().filter(|wake| wake.denied > 0).map(|wake| format!("[{} denied]", wake.denied));
+    let place = task
+        .chain
+        .parent
+        .as_ref()
+        .map(|parent| format!("[wake {}, after {parent}]", task.chain.wake));
+    let outcome = task
+        .wake
+        .as_ref()
+        .map(|wake| wake.ending.outcome)
+        .filter(|outcome| *outcome != Outcome::Elapsed);
+    let denied = task
+        .wake
+        .as_ref()
+        .filter(|wake| wake.denied > 0)
+        .map(|wake| format!("[{} denied]", wake.denied));
     let result = task
         .reply
         .as_ref()
         .or(task.note.as_ref())
         .filter(|text| !text.is_empty())
         .map(|text| format!("→ {}", text::head(text, 300)));
-    let subject = Some(text::head(&task.subject(), if result.is_some() { 40 } else { 300 }))
-        .filter(|subject| !subject.is_empty());
-    let parts = [place, outcome.map(|outcome| format!("[{}]", outcome.words())), denied, secrets, subject, result];
+    let subject = Some(text::head(
+        &task.subject(),
+        if result.is_some() { 40 } else { 300 },
+    ))
+    .filter(|subject| !subject.is_empty());
+    let parts = [
+        place,
+        outcome.map(|outcome| format!("[{}]", outcome.words())),
+        denied,
+        secrets,
+        subject,
+        result,
+    ];
     text::one_line(&parts.into_iter().flatten().collect::<Vec<_>>().join(" ")).into_owned()
 }
 
@@ -119,30 +142,54 @@ fn row(task: &Brief, lacks: &[String], now: Time, width: Option<usize>) -> Strin
     let whom = match &task.target {
         Target::Nobody => "-".into(),
         Target::Exec(_) => "exec".into(),
-        Target::Session(session) => format!("{} {:.8}", session.host, sessions::distinctive(&session.id)),
+        Target::Session(session) => {
+            format!("{} {:.8}", session.host, sessions::distinctive(&session.id))
+        }
     };
     let (state, when) = (
         state_style(task.state).apply_to(task.state.to_string()),
         clock::relative(task.ended.or(task.retry_at()).unwrap_or(task.due), now),
     );
     let mut line = String::with_capacity(120);
-    let _ = write!(line, "{}  {state:11}  {when:10}  {:15}  {}", task.id, text::one_line(&whom), gist(task, lacks));
+    let _ = write!(
+        line,
+        "{}  {state:11}  {when:10}  {:15}  {}",
+        task.id,
+        text::one_line(&whom),
+        gist(task, lacks)
+    );
     line.truncate(line.trim_end().len());
-    width.map_or_else(|| line.clone(), |width| console::truncate_str(&line, width, "…").into_owned())
+    width.map_or_else(
+        || line.clone(),
+        |width| console::truncate_str(&line, width, "…").into_owned(),
+    )
 }
 
 impl List {
     pub fn run(&self) -> Exit {
         let (store, now, agents) = (Store::locate(), clock::now(), sessions::agents());
-        let width = Some(Term::stdout()).filter(Term::is_term).map(|terminal| terminal.size().1.into());
+        let width = Some(Term::stdout())
+            .filter(Term::is_term)
+            .map(|terminal| terminal.size().1.into());
         let lost = store.lost_secrets();
         let render = |task: Brief| {
             let lacks = lost.get(&task.id).map_or(&[][..], Vec::as_slice);
-            let is_recent = self.all || task.ended.is_none_or(|ended| clock::between(ended, now) < DAY);
-            let order =
-                task.ended.map_or((false, task.due.timestamp_micros()), |ended| (true, -ended.timestamp_micros()));
-            let text =
-                || if self.json { text::json(&Summary::of(&task, lacks)) } else { row(&task, lacks, now, width) };
+            let is_recent = self.all
+                || task
+                    .ended
+                    .is_none_or(|ended| clock::between(ended, now) < DAY);
+            let order = task
+                .ended
+                .map_or((false, task.due.timestamp_micros()), |ended| {
+                    (true, -ended.timestamp_micros())
+                });
+            let text = || {
+                if self.json {
+                    text::json(&Summary::of(&task, lacks))
+                } else {
+                    row(&task, lacks, now, width)
+                }
+            };
             (is_recent && task.is_visible_to(&agents)).then(|| (order, text()))
         };
         let mut rows = Vec::new();
@@ -157,17 +204,30 @@ impl List {
         if self.json {
             out::styled(&format!("[{}]", rows.join(",")))?;
         } else if rows.is_empty() {
-            out::aside(if agents.is_empty() { "no tasks" } else { "no tasks of this session" });
+            out::aside(if agents.is_empty() {
+                "no tasks"
+            } else {
+                "no tasks of this session"
+            });
         } else {
-            let header = format!("{:8}  {:11}  {:10}  {:15}  WHAT", "ID", "STATE", "WHEN", "WAKES");
+            let header = format!(
+                "{:8}  {:11}  {:10}  {:15}  WHAT",
+                "ID", "STATE", "WHEN", "WAKES"
+            );
             out::styled(&format!(
                 "{}\n{}",
-                Style::new().bold().apply_to(console::truncate_str(&header, width.unwrap_or(usize::MAX), "")),
+                Style::new().bold().apply_to(console::truncate_str(
+                    &header,
+                    width.unwrap_or(usize::MAX),
+                    ""
+                )),
                 rows.join("\n")
             ))?;
         }
         if !agents.is_empty() {
-            out::note("an agent sees only this session's tasks; `delay list` in the user's own terminal shows all");
+            out::note(
+                "an agent sees only this session's tasks; `delay list` in the user's own terminal shows all",
+            );
         }
         if has_pending && !store.is_watched() {
             out::note(NO_WATCHER);
@@ -179,7 +239,9 @@ impl List {
     fn ids(&self, store: &Store, shelf: Shelf) -> Result<Vec<String>> {
         let mut ids = store.ids(shelf)?;
         ids.retain(|id| {
-            self.all || shelf == Shelf::Pending || !files::is_older(&store.record_path(shelf, id), 2 * DAY)
+            self.all
+                || shelf == Shelf::Pending
+                || !files::is_older(&store.record_path(shelf, id), 2 * DAY)
         });
         Ok(ids)
     }

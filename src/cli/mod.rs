@@ -37,7 +37,10 @@ type Exit = Result<u8>;
 pub fn main() -> ExitCode {
     let words: Vec<OsString> = std::env::args_os().skip(1).collect();
     // Read before the flags are parsed, since their refusal is JSON too.
-    let json = words.iter().take_while(|word| *word != "--").any(|word| word == "--json");
+    let json = words
+        .iter()
+        .take_while(|word| *word != "--")
+        .any(|word| word == "--json");
     ExitCode::from(start(words).unwrap_or_else(|error| fail(&error, json)))
 }
 
@@ -50,7 +53,9 @@ fn start(words: Vec<OsString>) -> Exit {
 }
 
 fn run(cli: Cli) -> Exit {
-    let Some(command) = cli.command else { return cli.wait.run() };
+    let Some(command) = cli.command else {
+        return cli.wait.run();
+    };
     if command.is_about_tasks() {
         // An agent's sandbox can't write to the store, and `list` says what is still missing.
         let _ = Store::locate().resupply();

@@ -48,6 +48,12 @@ pub fn note(message: &str) {
 }
 
 pub fn complain(message: &str) {
-    let _ = io::stderr()
-        .write_all(format!("{} {}\n", style("delay:").for_stderr().red().bold(), text::printable(message)).as_bytes());
+    let _ = io::stderr().write_all(
+        format!(
+            "{} {}\n",
+            style("delay:").for_stderr().red().bold(),
+            text::printable(message)
+        )
+        .as_bytes(),
+    );
 }

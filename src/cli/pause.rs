@@ -56,7 +56,10 @@ pub struct Pause {
 impl Pause {
     pub fn run(&self) -> Exit {
         let verb = self.mode.as_deref().unwrap_or_default().parse()?;
-        refuse_if(self.wait && !matches!(verb, Verb::Pause(_)), "--wait needs a pause to wait for")?;
+        refuse_if(
+            self.wait && !matches!(verb, Verb::Pause(_)),
+            "--wait needs a pause to wait for",
+        )?;
         self.whom.act(verb, self.length, self.wait)
     }
 }
@@ -65,10 +68,15 @@ impl Pause {
 fn settled(store: &Store, live: &Live, mut status: Status, patient: bool) -> Result<Status> {
     let watch = Stopwatch::start();
     let was_forced = status.mode == Some(Mode::Force);
-    while status.phase == Phase::Pausing && (patient || (status.mode == Some(Mode::Force) && watch.read() < FORCE_TIME))
+    while status.phase == Phase::Pausing
+        && (patient || (status.mode == Some(Mode::Force) && watch.read() < FORCE_TIME))
     {
-        bell::sleep(Some((watch.read() / 8).clamp(Duration::from_millis(1), Duration::from_millis(100))))?;
-        let now = sessions::live(store).into_iter().find(|now| now.session == live.session);
+        bell::sleep(Some(
+            (watch.read() / 8).clamp(Duration::from_millis(1), Duration::from_millis(100)),
+        ))?;
+        let now = sessions::live(store)
+            .into_iter()
+            .find(|now| now.session == live.session);
         status = pausing::act(
             store,
             &now.ok_or_else(|| Error::refused("no_session", "the session has closed"))?,
@@ -77,7 +85,8 @@ fn settled(store: &Store, live: &Live, mut status: Status, patient: bool) -> Res
         )?;
     }
     if was_forced && status.mode == Some(Mode::Safe) {
-        status.warning = Some("there was no step that could be cancelled, so this is a safe pause".into());
+        status.warning =
+            Some("there was no step that could be cancelled, so this is a safe pause".into());
     }
     Ok(status)
 }
@@ -88,28 +97,46 @@ impl Resume {
     }
 
     fn candidates(&self, store: &Store, verb: Verb) -> Result<Vec<Live>> {
-        let (choice, agents) = (Choice { host: self.host.as_deref(), id: self.session.as_deref() }, sessions::agents());
+        let (choice, agents) = (
+            Choice {
+                host: self.host.as_deref(),
+                id: self.session.as_deref(),
+            },
+            sessions::agents(),
+        );
         let mut live = choice.narrow(sessions::live(store), |live| &live.session)?;
         live.retain(|live| agents.is_empty() || agents.contains(&live.session));
         let is_held = |live: &Live| hold::is_held(store, &live.session, &live.activity);
-        let fitting: Vec<_> =
-            live.iter().filter(|live| is_held(live) || (live.activity.busy && verb != Verb::Resume)).cloned().collect();
+        let fitting: Vec<_> = live
+            .iter()
+            .filter(|live| is_held(live) || (live.activity.busy && verb != Verb::Resume))
+            .cloned()
+            .collect();
         let refuse = |code, message: String| Err(Error::refused(code, message));
         match (&fitting[..], &live[..]) {
-            _ if verb == Verb::Status && (self.all || (!self.json && self.session.is_none())) => Ok(live),
-            (_, [_, _, ..]) if self.session.is_some() => {
-                refuse("which_session", format!("that id fits several sessions:{}", sessions::listed(&live)))
+            _ if verb == Verb::Status && (self.all || (!self.json && self.session.is_none())) => {
+                Ok(live)
             }
+            (_, [_, _, ..]) if self.session.is_some() => refuse(
+                "which_session",
+                format!("that id fits several sessions:{}", sessions::listed(&live)),
+            ),
             ([_], _) => Ok(fitting),
             ([], [_]) => Ok(live),
             (_, []) => refuse(
                 "no_session",
-                format!("no {} is live", self.session.as_ref().map_or("session".into(), |id| format!("session {id}"))),
+                format!(
+                    "no {} is live",
+                    self.session
+                        .as_ref()
+                        .map_or("session".into(), |id| format!("session {id}"))
+                ),
             ),
             ([], _) if verb == Verb::Resume => refuse("not_paused", "no agent is paused".into()),
-            ([], _) if verb != Verb::Status => {
-                refuse("idle", "every agent is idle, so there is nothing to pause".into())
-            }
+            ([], _) if verb != Verb::Status => refuse(
+                "idle",
+                "every agent is idle, so there is nothing to pause".into(),
+            ),
             _ if self.all => Ok(fitting),
             _ => refuse(
                 "which_session",
@@ -125,29 +152,48 @@ impl Resume {
         let store = Store::locate();
         let candidates = self.candidates(&store, verb)?;
         // All are asked before any is waited for, and one refusal stops no other.
-        let asked: Vec<_> = candidates.iter().map(|live| (live, pausing::act(&store, live, verb, length))).collect();
+        let asked: Vec<_> = candidates
+            .iter()
+            .map(|live| (live, pausing::act(&store, live, verb, length)))
+            .collect();
         let (mut statuses, mut refusals) = (Vec::new(), Vec::new());
         for (live, status) in asked {
             match status.and_then(|status| {
-                if verb == Verb::Status { Ok(status) } else { settled(&store, live, status, patient) }
+                if verb == Verb::Status {
+                    Ok(status)
+                } else {
+                    settled(&store, live, status, patient)
+                }
             }) {
                 Ok(status) => statuses.push(status),
                 Err(error) => refusals.push(error.within(&live.session)),
             }
         }
         let last = refusals.pop_if(|_| statuses.is_empty());
-        refusals.iter().for_each(|error| out::complain(&error.message));
+        refusals
+            .iter()
+            .for_each(|error| out::complain(&error.message));
         last.map_or(Ok(()), Err)?;
-        statuses.iter().filter_map(|status| status.warning.as_ref()).for_each(|warning| out::note(warning));
-        let lines: Vec<_> =
-            statuses.iter().map(|status| format!("{} session {}: {status}", status.host, status.session)).collect();
-        let text = if lines.is_empty() { "no session is live".into() } else { lines.join("\n") };
+        statuses
+            .iter()
+            .filter_map(|status| status.warning.as_ref())
+            .for_each(|warning| out::note(warning));
+        let lines: Vec<_> = statuses
+            .iter()
+            .map(|status| format!("{} session {}: {status}", status.host, status.session))
+            .collect();
+        let text = if lines.is_empty() {
+            "no session is live".into()
+        } else {
+            lines.join("\n")
+        };
         if self.all {
             out::report(self.json, &statuses, &text)
         } else {
             out::report(self.json, &statuses.first(), &text)
         }?;
-        let is_missed = matches!(verb, Verb::Pause(_)) && statuses.iter().any(|status| status.mode.is_none());
+        let is_missed =
+            matches!(verb, Verb::Pause(_)) && statuses.iter().any(|status| status.mode.is_none());
         Ok(refusals.first().map_or(is_missed.into(), super::exit_code))
     }
 }

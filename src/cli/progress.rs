@@ -21,7 +21,10 @@ const BAR_STEP: Duration = Duration::from_millis(500);
 
 enum Display {
     Nothing,
-    Lines { heartbeat: Heartbeat, on_stderr: bool },
+    Lines {
+        heartbeat: Heartbeat,
+        on_stderr: bool,
+    },
     Bar(ProgressBar),
 }
 
@@ -33,24 +36,40 @@ pub struct Progress {
 impl Progress {
     pub fn new(output: &Output, verbose: bool) -> Self {
         let is_watched = (output.json || io::stdout().is_terminal()) && io::stderr().is_terminal();
-        let bar = (is_watched && !output.quiet).then(|| ProgressBar::new(1)).filter(|bar| !bar.is_hidden());
+        let bar = (is_watched && !output.quiet)
+            .then(|| ProgressBar::new(1))
+            .filter(|bar| !bar.is_hidden());
         let display = match bar {
-            Some(bar) => Display::Bar(
-                bar.with_style(ProgressStyle::with_template("{bar:20.cyan} {wide_msg}").expect("a valid template")),
-            ),
+            Some(bar) => Display::Bar(bar.with_style(
+                ProgressStyle::with_template("{bar:20.cyan} {wide_msg}").expect("a valid template"),
+            )),
             None if output.quiet => Display::Nothing,
-            None => Display::Lines { heartbeat: Heartbeat::default(), on_stderr: output.json },
+            None => Display::Lines {
+                heartbeat: Heartbeat::default(),
+                on_stderr: output.json,
+            },
         };
         Self { display, verbose }
     }
 
     fn beside_bar(&self, write: impl FnOnce()) {
-        if let Display::Bar(bar) = &self.display { bar.suspend(write) } else { write() }
+        if let Display::Bar(bar) = &self.display {
+            bar.suspend(write)
+        } else {
+            write()
+        }
     }
 }
 
 fn draw(bar: &ProgressBar, moment: &Moment<'_>) {
-    let Moment { plan, progress, now, checking, last, .. } = *moment;
+    let Moment {
+        plan,
+        progress,
+        now,
+        checking,
+        last,
+        ..
+    } = *moment;
     let end = plan.schedule.last_due(progress);
     let left = end.saturating_sub(now);
     let mut parts = vec![format!(
@@ -62,7 +81,9 @@ fn draw(bar: &ProgressBar, moment: &Moment<'_>) {
         parts.push(format!(
             "attempt {}{}",
             progress.attempts + 1,
-            poll.attempts.map(|most| format!("/{most}")).unwrap_or_default()
+            poll.attempts
+                .map(|most| format!("/{most}"))
+                .unwrap_or_default()
         ));
     }
     parts.extend(if checking {
@@ -83,7 +104,10 @@ impl Observer for Progress {
                 draw(bar, moment);
                 BAR_STEP
             }
-            Display::Lines { heartbeat, on_stderr } => {
+            Display::Lines {
+                heartbeat,
+                on_stderr,
+            } => {
                 let (line, again) = heartbeat.at(moment);
                 match line {
                     Some(line) if *on_stderr => out::aside(&line),

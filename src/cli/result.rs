@@ -54,8 +54,15 @@ impl Output {
             }
             out::json(&object)?;
         } else if !self.suppress_action && outcome != Outcome::Error {
-            let mark = if outcome.is_success() { String::new() } else { format!(" [{}]", outcome.words()) };
-            out::line(&format!("Action: {}{mark}", text::one_line(action.unwrap_or("(none specified)"))))?;
+            let mark = if outcome.is_success() {
+                String::new()
+            } else {
+                format!(" [{}]", outcome.words())
+            };
+            out::line(&format!(
+                "Action: {}{mark}",
+                text::one_line(action.unwrap_or("(none specified)"))
+            ))?;
         }
         Ok(match outcome {
             Outcome::Elapsed | Outcome::Succeeded => 0,

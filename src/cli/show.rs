@@ -46,7 +46,11 @@ fn denied(task: &Task) -> impl Iterator<Item = &Entry> {
 }
 
 fn moment(time: Time) -> String {
-    format!("{} ({})", clock::local(time), clock::relative(time, clock::now()))
+    format!(
+        "{} ({})",
+        clock::local(time),
+        clock::relative(time, clock::now())
+    )
 }
 
 impl Show {
@@ -63,20 +67,39 @@ impl Show {
             out::note(NO_WATCHER);
         }
         let lacks = store.lost_secrets().remove(&task.id).unwrap_or_default();
-        let view = View { why: carrier::why(&store, &task), lacks, grant, chain, task };
-        if self.task.json { out::json(&view.json()) } else { out::styled(&view.text()) }.map(|()| 0)
+        let view = View {
+            why: carrier::why(&store, &task),
+            lacks,
+            grant,
+            chain,
+            task,
+        };
+        if self.task.json {
+            out::json(&view.json())
+        } else {
+            out::styled(&view.text())
+        }
+        .map(|()| 0)
     }
 }
 
 impl View {
     fn secrets(&self) -> &[String] {
-        self.task.environment.as_ref().map_or(&[], |environment| &environment.secrets)
+        self.task
+            .environment
+            .as_ref()
+            .map_or(&[], |environment| &environment.secrets)
     }
 
     fn json(&self) -> Value {
         let task = &self.task;
         let link = |task: &Task| json!({ "id": task.id, "state": task.state, "reply": task.reply, "denied": denied(task).map(|call| &call.tool).collect::<Vec<_>>() });
-        let entry = |entry: &Entry| json!(Entry { call: None, ..entry.clone() });
+        let entry = |entry: &Entry| {
+            json!(Entry {
+                call: None,
+                ..entry.clone()
+            })
+        };
         let more = json!({
             "note": self.why,
             "event_id": task.event_id,
@@ -103,33 +126,69 @@ impl View {
 
     fn fields(&self) -> Vec<(&'static str, Option<String>)> {
         let (task, now) = (&self.task, clock::now());
-        let poll = task.plan.schedule.poll.as_ref().filter(|_| task.state == State::Waiting);
+        let poll = task
+            .plan
+            .schedule
+            .poll
+            .as_ref()
+            .filter(|_| task.state == State::Waiting);
         let tier = || {
-            self.grant.as_ref().map_or("reassess-only".into(), |grant| format!("reading, and {}", grant.describe(now)))
+            self.grant.as_ref().map_or("reassess-only".into(), |grant| {
+                format!("reading, and {}", grant.describe(now))
+            })
         };
         let mut fields = vec![
-            (if task.state == State::Waiting { "last check" } else { "why" }, self.why.clone()),
+            (
+                if task.state == State::Waiting {
+                    "last check"
+                } else {
+                    "why"
+                },
+                self.why.clone(),
+            ),
             ("due", Some(moment(task.due))),
             (
                 "polls",
                 poll.map(|poll| {
-                    format!("every {} until {}", duration::exact(poll.every), clock::local(task.last_due()))
+                    format!(
+                        "every {} until {}",
+                        duration::exact(poll.every),
+                        clock::local(task.last_due())
+                    )
                 }),
             ),
             ("next try", task.retry_at().map(moment)),
-            ("expires", task.stale_at().filter(|_| task.state.is_pending()).map(moment)),
+            (
+                "expires",
+                task.stale_at()
+                    .filter(|_| task.state.is_pending())
+                    .map(moment),
+            ),
             ("wakes", Some(task.target.to_string())),
             ("allowed", task.target.session().map(|_| tier())),
             ("key", task.key.clone()),
-            ("check", task.plan.check.as_ref().map(|check| check.describe())),
+            (
+                "check",
+                task.plan.check.as_ref().map(|check| check.describe()),
+            ),
             ("in", Some(task.dir.as_path().display().to_string())),
-            ("lacks", (!self.lacks.is_empty()).then(|| format!("{}: {}", self.lacks.join(", "), secrets::WAY_BACK))),
+            (
+                "lacks",
+                (!self.lacks.is_empty())
+                    .then(|| format!("{}: {}", self.lacks.join(", "), secrets::WAY_BACK)),
+            ),
             ("ran without", Some(task.without.join(", "))),
         ];
-        fields.extend(task.context.fields().map(|(name, text)| (name, text.map(String::from))));
+        fields.extend(
+            task.context
+                .fields()
+                .map(|(name, text)| (name, text.map(String::from))),
+        );
         fields.push((
             "outcome",
-            task.wake.as_ref().map(|wake| format!("{}: {}", wake.ending.outcome.words(), wake.ending.message)),
+            task.wake
+                .as_ref()
+                .map(|wake| format!("{}: {}", wake.ending.outcome.words(), wake.ending.message)),
         ));
         fields.push(("reply", task.reply.clone()));
         fields
@@ -137,18 +196,28 @@ impl View {
 
     fn text(&self) -> String {
         let task = &self.task;
-        let mut lines = vec![format!("{}  {}", style(&task.id).bold(), state_style(task.state).apply_to(task.state))];
+        let mut lines = vec![format!(
+            "{}  {}",
+            style(&task.id).bold(),
+            state_style(task.state).apply_to(task.state)
+        )];
         for (name, value) in self.fields() {
             // Indented, so that no stored line can pass for one of ours.
             let value = value
                 .filter(|value| !value.is_empty())
                 .map(|value| text::printable(&value).replace('\n', "\n              "));
-            lines.extend(value.map(|value| format!("  {}  {value}", style(format_args!("{name:10}")).dim())));
+            lines.extend(
+                value.map(|value| format!("  {}  {value}", style(format_args!("{name:10}")).dim())),
+            );
         }
         if self.chain.len() > 1 {
             lines.push(format!(
                 "\n{}",
-                style(format_args!("Chain (at most {})", text::count(task.chain.max_wakes, "wake"))).bold()
+                style(format_args!(
+                    "Chain (at most {})",
+                    text::count(task.chain.max_wakes, "wake")
+                ))
+                .bold()
             ));
             for link in &self.chain {
                 let said = link
@@ -164,13 +233,24 @@ impl View {
                     clock::local(link.due),
                     text::one_line(&said)
                 ));
-                lines.extend(denied(link).map(|call| format!("      denied: {}", text::one_line(&call.detail))));
+                lines.extend(
+                    denied(link)
+                        .map(|call| format!("      denied: {}", text::one_line(&call.detail))),
+                );
             }
         }
         lines.push(format!("\n{}", style("Trace").bold()));
         for entry in &task.trace.0 {
-            let times = entry.times.map(|times| format!(" ({times} times)")).unwrap_or_default();
-            let line = format!("  {}  {:11}  {}{times}", clock::local(entry.at), entry.event, entry.detail);
+            let times = entry
+                .times
+                .map(|times| format!(" ({times} times)"))
+                .unwrap_or_default();
+            let line = format!(
+                "  {}  {:11}  {}{times}",
+                clock::local(entry.at),
+                entry.event,
+                entry.detail
+            );
             lines.push(text::one_line(line.trim_end()).into_owned());
         }
         lines.join("\n")

@@ -16,20 +16,33 @@ const USAGE: &str = "\
 
 /// As a shell would, but with the quotes that editors curl, and with no comments.
 fn split(line: &str) -> Option<Vec<String>> {
-    let plain = if line.contains('"') { line.into() } else { line.replace(['“', '”'], "\"") };
-    Some(shlex::split(&plain.replace('#', "\0"))?.into_iter().map(|word| word.replace('\0', "#")).collect())
+    let plain = if line.contains('"') {
+        line.into()
+    } else {
+        line.replace(['“', '”'], "\"")
+    };
+    Some(
+        shlex::split(&plain.replace('#', "\0"))?
+            .into_iter()
+            .map(|word| word.replace('\0', "#"))
+            .collect(),
+    )
 }
 
 pub fn run(session: &Session, line: &str) -> Exit {
-    let mut words = split(line)
-        .ok_or_else(|| Error::usage("a quote is not closed; put text with an apostrophe in double quotes"))?;
+    let mut words = split(line).ok_or_else(|| {
+        Error::usage("a quote is not closed; put text with an apostrophe in double quotes")
+    })?;
     match words.first().map(|word| word.to_lowercase()) {
         None => return out::line(USAGE).map(|()| 0),
         Some(first) if first == "help" => return out::line(USAGE).map(|()| 0),
         Some(first) if COMMANDS.contains(&first.as_str()) => words[0] = first,
         Some(_) => words.insert(0, "add".into()),
     }
-    let Some(mut cli): Option<Cli> = args::parse(words.into_iter().map(Into::into).collect())? else { return Ok(0) };
+    let Some(mut cli): Option<Cli> = args::parse(words.into_iter().map(Into::into).collect())?
+    else {
+        return Ok(0);
+    };
     if let Some(Command::Add(add)) = &mut cli.command {
         add.default_to(session);
     }

@@ -29,18 +29,28 @@ pub struct Wait {
 
 impl Wait {
     pub fn run(&self) -> Exit {
-        let (planned, action) = (self.flags.plan(Place::Foreground)?, self.flags.action.as_deref());
+        let (planned, action) = (
+            self.flags.plan(Place::Foreground)?,
+            self.flags.action.as_deref(),
+        );
         check_size("action", action)?;
         refuse_if(
             self.verbose && planned.plan.check.is_none(),
             "--verbose shows a check's output, and needs one: add -- COMMAND",
         )?;
         let path = std::env::var_os("PATH");
-        let preflight =
-            planned.plan.check.iter().try_for_each(|check| check.preflight(path.as_deref(), Path::new(".")));
+        let preflight = planned
+            .plan
+            .check
+            .iter()
+            .try_for_each(|check| check.preflight(path.as_deref(), Path::new(".")));
         if self.flags.dry_run {
             preflight.unwrap_or_else(|error| out::note(&error.message));
-            return out::report(self.output.json, &plan_json(&planned, action), &plan_text(&planned));
+            return out::report(
+                self.output.json,
+                &plan_json(&planned, action),
+                &plan_text(&planned),
+            );
         }
         preflight?;
         planned.save_prompt()?;

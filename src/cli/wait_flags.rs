@@ -19,7 +19,9 @@ use crate::{
 
 /// Text may start with a dash, but a flag in its place means that the text was forgotten.
 pub fn free_text(text: &str) -> Result<String> {
-    let is_flag = text.strip_prefix("--").is_some_and(|name| name.chars().all(|c| c.is_ascii_lowercase() || c == '-'));
+    let is_flag = text
+        .strip_prefix("--")
+        .is_some_and(|name| name.chars().all(|c| c.is_ascii_lowercase() || c == '-'));
     refuse_if(is_flag, "that is a flag; give the text before it").map(|()| text.into())
 }
 
@@ -85,7 +87,12 @@ pub struct WaitFlags {
     #[arg(long, help_heading = "Checks")]
     stop_on_success: bool,
     /// Have a model judge .prompts/NAME.md
-    #[arg(long, value_name = "NAME", conflicts_with = "prompt_text", help_heading = "Checks")]
+    #[arg(
+        long,
+        value_name = "NAME",
+        conflicts_with = "prompt_text",
+        help_heading = "Checks"
+    )]
     prompt: Option<String>,
     /// Have a model judge this condition
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true, value_parser = free_text, help_heading = "Checks")]
@@ -106,7 +113,9 @@ fn count_of(flag: &str, text: &str, unit: &str) -> Result<Duration> {
     let text = crate::text::pasted(text);
     refuse_if(
         duration::number(&text).is_none(),
-        format_args!("{flag} takes a plain number, not {text:?}; a duration with a unit needs no flag"),
+        format_args!(
+            "{flag} takes a plain number, not {text:?}; a duration with a unit needs no flag"
+        ),
     )?;
     duration::parse(&format!("{text}{unit}"))
 }
@@ -114,20 +123,42 @@ fn count_of(flag: &str, text: &str, unit: &str) -> Result<Duration> {
 impl WaitFlags {
     fn first(&self) -> Result<Option<First>> {
         let summed = || {
-            duration::sum(&self.durations).map_err(|error: Error| args::suggestion(&self.durations[0]).unwrap_or(error))
+            duration::sum(&self.durations)
+                .map_err(|error: Error| args::suggestion(&self.durations[0]).unwrap_or(error))
         };
         let given = [
-            ("a duration", (!self.durations.is_empty()).then(|| summed().map(First::After))),
-            ("--seconds", self.seconds.as_ref().map(|text| count_of("--seconds", text, "").map(First::After))),
-            ("--minutes", self.minutes.as_ref().map(|text| count_of("--minutes", text, "m").map(First::After))),
-            ("--until", self.until.clone().map(|text| Ok(First::Until(text)))),
-            ("--now", self.now.then_some(Ok(First::After(Duration::ZERO)))),
+            (
+                "a duration",
+                (!self.durations.is_empty()).then(|| summed().map(First::After)),
+            ),
+            (
+                "--seconds",
+                self.seconds
+                    .as_ref()
+                    .map(|text| count_of("--seconds", text, "").map(First::After)),
+            ),
+            (
+                "--minutes",
+                self.minutes
+                    .as_ref()
+                    .map(|text| count_of("--minutes", text, "m").map(First::After)),
+            ),
+            (
+                "--until",
+                self.until.clone().map(|text| Ok(First::Until(text))),
+            ),
+            (
+                "--now",
+                self.now.then_some(Ok(First::After(Duration::ZERO))),
+            ),
         ];
-        let mut given = given.into_iter().filter_map(|(name, first)| Some(first?.map(|first| (name, first))));
+        let mut given = given
+            .into_iter()
+            .filter_map(|(name, first)| Some(first?.map(|first| (name, first))));
         match (given.next().transpose()?, given.next().transpose()?) {
-            (Some((one, _)), Some((other, _))) => {
-                Err(Error::usage(format!("{one} and {other} both give the first due time; keep one")))
-            }
+            (Some((one, _)), Some((other, _))) => Err(Error::usage(format!(
+                "{one} and {other} both give the first due time; keep one"
+            ))),
             (first, _) => Ok(first.map(|(_, first)| first)),
         }
     }
@@ -150,7 +181,11 @@ impl WaitFlags {
             check_timeout: self.check_timeout,
             grace: self.grace,
             stop_on_success: self.stop_on_success,
-            prompt: self.prompt.clone().map(PromptSource::Name).or(self.prompt_text.clone().map(PromptSource::Text)),
+            prompt: self
+                .prompt
+                .clone()
+                .map(PromptSource::Name)
+                .or(self.prompt_text.clone().map(PromptSource::Text)),
             judge: self.judge.clone(),
         };
         let planned = request.plan(place, claude::program::default_judge)?;
@@ -166,21 +201,34 @@ impl WaitFlags {
 /// When the wait is due and how it goes on, in a line or two.
 pub fn plan_text(planned: &Planned) -> String {
     let (schedule, due) = (&planned.plan.schedule, planned.due());
-    let mut text = format!("due {} ({})", clock::relative(due, planned.start), clock::local(due));
+    let mut text = format!(
+        "due {} ({})",
+        clock::relative(due, planned.start),
+        clock::local(due)
+    );
     if let Some(poll) = &schedule.poll {
-        let growing = if poll.backoff == 1.0 { String::new() } else { format!(" (growing by {}x)", poll.backoff) };
+        let growing = if poll.backoff == 1.0 {
+            String::new()
+        } else {
+            format!(" (growing by {}x)", poll.backoff)
+        };
         let attempts = poll
             .attempts
             .map(|attempts| format!(", at most {}", crate::text::count(attempts, "attempt")))
             .unwrap_or_default();
         let last = clock::after(planned.start, schedule.last_due(&schedule.begin()));
-        text += &format!(", then every {}{growing} until {}{attempts}", exact(poll.every), clock::local(last));
+        text += &format!(
+            ", then every {}{growing} until {}{attempts}",
+            exact(poll.every),
+            clock::local(last)
+        );
     }
-    planned
-        .plan
-        .check
-        .iter()
-        .fold(text, |text, check| format!("{text}\ncheck: {}", crate::text::one_line(&check.describe())))
+    planned.plan.check.iter().fold(text, |text, check| {
+        format!(
+            "{text}\ncheck: {}",
+            crate::text::one_line(&check.describe())
+        )
+    })
 }
 
 pub fn plan_json(planned: &Planned, action: Option<&str>) -> Value {

@@ -32,8 +32,10 @@ pub fn log(message: &str) {
 
 /// Starts a watcher if need be. Gives a warning if none runs even so.
 pub fn ensure(store: &Store) -> Option<String> {
-    launch::ensure_watcher(store)
-        .map_or_else(|error| Some(format!("{error}; {NO_WATCHER}")), |runs| (!runs).then(|| NO_WATCHER.into()))
+    launch::ensure_watcher(store).map_or_else(
+        |error| Some(format!("{error}; {NO_WATCHER}")),
+        |runs| (!runs).then(|| NO_WATCHER.into()),
+    )
 }
 
 impl Watch {
@@ -50,6 +52,10 @@ impl Watch {
         } else {
             watcher::for_user(&store, log)?;
         }
-        if self.json { out::json(&serde_json::json!({ "success": true })).map(|()| 0) } else { Ok(0) }
+        if self.json {
+            out::json(&serde_json::json!({ "success": true })).map(|()| 0)
+        } else {
+            Ok(0)
+        }
     }
 }

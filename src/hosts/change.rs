@@ -21,8 +21,15 @@ pub struct Change {
 /// What was at a path before it was changed.
 pub enum Before {
     Nothing(PathBuf),
-    Link { path: PathBuf, target: PathBuf },
-    File { path: PathBuf, bytes: Vec<u8>, mode: Permissions },
+    Link {
+        path: PathBuf,
+        target: PathBuf,
+    },
+    File {
+        path: PathBuf,
+        bytes: Vec<u8>,
+        mode: Permissions,
+    },
 }
 
 impl Change {
@@ -40,8 +47,10 @@ impl Change {
             return Ok(self.path.clone());
         }
         let dangling = || {
-            fs::read_link(&self.path)
-                .map_or_else(|_| self.path.clone(), |target| files::parent(&self.path).join(target))
+            fs::read_link(&self.path).map_or_else(
+                |_| self.path.clone(),
+                |target| files::parent(&self.path).join(target),
+            )
         };
         Ok(if_found(self.path.canonicalize())?.unwrap_or_else(dangling))
     }
@@ -62,7 +71,9 @@ impl Change {
     pub fn apply(&self) -> io::Result<Before> {
         let place = self.place()?;
         let before = Before::at(place.clone())?;
-        let Some(text) = &self.after else { return fs::remove_file(&place).map(|()| before) };
+        let Some(text) = &self.after else {
+            return fs::remove_file(&place).map(|()| before);
+        };
         let mode = match &before {
             Before::File { mode, .. } => mode.clone(),
             _ => Permissions::from_mode(if text.starts_with("#!") { 0o700 } else { 0o600 }),
@@ -80,7 +91,10 @@ impl Change {
 
 /// Whether a file can be made or removed in `folder`, which is itself made if need be.
 pub fn foresee_entry_in(folder: &Path) -> io::Result<()> {
-    let nearest = folder.ancestors().find(|folder| folder.symlink_metadata().is_ok()).unwrap_or(folder);
+    let nearest = folder
+        .ancestors()
+        .find(|folder| folder.symlink_metadata().is_ok())
+        .unwrap_or(folder);
     if !nearest.is_dir() {
         return Err(io::ErrorKind::NotADirectory.into());
     }
@@ -101,8 +115,15 @@ impl Before {
     fn at(path: PathBuf) -> io::Result<Self> {
         Ok(match if_found(path.symlink_metadata())? {
             None => Self::Nothing(path),
-            Some(file) if file.is_symlink() => Self::Link { target: fs::read_link(&path)?, path },
-            Some(file) => Self::File { bytes: fs::read(&path)?, mode: file.permissions(), path },
+            Some(file) if file.is_symlink() => Self::Link {
+                target: fs::read_link(&path)?,
+                path,
+            },
+            Some(file) => Self::File {
+                bytes: fs::read(&path)?,
+                mode: file.permissions(),
+                path,
+            },
         })
     }
 

@@ -45,12 +45,18 @@ pub struct Changes {
 }
 
 fn missing_folders(file: &Path) -> impl Iterator<Item = PathBuf> {
-    file.ancestors().skip(1).take_while(|folder| !folder.exists()).map(Path::to_path_buf)
+    file.ancestors()
+        .skip(1)
+        .take_while(|folder| !folder.exists())
+        .map(Path::to_path_buf)
 }
 
 /// Deepest first. Only an empty folder can be removed this way.
 fn remove_folders(folders: &BTreeSet<PathBuf>) {
-    folders.iter().rev().for_each(|folder| drop(fs::remove_dir(folder)));
+    folders
+        .iter()
+        .rev()
+        .for_each(|folder| drop(fs::remove_dir(folder)));
 }
 
 fn unchanged(mut error: Error) -> Error {
@@ -59,26 +65,46 @@ fn unchanged(mut error: Error) -> Error {
 }
 
 fn unparsable(path: &Path, cause: impl std::fmt::Display) -> Error {
-    Error::refused("unparsable", format!("can't parse {}, so nothing was changed: {cause}", path.display()))
+    Error::refused(
+        "unparsable",
+        format!(
+            "can't parse {}, so nothing was changed: {cause}",
+            path.display()
+        ),
+    )
 }
 
 fn read_text(path: &Path) -> Result<Option<String>> {
-    files::read(path)?.map(|bytes| String::from_utf8(bytes).map_err(|cause| unparsable(path, cause))).transpose()
+    files::read(path)?
+        .map(|bytes| String::from_utf8(bytes).map_err(|cause| unparsable(path, cause)))
+        .transpose()
 }
 
 fn digest_of(path: &Path) -> Result<Option<String>> {
-    Ok(files::read(path)?.map(|bytes| text::digest(&text::clean(&String::from_utf8_lossy(&bytes)))))
+    Ok(
+        files::read(path)?
+            .map(|bytes| text::digest(&text::clean(&String::from_utf8_lossy(&bytes)))),
+    )
 }
 
 /// This program's path, for files that must find it again. A link on PATH outlives the versioned folder that it leads to.
 pub fn own_program() -> Result<String> {
     let real = std::env::current_exe().doing("find this program")?;
-    let link = which::which("delay")
-        .ok()
-        .filter(|link| link.is_absolute() && link.canonicalize().is_ok_and(|target| target == real));
+    let link = which::which("delay").ok().filter(|link| {
+        link.is_absolute() && link.canonicalize().is_ok_and(|target| target == real)
+    });
     let path = link.unwrap_or(real);
-    let unwritable = || Error::refused("bad_path", format!("{} is not UTF-8; move it", path.display()));
-    Ok(path.to_str().ok_or_else(unwritable)?.trim_end_matches(" (deleted)").to_owned())
+    let unwritable = || {
+        Error::refused(
+            "bad_path",
+            format!("{} is not UTF-8; move it", path.display()),
+        )
+    };
+    Ok(path
+        .to_str()
+        .ok_or_else(unwritable)?
+        .trim_end_matches(" (deleted)")
+        .to_owned())
 }
 
 impl Changes {
@@ -104,7 +130,11 @@ impl Changes {
             self.receipt.note_folders_for(path);
         }
         if before != after.as_deref() {
-            self.list.push(Change { path: path.into(), existed: before.is_some(), after });
+            self.list.push(Change {
+                path: path.into(),
+                existed: before.is_some(),
+                after,
+            });
         }
     }
 
@@ -136,18 +166,30 @@ impl Changes {
         let on_disk = digest_of(path)?;
         let is_ours = on_disk.is_some() && on_disk == self.receipt.written.remove(path);
         if is_ours {
-            self.list.push(Change { path: path.into(), existed: true, after: None });
+            self.list.push(Change {
+                path: path.into(),
+                existed: true,
+                after: None,
+            });
         }
         Ok(on_disk.is_some() && !is_ours)
     }
 
     /// A file of the user's, in which `edit` puts or removes our part. `blank` stands for it if it is missing.
-    pub fn share(&mut self, path: &Path, blank: &str, edit: impl FnOnce(&str) -> Result<String, String>) -> Result<()> {
+    pub fn share(
+        &mut self,
+        path: &Path,
+        blank: &str,
+        edit: impl FnOnce(&str) -> Result<String, String>,
+    ) -> Result<()> {
         let before = read_text(path)?;
         let whole = before.as_deref().unwrap_or(blank);
         let body = whole.trim_start_matches('\u{feff}');
-        let after =
-            format!("{}{}", &whole[..whole.len() - body.len()], edit(body).map_err(|cause| unparsable(path, cause))?);
+        let after = format!(
+            "{}{}",
+            &whole[..whole.len() - body.len()],
+            edit(body).map_err(|cause| unparsable(path, cause))?
+        );
         if before.is_none() && !path.is_symlink() {
             self.receipt.made.insert(path.into());
         }
@@ -168,7 +210,9 @@ impl Changes {
         if !ids.is_empty() {
             let count = text::count(ids.len() as u64, "pending task");
             let named = text::head(&Vec::from_iter(ids).join(", "), 1000);
-            self.notes.push(format!("{count}: {named}\n{fate}. `delay cancel ID` ends one"));
+            self.notes.push(format!(
+                "{count}: {named}\n{fate}. `delay cancel ID` ends one"
+            ));
         }
     }
 
@@ -177,17 +221,26 @@ impl Changes {
         let before = files::read(&self.receipt_path)?;
         let after = self.wanted.then(|| text::json(&self.receipt));
         let differs = before.as_deref() != after.as_ref().map(String::as_bytes);
-        Ok(differs.then(|| Change { path: self.receipt_path.clone(), existed: before.is_some(), after }))
+        Ok(differs.then(|| Change {
+            path: self.receipt_path.clone(),
+            existed: before.is_some(),
+            after,
+        }))
     }
 
     /// Fails if a file can't be changed, and writes nothing.
     pub fn foresee(&mut self) -> Result<()> {
         let receipt = self.receipt_change()?;
         for change in self.list.iter().chain(&receipt) {
-            change.foresee().at(change.verb(), &change.path).map_err(unchanged)?;
+            change
+                .foresee()
+                .at(change.verb(), &change.path)
+                .map_err(unchanged)?;
         }
         for folder in self.scratch.iter().filter(|folder| folder.exists()) {
-            foresee_entry_in(folder).at("remove", folder).map_err(unchanged)?;
+            foresee_entry_in(folder)
+                .at("remove", folder)
+                .map_err(unchanged)?;
         }
         Ok(())
     }
@@ -209,7 +262,9 @@ impl Changes {
         }
         if !self.wanted {
             for folder in &self.scratch {
-                let failure = if_found(fs::remove_dir_all(folder)).at("remove", folder).err();
+                let failure = if_found(fs::remove_dir_all(folder))
+                    .at("remove", folder)
+                    .err();
                 self.notes.extend(failure.map(|error| error.message));
             }
             remove_folders(&self.receipt.made);
@@ -219,10 +274,19 @@ impl Changes {
 
     /// Undoes what `apply` has done, because of `error`, to which it adds how that went.
     pub fn take_back(&self, mut error: Error) -> Error {
-        let failures: Vec<_> = self.replaced.iter().rev().filter_map(|before| before.restore().err()).collect();
+        let failures: Vec<_> = self
+            .replaced
+            .iter()
+            .rev()
+            .filter_map(|before| before.restore().err())
+            .collect();
         remove_folders(&self.new_folders);
-        let Some(cause) = failures.first() else { return unchanged(error) };
-        error.message += &format!("; what was changed before that can't be taken back ({cause}): run this again");
+        let Some(cause) = failures.first() else {
+            return unchanged(error);
+        };
+        error.message += &format!(
+            "; what was changed before that can't be taken back ({cause}): run this again"
+        );
         error
     }
 }

@@ -45,7 +45,9 @@ pub fn missed(store: &Store, session: &Session, launches: &[String]) -> Result<M
         }
     }
     for launch in launches {
-        let Some(task) = store.read(event::task_of(launch))? else { continue };
+        let Some(task) = store.read(event::task_of(launch))? else {
+            continue;
+        };
         if let (State::Done, Some(reply)) = (task.state, &task.reply)
             && task.launch_id() == *launch
         {

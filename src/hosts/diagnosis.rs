@@ -30,11 +30,21 @@ pub struct Diagnosis {
 
 impl Diagnosis {
     pub fn ok(check: &str, message: impl Into<String>) -> Self {
-        Self { check: check.into(), level: Level::Ok, message: message.into(), fix: None }
+        Self {
+            check: check.into(),
+            level: Level::Ok,
+            message: message.into(),
+            fix: None,
+        }
     }
 
     /// A problem if something depends on it, else a note.
-    pub fn fault(check: &str, matters: bool, message: impl Into<String>, fix: impl Into<String>) -> Self {
+    pub fn fault(
+        check: &str,
+        matters: bool,
+        message: impl Into<String>,
+        fix: impl Into<String>,
+    ) -> Self {
         Self {
             level: if matters { Level::Problem } else { Level::Note },
             fix: Some(fix.into()),
@@ -44,9 +54,16 @@ impl Diagnosis {
 
     pub fn version(check: &str, command: Command, tested: &str) -> Self {
         let program = Path::new(command.get_program()).display().to_string();
-        let said = child::ask(command, Duration::from_secs(20)).map(|(_, said)| said).unwrap_or_default();
-        match pattern!(r"\d+\.\d+\.\d+[\w.-]*").find(&said).map(|version| version.as_str()) {
-            Some(version) if version == tested => Self::ok(check, format!("{version}, the tested version")),
+        let said = child::ask(command, Duration::from_secs(20))
+            .map(|(_, said)| said)
+            .unwrap_or_default();
+        match pattern!(r"\d+\.\d+\.\d+[\w.-]*")
+            .find(&said)
+            .map(|version| version.as_str())
+        {
+            Some(version) if version == tested => {
+                Self::ok(check, format!("{version}, the tested version"))
+            }
             Some(version) => Self::fault(
                 check,
                 false,
@@ -63,14 +80,27 @@ impl Diagnosis {
     }
 
     /// Judges an installation by what installing again would change.
-    pub fn installation(check: &str, plan: Result<Changes>, is_needed: bool, command: &str) -> Self {
+    pub fn installation(
+        check: &str,
+        plan: Result<Changes>,
+        is_needed: bool,
+        command: &str,
+    ) -> Self {
         let fix = format!("run `{command}`");
         match plan {
-            Err(error) => Self::fault(check, true, error.message, format!("mend that file, and {fix}")),
+            Err(error) => Self::fault(
+                check,
+                true,
+                error.message,
+                format!("mend that file, and {fix}"),
+            ),
             Ok(plan) if plan.list.is_empty() => Self::ok(check, "installed and up to date"),
-            Ok(plan) if plan.was_installed => {
-                Self::fault(check, true, format!("{} is missing or out of date", plan.list[0].path.display()), fix)
-            }
+            Ok(plan) if plan.was_installed => Self::fault(
+                check,
+                true,
+                format!("{} is missing or out of date", plan.list[0].path.display()),
+                fix,
+            ),
             Ok(_) => Self::fault(check, is_needed, "not installed", fix),
         }
     }

@@ -143,10 +143,16 @@ pub fn named(name: &str) -> Result<&'static dyn Host> {
     let unknown = || {
         Error::refused(
             "no_such_host",
-            format!("{:?} is no host; use {}", text::head(name, 40), ALL.map(|host| host.name()).join(" or ")),
+            format!(
+                "{:?} is no host; use {}",
+                text::head(name, 40),
+                ALL.map(|host| host.name()).join(" or ")
+            ),
         )
     };
-    ALL.into_iter().find(|host| host.name() == plain).ok_or_else(unknown)
+    ALL.into_iter()
+        .find(|host| host.name() == plain)
+        .ok_or_else(unknown)
 }
 
 pub fn owns_variable(name: &str) -> bool {
@@ -164,7 +170,9 @@ pub fn environment(session: Option<&Session>, keep: &[String]) -> Result<Environ
 
 /// The variables that this process has from an agent's session.
 pub fn inherited_variables() -> impl Iterator<Item = String> {
-    std::env::vars_os().filter_map(|(name, _)| name.into_string().ok()).filter(|name| owns_variable(name))
+    std::env::vars_os()
+        .filter_map(|(name, _)| name.into_string().ok())
+        .filter(|name| owns_variable(name))
 }
 
 /// What a woken turn in `dir` is kept from. Through another host's settings it could act later, so those count too.
@@ -182,8 +190,13 @@ fn has_changed(path: &Path, since: Time) -> bool {
 /// How a turn landed when its model request failed, with this HTTP status if there was an answer at all.
 /// `reset` is when the service said to come back.
 fn model_failure(status: Option<u64>, detail: &str, reset: Option<Time>) -> Landing {
-    let code = status.map(|status| format!(" with HTTP {status}")).unwrap_or_default();
-    let why = format!("the model request failed{code}: {}", text::head(detail.trim(), 300));
+    let code = status
+        .map(|status| format!(" with HTTP {status}"))
+        .unwrap_or_default();
+    let why = format!(
+        "the model request failed{code}: {}",
+        text::head(detail.trim(), 300)
+    );
     match (status, reset.or_else(|| reset_in_notice(detail))) {
         (Some(401), _) => no_login(detail),
         (None | Some(429 | 500..), Some(reset)) => Landing::Limited { why, reset },

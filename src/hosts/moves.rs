@@ -21,7 +21,9 @@ pub fn destination(session: &Session) -> Option<Session> {
 
 /// Sends the session's pending tasks after it, if it has moved. Returns whether it has.
 pub fn follow(store: &Store, session: &Session) -> Result<bool> {
-    let Some(destination) = destination(session) else { return Ok(false) };
+    let Some(destination) = destination(session) else {
+        return Ok(false);
+    };
     store.readdress(session, &destination).map(|()| true)
 }
 
@@ -30,7 +32,10 @@ pub fn gather(store: &Store, host: &dyn Host, live: &Live) -> Result<()> {
     let mut ids = BTreeSet::from_iter(store.sessions_with_tasks(host.name()));
     ids.extend(hold::sessions(store, host.name()));
     for id in ids {
-        let session = Session { id, ..live.session.clone() };
+        let session = Session {
+            id,
+            ..live.session.clone()
+        };
         if destination(&session).as_ref() == Some(&live.session) {
             store.readdress(&session, &live.session)?;
             if live.activity.busy {

@@ -61,24 +61,41 @@ pub struct Status {
 
 impl fmt::Display for Status {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mode = self.mode.map(|mode| format!("mode {mode}, ")).unwrap_or_default();
-        write!(f, "{} ({mode}default mode {}): {}", self.phase, self.default_mode, self.message)
+        let mode = self
+            .mode
+            .map(|mode| format!("mode {mode}, "))
+            .unwrap_or_default();
+        write!(
+            f,
+            "{} ({mode}default mode {}): {}",
+            self.phase, self.default_mode, self.message
+        )
     }
 }
 
 fn words(pause: Option<&Pause>, busy: bool) -> String {
     let words = match pause.map(|pause| (pause.mode, pause.stage)) {
-        Some((Mode::Safe, Stage::Pausing)) => "the running step will finish, and the turn is then held",
+        Some((Mode::Safe, Stage::Pausing)) => {
+            "the running step will finish, and the turn is then held"
+        }
         Some((Mode::Force, Stage::Pausing)) => "the running step is being cancelled",
         Some((Mode::Safe, Stage::Paused)) => "the turn is held before its next model request",
-        Some((Mode::Force, Stage::Paused)) => "the step was cancelled; resuming sends one continuation message",
+        Some((Mode::Force, Stage::Paused)) => {
+            "the step was cancelled; resuming sends one continuation message"
+        }
         Some((_, Stage::Resuming)) => "a continuation message is on its way",
         Some((_, Stage::Missed)) => "the turn ended first, so no pause point was reached",
         None if busy => "the agent is at work",
         None => "nothing is running",
     };
-    match pause.filter(|pause| matches!(pause.stage, Stage::Pausing | Stage::Paused)).and_then(|pause| pause.until) {
-        Some(until) => format!("{words}; it resumes by itself {}", clock::relative(until, clock::now())),
+    match pause
+        .filter(|pause| matches!(pause.stage, Stage::Pausing | Stage::Paused))
+        .and_then(|pause| pause.until)
+    {
+        Some(until) => format!(
+            "{words}; it resumes by itself {}",
+            clock::relative(until, clock::now())
+        ),
         None => words.into(),
     }
 }
@@ -97,8 +114,16 @@ pub fn banner(pause: &Pause) -> Option<String> {
 }
 
 pub fn act(store: &Store, live: &Live, verb: Verb, length: Option<Duration>) -> Result<Status> {
-    let (Live { session, activity, .. }, host) = (live, named(&live.session.host)?);
-    refuse_if(length.is_some() && !matches!(verb, Verb::Pause(_)), "--for needs a pause to end")?;
+    let (
+        Live {
+            session, activity, ..
+        },
+        host,
+    ) = (live, named(&live.session.host)?);
+    refuse_if(
+        length.is_some() && !matches!(verb, Verb::Pause(_)),
+        "--for needs a pause to end",
+    )?;
     refuse_if(
         length.is_some_and(|length| length.is_zero() || length > Place::Stored.ceiling()),
         "--for must be more than 0, and at most 366 days",
@@ -117,7 +142,10 @@ pub fn act(store: &Store, live: &Live, verb: Verb, length: Option<Duration>) -> 
                 store,
                 session,
                 activity,
-                Input::Ask { mode, until: length.map(|length| clock::after(clock::now(), length)) },
+                Input::Ask {
+                    mode,
+                    until: length.map(|length| clock::after(clock::now(), length)),
+                },
             )?
         }
     };
@@ -131,6 +159,8 @@ pub fn act(store: &Store, live: &Live, verb: Verb, length: Option<Duration>) -> 
         until: held.and_then(|pause| pause.until).map(clock::stamp),
         missed: pause.is_some() && held.is_none(),
         message: words(pause.as_ref(), activity.busy),
-        warning: setting.err().map(|error| format!("{error}; using the safe mode")),
+        warning: setting
+            .err()
+            .map(|error| format!("{error}; using the safe mode")),
     })
 }

@@ -42,8 +42,10 @@ pub fn folder(store: &Store) -> PathBuf {
 
 /// The lock that each running courier of `host` made as it started.
 fn locks(store: &Store, host: &str) -> impl Iterator<Item = PathBuf> {
-    let is_hosts =
-        move |path: &Path| path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(&format!("{host}-")));
+    let is_hosts = move |path: &Path| {
+        path.file_name()
+            .is_some_and(|name| name.to_string_lossy().starts_with(&format!("{host}-")))
+    };
     let locks = files::paths(&folder(store))
         .filter(move |path| is_hosts(path) && path.extension().is_some_and(|kind| kind == "lock"));
     locks.filter(|path| lock::is_held(path))
@@ -51,12 +53,16 @@ fn locks(store: &Store, host: &str) -> impl Iterator<Item = PathBuf> {
 
 /// What each running courier of `host` shows.
 pub fn notices(store: &Store, host: &str) -> Vec<Notice> {
-    locks(store, host).filter_map(|lock| beside(&lock)).collect()
+    locks(store, host)
+        .filter_map(|lock| beside(&lock))
+        .collect()
 }
 
 /// The same, for those that have started since that time.
 pub fn started_since(store: &Store, host: &str, since: Time) -> impl Iterator<Item = Notice> {
-    locks(store, host).filter(move |lock| has_changed(lock, since)).filter_map(|lock| beside(&lock))
+    locks(store, host)
+        .filter(move |lock| has_changed(lock, since))
+        .filter_map(|lock| beside(&lock))
 }
 
 fn beside(lock: &Path) -> Option<Notice> {
@@ -65,7 +71,10 @@ fn beside(lock: &Path) -> Option<Notice> {
 
 impl Presence {
     pub fn take(store: &Store, host: &str) -> Result<Self> {
-        Ok(Self { lock: Lock::wait(folder(store).join(format!("{host}-{}.lock", new_id())))?, shown: None })
+        Ok(Self {
+            lock: Lock::wait(folder(store).join(format!("{host}-{}.lock", new_id())))?,
+            shown: None,
+        })
     }
 
     pub fn is_in_place(&self) -> bool {
@@ -84,7 +93,8 @@ impl Presence {
 impl Drop for Presence {
     fn drop(&mut self) {
         if self.is_in_place() {
-            let _ = files::remove(&self.lock.path.with_extension("json")).and(files::remove(&self.lock.path));
+            let _ = files::remove(&self.lock.path.with_extension("json"))
+                .and(files::remove(&self.lock.path));
         }
     }
 }

@@ -13,7 +13,12 @@ const MAX_LISTED: usize = 10;
 
 /// The sessions whose shell this process runs in. Empty for the user's own; two when one agent started another.
 pub fn agents() -> Vec<Session> {
-    ALL.iter().filter_map(|host| host.session(&std::env::var(host.session_variable()).ok()?).ok()).collect()
+    ALL.iter()
+        .filter_map(|host| {
+            host.session(&std::env::var(host.session_variable()).ok()?)
+                .ok()
+        })
+        .collect()
 }
 
 pub fn live(store: &Store) -> Vec<Live> {
@@ -28,9 +33,15 @@ pub fn live(store: &Store) -> Vec<Live> {
 
 pub fn facts(store: &Store, session: &Session) -> Result<SessionFacts> {
     let host = named(&session.host)?;
-    let live = host.live(store).into_iter().find(|live| live.session == *session);
+    let live = host
+        .live(store)
+        .into_iter()
+        .find(|live| live.session == *session);
     let dir = live.map(|live| live.dir).or_else(|| host.last_dir(session));
-    Ok(SessionFacts { dir: dir.filter(|dir| dir.is_dir()), deletion: host.deletion(session) })
+    Ok(SessionFacts {
+        dir: dir.filter(|dir| dir.is_dir()),
+        deletion: host.deletion(session),
+    })
 }
 
 /// An id without the start that all of DSH's share.
@@ -46,7 +57,12 @@ fn begins_with(id: &str, typed: &str) -> bool {
 /// One line each, as they would be named on the command line.
 pub fn listed<'a>(candidates: impl IntoIterator<Item = &'a Live>) -> String {
     let line = |live: &Live| {
-        format!("\n  --host {} --session {}    in {}", live.session.host, live.session.id, live.dir.display())
+        format!(
+            "\n  --host {} --session {}    in {}",
+            live.session.host,
+            live.session.id,
+            live.dir.display()
+        )
     };
     candidates.into_iter().map(line).collect()
 }
@@ -67,7 +83,9 @@ impl Choice<'_> {
     pub fn narrow<T>(self, mut items: Vec<T>, session: impl Fn(&T) -> &Session) -> Result<Vec<T>> {
         let host = self.host.map(named).transpose()?;
         items.retain(|item| host.is_none_or(|host| host.name() == session(item).host));
-        let Some(Session { id, .. }) = self.id.map(|id| ALL[0].session(id)).transpose()? else { return Ok(items) };
+        let Some(Session { id, .. }) = self.id.map(|id| ALL[0].session(id)).transpose()? else {
+            return Ok(items);
+        };
         if items.iter().any(|item| session(item).id == id) {
             items.retain(|item| session(item).id == id);
         } else {
@@ -89,7 +107,11 @@ impl Choice<'_> {
         let mut known = agents();
         known.extend(live(store).into_iter().map(|live| live.session));
         for host in ALL {
-            known.extend(host.saved(store).iter().filter_map(|id| host.session(id).ok()));
+            known.extend(
+                host.saved(store)
+                    .iter()
+                    .filter_map(|id| host.session(id).ok()),
+            );
         }
         let mut fitting = self.narrow(known, |session| session)?;
         fitting.sort_by_key(Session::file_name);
@@ -98,13 +120,20 @@ impl Choice<'_> {
         match &fitting[..] {
             [only] => Ok(only.clone()),
             [] => {
-                let message = format!("there is no session {id}; `delay pause status` lists those that are live");
+                let message = format!(
+                    "there is no session {id}; `delay pause status` lists those that are live"
+                );
                 Err(Error::refused("no_session", message))
             }
             several => {
-                let line = |session: &Session| format!("\n  --host {} --session {}", session.host, session.id);
+                let line = |session: &Session| {
+                    format!("\n  --host {} --session {}", session.host, session.id)
+                };
                 let lines: String = several.iter().take(MAX_LISTED).map(line).collect();
-                Err(Error::refused("which_session", format!("{id} fits {} sessions:{lines}", several.len())))
+                Err(Error::refused(
+                    "which_session",
+                    format!("{id} fits {} sessions:{lines}", several.len()),
+                ))
             }
         }
     }
@@ -115,17 +144,28 @@ impl Choice<'_> {
             [] => {}
             [only] => return Ok(only.clone()),
             [one, other, ..] => {
-                return refuse(format!("this shell belongs to both {one} and {other}; choose with --host"));
+                return refuse(format!(
+                    "this shell belongs to both {one} and {other}; choose with --host"
+                ));
             }
         }
         let live = self.narrow(live(store), |live| &live.session)?;
-        let here: Vec<_> = live.iter().filter(|live| live.dir.canonicalize().is_ok_and(|its| its == dir)).collect();
+        let here: Vec<_> = live
+            .iter()
+            .filter(|live| live.dir.canonicalize().is_ok_and(|its| its == dir))
+            .collect();
         let others = "name one with --host and --session, or use --exec COMMAND or --no-wake";
         match here[..] {
             [only] => Ok(only.session.clone()),
             [] if live.is_empty() => refuse(format!("there is no live session to wake; {others}")),
-            [] => refuse(format!("no session is live in this directory; {others}. Live elsewhere:{}", listed(&live))),
-            _ => refuse(format!("several sessions are live in this directory; {others}:{}", listed(here))),
+            [] => refuse(format!(
+                "no session is live in this directory; {others}. Live elsewhere:{}",
+                listed(&live)
+            )),
+            _ => refuse(format!(
+                "several sessions are live in this directory; {others}:{}",
+                listed(here)
+            )),
         }
     }
 }

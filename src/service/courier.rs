@@ -63,7 +63,9 @@ pub fn serve(store: Store, host: &'static dyn Host, report: Report) -> Result<()
             }
             Some(clock::after(clock::now(), 2 * LONGEST_REST))
         });
-        bell::sleep(Some(next.map_or(TICK, |next| clock::between(clock::now(), next).min(TICK))))?;
+        bell::sleep(Some(
+            next.map_or(TICK, |next| clock::between(clock::now(), next).min(TICK)),
+        ))?;
     }
     Ok(())
 }
@@ -75,13 +77,19 @@ fn carry(plugin: &Plugin, task: &Task) -> Result<()> {
     {
         return Ok(());
     }
-    store.lease(&task.id)?.map_or(Ok(()), |lease| carrier::carry(store, &lease, &task.id, plugin))
+    store.lease(&task.id)?.map_or(Ok(()), |lease| {
+        carrier::carry(store, &lease, &task.id, plugin)
+    })
 }
 
 impl Courier {
     /// Returns when to go round again at the latest.
     fn round(&mut self) -> Result<Option<Time>> {
-        if self.post.take_if(|(presence, _)| !presence.is_in_place()).is_some() {
+        if self
+            .post
+            .take_if(|(presence, _)| !presence.is_in_place())
+            .is_some()
+        {
             // Making it again at once would race with whoever is deleting it.
             thread::sleep(LONGEST_REST);
         }
@@ -89,14 +97,22 @@ impl Courier {
             Some(post) => post,
             None => {
                 let presence = Presence::take(&self.store, self.host.name())?;
-                let folders = vec![self.store.outbox(self.host.name()), hold::folder(&self.store)];
-                folders.iter().try_for_each(|folder| files::make_folder(folder).at("create", folder))?;
+                let folders = vec![
+                    self.store.outbox(self.host.name()),
+                    hold::folder(&self.store),
+                ];
+                folders
+                    .iter()
+                    .try_for_each(|folder| files::make_folder(folder).at("create", folder))?;
                 self.post.insert((presence, Feed::new(folders, bell::ring)))
             }
         };
         feed.take();
         presence.show(self.plugin.notice())?;
-        let next = [self.pauses.tend(), self.carry_wakes()?].into_iter().flatten().min();
+        let next = [self.pauses.tend(), self.carry_wakes()?]
+            .into_iter()
+            .flatten()
+            .min();
         launch::revive_watcher(&self.store).map(|()| next)
     }
 
@@ -105,31 +121,53 @@ impl Courier {
         let now = clock::now();
         for session in self.returned.1.try_iter() {
             self.carrying.remove(&session);
-            let rest = self.resting.get(&session).map_or(SHORTEST_REST, |(_, rest)| (2 * *rest).min(LONGEST_REST));
-            self.resting.insert(session, (clock::after(now, rest), rest));
+            let rest = self
+                .resting
+                .get(&session)
+                .map_or(SHORTEST_REST, |(_, rest)| (2 * *rest).min(LONGEST_REST));
+            self.resting
+                .insert(session, (clock::after(now, rest), rest));
         }
         let mut tasks = self.store.wakes_for(self.host.name())?;
         // One that may still be running comes before any other of its session.
         tasks.sort_by_key(|task| task.flight().is_none());
         self.resting.retain(|id, (until, rest)| {
             *until <= clock::after(now, *rest)
-                && tasks.iter().any(|task| task.target.session().is_some_and(|session| session.id == *id))
+                && tasks.iter().any(|task| {
+                    task.target
+                        .session()
+                        .is_some_and(|session| session.id == *id)
+                })
         });
         let mut waits = Vec::new();
         for task in tasks {
-            let Some(target) = task.target.session().filter(|target| !self.carrying.contains(&target.id)) else {
+            let Some(target) = task
+                .target
+                .session()
+                .filter(|target| !self.carrying.contains(&target.id))
+            else {
                 continue;
             };
             let session = target.id.clone();
-            let ready = self.resting.get(&session).map_or(task.ready_at(), |(until, _)| task.ready_at().max(*until));
+            let ready = self
+                .resting
+                .get(&session)
+                .map_or(task.ready_at(), |(until, _)| task.ready_at().max(*until));
             if ready > now {
                 waits.push(ready);
             } else if carrier::awaited_login(&self.store, &task).is_some() {
                 // It must not hold up the session's other wakes.
                 waits.push(clock::after(now, LONGEST_REST));
-            } else if self.host.carries(&self.store, &self.plugin.notice(), target) {
+            } else if self
+                .host
+                .carries(&self.store, &self.plugin.notice(), target)
+            {
                 self.carrying.insert(session.clone());
-                let (plugin, report, returned) = (Arc::clone(&self.plugin), self.report, self.returned.0.clone());
+                let (plugin, report, returned) = (
+                    Arc::clone(&self.plugin),
+                    self.report,
+                    self.returned.0.clone(),
+                );
                 thread::spawn(move || {
                     if let Err(error) = carry(&plugin, &task) {
                         report(&format!("task {}: {error}", task.id));

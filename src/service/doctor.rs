@@ -14,9 +14,15 @@ use crate::{
 fn storage(store: &Store) -> Diagnosis {
     let root = store.root();
     // A store that doesn't exist yet is tried where it would be made.
-    let folder = root.ancestors().find(|folder| folder.exists()).unwrap_or(root);
+    let folder = root
+        .ancestors()
+        .find(|folder| folder.exists())
+        .unwrap_or(root);
     let is_shared = fs::metadata(root).is_ok_and(|folder| folder.permissions().mode() & 0o022 != 0);
-    match files::draft(folder, b"probe").and_then(|file| file.as_file().sync_all()).at("write in", folder) {
+    match files::draft(folder, b"probe")
+        .and_then(|file| file.as_file().sync_all())
+        .at("write in", folder)
+    {
         Err(error) => Diagnosis::fault(
             "store",
             true,
@@ -27,7 +33,10 @@ fn storage(store: &Store) -> Diagnosis {
             "store",
             true,
             format!("others can write to {}", root.display()),
-            format!("run `chmod 700 {}`", text::shell_line([root.to_string_lossy()])),
+            format!(
+                "run `chmod 700 {}`",
+                text::shell_line([root.to_string_lossy()])
+            ),
         ),
         Ok(()) => Diagnosis::ok("store", format!("{} is writable", root.display())),
     }
@@ -42,9 +51,12 @@ fn service(store: &Store) -> Diagnosis {
             "not installed, so after a reboot tasks wait until `delay watch`, `delay add` or a host is run",
             format!("run `{command}`"),
         ),
-        Ok(plan) if plan.list.is_empty() && !unit::is_enabled() => {
-            Diagnosis::fault("service", true, "installed, but not enabled", format!("run `{command}`"))
-        }
+        Ok(plan) if plan.list.is_empty() && !unit::is_enabled() => Diagnosis::fault(
+            "service",
+            true,
+            "installed, but not enabled",
+            format!("run `{command}`"),
+        ),
         plan => Diagnosis::installation("service", plan, false, command),
     }
 }
@@ -71,9 +83,13 @@ pub fn examine(store: &Store) -> Vec<Diagnosis> {
                             format!("mend that, and run `delay fire {id}`"),
                         ));
                     }
-                    let runs_commands = task.plan.check.is_some() || matches!(task.target, Target::Exec(_));
+                    let runs_commands =
+                        task.plan.check.is_some() || matches!(task.target, Target::Exec(_));
                     if runs_commands && !task.dir.as_path().is_dir() {
-                        let message = format!("the directory of task {id}, {}, is gone", task.dir.as_path().display());
+                        let message = format!(
+                            "the directory of task {id}, {}, is gone",
+                            task.dir.as_path().display()
+                        );
                         found.push(Diagnosis::fault(
                             "task",
                             true,
@@ -90,13 +106,21 @@ pub fn examine(store: &Store) -> Vec<Diagnosis> {
     found.push(match (store.is_watched(), pending) {
         (true, _) => Diagnosis::ok("watcher", format!("running, with {tasks}")),
         (false, 0) => Diagnosis::ok("watcher", "not running, and nothing is pending"),
-        (false, _) => {
-            Diagnosis::fault("watcher", true, format!("not running, so {tasks} won't fire"), "run `delay watch`")
-        }
+        (false, _) => Diagnosis::fault(
+            "watcher",
+            true,
+            format!("not running, so {tasks} won't fire"),
+            "run `delay watch`",
+        ),
     });
-    let lost = Vec::from_iter(BTreeSet::from_iter(store.lost_secrets().into_values().flatten()));
+    let lost = Vec::from_iter(BTreeSet::from_iter(
+        store.lost_secrets().into_values().flatten(),
+    ));
     if !lost.is_empty() {
-        let message = format!("pending tasks have lost {} from memory, as in a reboot", secrets::in_short(&lost));
+        let message = format!(
+            "pending tasks have lost {} from memory, as in a reboot",
+            secrets::in_short(&lost)
+        );
         found.push(Diagnosis::fault(
             "secrets",
             lost.iter().any(|name| secrets::is_secret_name(name)),

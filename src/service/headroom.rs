@@ -30,19 +30,31 @@ pub struct Headroom {
 impl Headroom {
     /// Whether `task` may have a runner beside those of these ages. One alone may always be tried.
     pub fn allows(&mut self, task: &Task, ages: impl Iterator<Item = Duration>) -> bool {
-        let kept: u64 = ages.map(|age| if age < YOUNG { FOR_YOUNG } else { FOR_OLD }).sum();
+        let kept: u64 = ages
+            .map(|age| if age < YOUNG { FOR_YOUNG } else { FOR_OLD })
+            .sum();
         if kept == 0 {
             return true;
         }
         // The runner has the watcher's limit, and its command the task's.
-        let own = task.environment.as_ref().and_then(|environment| environment.allowance.as_ref());
-        let limit = own.map_or(u64::MAX, Allowance::processes).min(Allowance::current().processes());
+        let own = task
+            .environment
+            .as_ref()
+            .and_then(|environment| environment.allowance.as_ref());
+        let limit = own
+            .map_or(u64::MAX, Allowance::processes)
+            .min(Allowance::current().processes());
         self.free_under(limit) >= kept + FOR_YOUNG
     }
 
     fn free_under(&mut self, limit: u64) -> u64 {
-        self.count.take_if(|count| count.limit != limit || count.age.read() >= RECOUNT);
-        let recount = || Count { age: Stopwatch::start(), limit, free: platform::free_processes(limit) };
+        self.count
+            .take_if(|count| count.limit != limit || count.age.read() >= RECOUNT);
+        let recount = || Count {
+            age: Stopwatch::start(),
+            limit,
+            free: platform::free_processes(limit),
+        };
         self.count.get_or_insert_with(recount).free
     }
 }

@@ -50,7 +50,12 @@ fn run_errands(store: &Store, vault: &Vault, runners: &mut HashMap<String, Child
     }
     for id in files::names(&vault.errands())? {
         if let Entry::Vacant(entry) = runners.entry(id.clone()) {
-            match store.helper(&["run", &id])?.env(ERRAND_VARIABLE, "1").env(AUTOSTART_VARIABLE, "0").spawn() {
+            match store
+                .helper(&["run", &id])?
+                .env(ERRAND_VARIABLE, "1")
+                .env(AUTOSTART_VARIABLE, "0")
+                .spawn()
+            {
                 Ok(runner) => _ = entry.insert(runner),
                 // The watcher tries again.
                 Err(_) => files::remove(&vault.errands().join(id))?,
@@ -62,7 +67,12 @@ fn run_errands(store: &Store, vault: &Vault, runners: &mut HashMap<String, Child
 
 /// Stays until no task needs the vault. Its starter passes it its own file as stdin, and waits for `ready`.
 pub fn serve(store: &Store, vault: &Vault, ready: impl FnOnce() -> Result<()>) -> Result<()> {
-    keeper::sign(&File::from(io::stdin().as_fd().try_clone_to_owned().doing("take over the lock")?))?;
+    keeper::sign(&File::from(
+        io::stdin()
+            .as_fd()
+            .try_clone_to_owned()
+            .doing("take over the lock")?,
+    ))?;
     files::make_folder(&vault.errands()).at("create", &vault.errands())?;
     ready()?;
     bell::ring_when_children_end();
@@ -87,17 +97,32 @@ pub fn serve(store: &Store, vault: &Vault, ready: impl FnOnce() -> Result<()>) -
 
 /// Has a keeper do the task's next step if only it can, and waits for that. Returns whether it did.
 pub fn hand_over(store: &Store, task: &Task) -> Result<bool> {
-    let Some(environment) = task.environment.as_ref().filter(|_| std::env::var_os(ERRAND_VARIABLE).is_none()) else {
+    let Some(environment) = task
+        .environment
+        .as_ref()
+        .filter(|_| std::env::var_os(ERRAND_VARIABLE).is_none())
+    else {
         return Ok(false);
     };
-    let is_short = environment.allowance.as_ref().is_some_and(|own| !Allowance::current().covers(own));
-    let vault = environment.vault.as_ref().filter(|_| is_short).map(|name| store.vault(name));
-    let Some(vault) = vault.filter(Vault::has_keeper) else { return Ok(false) };
+    let is_short = environment
+        .allowance
+        .as_ref()
+        .is_some_and(|own| !Allowance::current().covers(own));
+    let vault = environment
+        .vault
+        .as_ref()
+        .filter(|_| is_short)
+        .map(|name| store.vault(name));
+    let Some(vault) = vault.filter(Vault::has_keeper) else {
+        return Ok(false);
+    };
     let errand = vault.errands().join(&task.id);
     files::open(&errand)?;
     let waited = Stopwatch::start();
     while errand.exists() && vault.has_keeper() {
-        bell::sleep(Some((waited.read() / 8).clamp(Duration::from_millis(2), Duration::from_millis(200))))?;
+        bell::sleep(Some(
+            (waited.read() / 8).clamp(Duration::from_millis(2), Duration::from_millis(200)),
+        ))?;
     }
     files::remove(&errand).map(|()| true)
 }

@@ -28,8 +28,12 @@ pub fn publish_allowance(store: &Store) -> Result<()> {
 }
 
 fn may_autostart() -> bool {
-    !env::var(AUTOSTART_VARIABLE)
-        .is_ok_and(|value| matches!(value.trim().to_lowercase().as_str(), "0" | "false" | "no" | "off"))
+    !env::var(AUTOSTART_VARIABLE).is_ok_and(|value| {
+        matches!(
+            value.trim().to_lowercase().as_str(),
+            "0" | "false" | "no" | "off"
+        )
+    })
 }
 
 /// Starts a watcher if none runs and that is allowed. Returns whether one runs now.
@@ -40,7 +44,9 @@ pub fn ensure_watcher(store: &Store) -> Result<bool> {
     if !may_autostart() {
         return Ok(false);
     }
-    Lock::hold(store.watcher_lock())?.map_or(Ok(()), |lock| start_watcher(store, lock)).map(|()| true)
+    Lock::hold(store.watcher_lock())?
+        .map_or(Ok(()), |lock| start_watcher(store, lock))
+        .map(|()| true)
 }
 
 /// The watcher gets the lock as its stdin, so it counts as running from this instant, and only one is started.
@@ -48,7 +54,11 @@ fn start_watcher(store: &Store, lock: Lock) -> Result<()> {
     publish_allowance(store)?;
     let mut command = store.helper(&["watch", "--auto"])?;
     child::disown(&mut command);
-    command.stdin(lock.file).status().map(drop).doing("start a watcher")
+    command
+        .stdin(lock.file)
+        .status()
+        .map(drop)
+        .doing("start a watcher")
 }
 
 /// Brings back a watcher that was killed while tasks are pending.
@@ -65,7 +75,9 @@ pub fn renew_watcher(store: &Store) -> Result<()> {
     if !store.is_watched() || !may_autostart() {
         return Ok(());
     }
-    let Some(claim) = Lock::hold(claim_lock(store))? else { return Ok(()) };
+    let Some(claim) = Lock::hold(claim_lock(store))? else {
+        return Ok(());
+    };
     nudge(store)?;
     let lock = Lock::wait(store.watcher_lock())?;
     drop(claim);

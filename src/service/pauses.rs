@@ -40,7 +40,12 @@ fn go_on(plugin: &Plugin, live: &Live) -> Result<Input> {
 
 impl Pauses {
     pub fn new(plugin: Arc<Plugin>, report: Report) -> Self {
-        Self { plugin, report, calling: Arc::default(), shown: HashMap::new() }
+        Self {
+            plugin,
+            report,
+            calling: Arc::default(),
+            shown: HashMap::new(),
+        }
     }
 
     /// Returns when the first pause ends by itself.
@@ -48,7 +53,9 @@ impl Pauses {
         let mut ends = Vec::new();
         let mut banners = HashMap::new();
         for live in self.plugin.sessions() {
-            let Some(pause) = self.look(&live) else { continue };
+            let Some(pause) = self.look(&live) else {
+                continue;
+            };
             banners.extend(pausing::banner(&pause).map(|banner| (live.session.id.clone(), banner)));
             match (pause.mode, pause.stage) {
                 (Mode::Force, Stage::Pausing) => self.call(live, force),
@@ -62,35 +69,63 @@ impl Pauses {
     }
 
     fn look(&self, live: &Live) -> Option<Pause> {
-        let pause = hold::apply(&self.plugin.store, &live.session, &live.activity, Input::Look);
-        pause.inspect_err(|error| (self.report)(&format!("{}: {error}", live.session))).ok()?
+        let pause = hold::apply(
+            &self.plugin.store,
+            &live.session,
+            &live.activity,
+            Input::Look,
+        );
+        pause
+            .inspect_err(|error| (self.report)(&format!("{}: {error}", live.session)))
+            .ok()?
     }
 
     fn show(&mut self, banners: HashMap<String, String>) {
-        for session in self.shown.keys().filter(|session| !banners.contains_key(*session)) {
+        for session in self
+            .shown
+            .keys()
+            .filter(|session| !banners.contains_key(*session))
+        {
             self.plugin.show_pause(session, None);
         }
-        for (session, banner) in banners.iter().filter(|(session, banner)| self.shown.get(*session) != Some(banner)) {
+        for (session, banner) in banners
+            .iter()
+            .filter(|(session, banner)| self.shown.get(*session) != Some(banner))
+        {
             self.plugin.show_pause(session, Some(banner));
         }
         self.shown = banners;
     }
 
     fn call(&self, live: Live, ask: fn(&Plugin, &Live) -> Result<Input>) {
-        if !self.calling.lock().expect("no holder panics").insert(live.session.id.clone()) {
+        if !self
+            .calling
+            .lock()
+            .expect("no holder panics")
+            .insert(live.session.id.clone())
+        {
             return;
         }
-        let (plugin, report, calling) = (Arc::clone(&self.plugin), self.report, Arc::clone(&self.calling));
+        let (plugin, report, calling) = (
+            Arc::clone(&self.plugin),
+            self.report,
+            Arc::clone(&self.calling),
+        );
         thread::spawn(move || {
             let applied = ask(&plugin, &live).and_then(|input| {
-                let now = plugin.live(&live.session.id).unwrap_or_else(|| live.clone());
+                let now = plugin
+                    .live(&live.session.id)
+                    .unwrap_or_else(|| live.clone());
                 hold::apply(&plugin.store, &now.session, &now.activity, input)
             });
             if let Err(error) = applied {
                 report(&format!("{}: {error}", live.session));
                 thread::sleep(REST);
             }
-            calling.lock().expect("no holder panics").remove(&live.session.id);
+            calling
+                .lock()
+                .expect("no holder panics")
+                .remove(&live.session.id);
             bell::ring();
         });
     }

@@ -31,7 +31,9 @@ pub fn step(store: &Store, id: &str) -> Result<()> {
     if keeping::hand_over(store, &store.get(id)?)? {
         return Ok(());
     }
-    let Some(lease) = store.lease(id)? else { return Ok(()) };
+    let Some(lease) = store.lease(id)? else {
+        return Ok(());
+    };
     let runner = Runner { store, lease };
     let found = store.get(id)?;
     // Waking a session is a step of its own, with its own cap.
@@ -45,16 +47,23 @@ pub fn step(store: &Store, id: &str) -> Result<()> {
         if task.state == State::Waiting && runner.lease.follows_crash {
             task.check_was_cut_off(clock::now());
         } else if task.flight().is_some() && task.target.session().is_none() {
-            task.land(&task.launch_id(), Landing::Lost("its runner died".into()), clock::now());
+            task.land(
+                &task.launch_id(),
+                Landing::Lost("its runner died".into()),
+                clock::now(),
+            );
         }
         // With no check to run, the end of the wait and the start of the command are one write.
-        if !task.expire_if_stale(clock::now()) && is_attempt_due(task) && task.plan.check.is_none() {
+        if !task.expire_if_stale(clock::now()) && is_attempt_due(task) && task.plan.check.is_none()
+        {
             task.checked(&Finding::none(), clock::now(), clock::now());
         }
     })?;
     if is_attempt_due(&task) {
         let started = clock::now();
-        let Some((finding, missing)) = runner.check(&task)? else { return Ok(()) };
+        let Some((finding, missing)) = runner.check(&task)? else {
+            return Ok(());
+        };
         (task, launched) = runner.advance(id, |now| {
             if now.state == State::Waiting && now.event_id == task.event_id {
                 note_missing(now, missing);
@@ -64,13 +73,19 @@ pub fn step(store: &Store, id: &str) -> Result<()> {
     }
     match &task.target {
         Target::Exec(_) if launched => runner.exec(&task),
-        Target::Session(session) if !was_waiting && matches!(task.state, State::Due | State::Running) => {
+        Target::Session(session)
+            if !was_waiting && matches!(task.state, State::Due | State::Running) =>
+        {
             if moves::follow(store, session)? {
                 return Ok(());
             }
             match hosts::named(&session.host)?.route(store, &task) {
-                Route::Direct(conversation) => carrier::carry(store, &runner.lease, id, &*conversation),
-                Route::Courier => store.amend(id, |task| task.lose_sight(clock::now())).map(drop),
+                Route::Direct(conversation) => {
+                    carrier::carry(store, &runner.lease, id, &*conversation)
+                }
+                Route::Courier => store
+                    .amend(id, |task| task.lose_sight(clock::now()))
+                    .map(drop),
                 Route::Away(why) | Route::Blocked(why) => {
                     let task = store.amend(id, |task| task.lose_sight(clock::now()))?;
                     carrier::explain(store, &task, &why)
@@ -87,7 +102,11 @@ fn is_attempt_due(task: &Task) -> bool {
 
 fn note_missing(task: &mut Task, missing: Vec<String>) {
     if !missing.is_empty() && missing != task.without {
-        task.trace.add(clock::now(), "without", &format!("{}: lost from memory, as in a reboot", missing.join(", ")));
+        task.trace.add(
+            clock::now(),
+            "without",
+            &format!("{}: lost from memory, as in a reboot", missing.join(", ")),
+        );
     }
     task.without = missing;
 }
@@ -117,13 +136,23 @@ impl Runner<'_> {
     /// Also gives the secrets that the check ran without.
     fn check(&self, task: &Task) -> Result<Option<(Finding, Vec<String>)>> {
         let supervisor = Supervisor::new(self.store, &self.lease, task);
-        let Some(check) = supervisor.as_typed().plan.check else { return Ok(None) };
+        let Some(check) = supervisor.as_typed().plan.check else {
+            return Ok(None);
+        };
         if let Some(why) = lost_directory(task) {
-            return Ok(Some((Finding::new(Answer::Unrunnable(126), why, ""), Vec::new())));
+            return Ok(Some((
+                Finding::new(Answer::Unrunnable(126), why, ""),
+                Vec::new(),
+            )));
         }
-        let time = task.plan.schedule.time_for_check(clock::between(task.created, clock::now()));
+        let time = task
+            .plan
+            .schedule
+            .time_for_check(clock::between(task.created, clock::now()));
         let missing = supervisor.missing();
-        let Some(mut finding) = supervisor.oversee(|overseer| check.run(time, overseer))? else { return Ok(None) };
+        let Some(mut finding) = supervisor.oversee(|overseer| check.run(time, overseer))? else {
+            return Ok(None);
+        };
         if !missing.is_empty() {
             finding.summary += &format!(" (it ran without {})", secrets::in_short(&missing));
         }
@@ -132,35 +161,61 @@ impl Runner<'_> {
 
     fn exec(&self, task: &Task) -> Result<()> {
         let supervisor = Supervisor::new(self.store, &self.lease, task);
-        let Target::Exec(command_line) = supervisor.as_typed().target else { return Ok(()) };
+        let Target::Exec(command_line) = supervisor.as_typed().target else {
+            return Ok(());
+        };
         let run = |overseer: &mut Supervisor<'_>| {
             let mut command = overseer.command("/bin/sh")?;
             command.args(["-c", &command_line]);
             let input = Some(text::json(&event::json(task, clock::now())) + "\n");
-            child::run(Job { command, input, capture: Capture::Tail(KEPT_OUTPUT), limit: EXEC_TIME }, overseer)
+            child::run(
+                Job {
+                    command,
+                    input,
+                    capture: Capture::Tail(KEPT_OUTPUT),
+                    limit: EXEC_TIME,
+                },
+                overseer,
+            )
         };
         let attempt = |overseer: &mut Supervisor<'_>| match run(overseer) {
             // Out of processes or descriptors, so it can safely be tried again.
             Err(error) if !self.lease.is_signed() => Ok(Landing::Passing(error.message)),
-            ran => ran.map(|ran| landing(task, Ran { stdout: overseer.masked(ran.stdout), ..ran })),
+            ran => ran.map(|ran| {
+                landing(
+                    task,
+                    Ran {
+                        stdout: overseer.masked(ran.stdout),
+                        ..ran
+                    },
+                )
+            }),
         };
         let landing = supervisor.oversee(attempt)?;
-        landing.map_or(Ok(()), |landing| self.store.land(&task.launch_id(), landing))
+        landing.map_or(Ok(()), |landing| {
+            self.store.land(&task.launch_id(), landing)
+        })
     }
 }
 
 fn landing(task: &Task, ran: Ran) -> Landing {
     let said = child::evidence(&format!("{}\n{}", ran.stdout.trim_end(), ran.stderr));
     let ending = |words: String| {
-        [words.as_str(), text::tail(said.trim(), 1000).as_str()].join(": ").trim_end_matches([':', ' ']).to_owned()
+        [words.as_str(), text::tail(said.trim(), 1000).as_str()]
+            .join(": ")
+            .trim_end_matches([':', ' '])
+            .to_owned()
     };
     match ran.end {
         End::Exited(0) => Landing::Completed(child::evidence(&ran.stdout)),
-        End::Exited(TRY_AGAIN) => Landing::Passing(ending(format!("the command exited {TRY_AGAIN}"))),
+        End::Exited(TRY_AGAIN) => {
+            Landing::Passing(ending(format!("the command exited {TRY_AGAIN}")))
+        }
         End::Exited(code) => Landing::Lasting(ending(format!("the command exited {code}"))),
         End::NotStarted(_) => Landing::Lasting(lost_directory(task).unwrap_or(ran.stderr)),
-        End::TimedOut | End::Flooded => {
-            Landing::Stopped(ending(format!("the command {}", ran.stop_in_words(&duration::exact(EXEC_TIME)))))
-        }
+        End::TimedOut | End::Flooded => Landing::Stopped(ending(format!(
+            "the command {}",
+            ran.stop_in_words(&duration::exact(EXEC_TIME))
+        ))),
     }
 }

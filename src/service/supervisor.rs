@@ -35,13 +35,26 @@ pub struct Supervisor<'a> {
 
 impl<'a> Supervisor<'a> {
     pub fn new(store: &'a Store, lease: &'a Lease, task: &'a Task) -> Self {
-        let environment = task.environment.as_ref().map_or_else(Environment::default, |stored| store.recall(stored));
-        Self { store, lease, task, environment, looked: Stopwatch::start() }
+        let environment = task
+            .environment
+            .as_ref()
+            .map_or_else(Environment::default, |stored| store.recall(stored));
+        Self {
+            store,
+            lease,
+            task,
+            environment,
+            looked: Stopwatch::start(),
+        }
     }
 
     /// The secrets that its children will have to do without.
     pub fn missing(&self) -> Vec<String> {
-        self.environment.missing().into_iter().filter(|name| !self.environment.reserved.contains(name)).collect()
+        self.environment
+            .missing()
+            .into_iter()
+            .filter(|name| !self.environment.reserved.contains(name))
+            .collect()
     }
 
     /// The task, with its commands as they were typed.
@@ -52,7 +65,10 @@ impl<'a> Supervisor<'a> {
     /// Runs `work`, and gives `None` if the task withdrew it.
     pub fn oversee<T>(mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<Option<T>> {
         let result = work(&mut self);
-        if result.as_ref().is_err_and(|error| error.code == shepherd::LOST) {
+        if result
+            .as_ref()
+            .is_err_and(|error| error.code == shepherd::LOST)
+        {
             // As if this runner had died: the lease still names the child, for the next one to stop.
             return result.map(Some);
         }
@@ -90,7 +106,11 @@ impl Overseer for Supervisor<'_> {
 
     fn left_running(&mut self) {
         let _ = self.store.update_even_if_ended(&self.task.id, |task| {
-            task.trace.add(clock::now(), UNSTOPPED, "a process that it started could not be stopped");
+            task.trace.add(
+                clock::now(),
+                UNSTOPPED,
+                "a process that it started could not be stopped",
+            );
             Ok(())
         });
     }
@@ -99,7 +119,10 @@ impl Overseer for Supervisor<'_> {
         if self.looked.read() >= LOOK / 2 {
             self.looked = Stopwatch::start();
             // Losing the record is no reason to cut work off halfway.
-            let now = self.store.get(&self.task.id).unwrap_or_else(|_| self.task.clone());
+            let now = self
+                .store
+                .get(&self.task.id)
+                .unwrap_or_else(|_| self.task.clone());
             if !still_wanted(self.store, self.task, now)? {
                 return Err(Error::failed(WITHDRAWN, "the task has ended"));
             }

@@ -19,18 +19,34 @@ pub fn path() -> PathBuf {
     if LAUNCHD {
         files::home().join(format!("Library/LaunchAgents/{LABEL}.plist"))
     } else {
-        dirs::config_dir().unwrap_or_default().join("systemd/user").join(UNIT)
+        dirs::config_dir()
+            .unwrap_or_default()
+            .join("systemd/user")
+            .join(UNIT)
     }
 }
 
 fn systemd_unit(program: &str, store: &str) -> String {
-    let quoted = |word: &str| format!("\"{}\"", word.replace('\\', "\\\\").replace('"', "\\\"").replace('%', "%%"));
+    let quoted = |word: &str| {
+        format!(
+            "\"{}\"",
+            word.replace('\\', "\\\\")
+                .replace('"', "\\\"")
+                .replace('%', "%%")
+        )
+    };
     let home = quoted(&format!("DELAY_HOME={store}"));
     // systemd takes quotes, backslashes and more in an argument, but not in the program's own path.
-    let program = if program.chars().all(|sign| sign.is_alphanumeric() || "/._-+@ ".contains(sign)) {
+    let program = if program
+        .chars()
+        .all(|sign| sign.is_alphanumeric() || "/._-+@ ".contains(sign))
+    {
         quoted(program)
     } else {
-        format!(r#"/bin/sh -c 'exec "$$0" "$$@"' {}"#, quoted(program).replace('$', "$$"))
+        format!(
+            r#"/bin/sh -c 'exec "$$0" "$$@"' {}"#,
+            quoted(program).replace('$', "$$")
+        )
     };
     format!(
         "[Unit]\nDescription=Fires delay's stored tasks\nStartLimitIntervalSec=0\n\n\
@@ -41,8 +57,11 @@ fn systemd_unit(program: &str, store: &str) -> String {
 }
 
 fn launchd_agent(program: &str, store: &str) -> String {
-    let [program, store] =
-        [program, store].map(|text| text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;"));
+    let [program, store] = [program, store].map(|text| {
+        text.replace('&', "&amp;")
+            .replace('<', "&lt;")
+            .replace('>', "&gt;")
+    });
     format!(
         r#"<?xml version="1.0" encoding="UTF-8"?>
 <plist version="1.0"><dict>
@@ -58,8 +77,13 @@ fn launchd_agent(program: &str, store: &str) -> String {
 
 /// Neither kind of file can hold a control character, or what is not text.
 fn refuse_unwritable(path: &str) -> Result<()> {
-    let is_unfit = |sign: char| sign.is_control() || matches!(sign, '\u{fdd0}'..='\u{fdef}' | '\u{fffd}'..='\u{ffff}');
-    refuse_if(path.contains(is_unfit), format_args!("a service can't name the path {path:?}; move it to a plainer one"))
+    let is_unfit = |sign: char| {
+        sign.is_control() || matches!(sign, '\u{fdd0}'..='\u{fdef}' | '\u{fffd}'..='\u{ffff}')
+    };
+    refuse_if(
+        path.contains(is_unfit),
+        format_args!("a service can't name the path {path:?}; move it to a plainer one"),
+    )
 }
 
 pub fn plan(store: &Store, wanted: bool) -> Result<Changes> {
@@ -84,10 +108,20 @@ fn words(line: &[&str]) -> Vec<String> {
 /// Turns the service on or off for later logins. With systemd this needs no running manager.
 pub fn switch(wanted: bool) -> Vec<String> {
     match LAUNCHD {
-        true => words(&["launchctl", if wanted { "load" } else { "unload" }, "-w", &path().to_string_lossy()]),
-        false => {
-            words(&["env", "SYSTEMD_OFFLINE=1", "systemctl", "--user", if wanted { "enable" } else { "disable" }, UNIT])
-        }
+        true => words(&[
+            "launchctl",
+            if wanted { "load" } else { "unload" },
+            "-w",
+            &path().to_string_lossy(),
+        ]),
+        false => words(&[
+            "env",
+            "SYSTEMD_OFFLINE=1",
+            "systemctl",
+            "--user",
+            if wanted { "enable" } else { "disable" },
+            UNIT,
+        ]),
     }
 }
 
@@ -108,7 +142,10 @@ pub fn run(line: &[String]) -> Result<()> {
     if succeeded {
         Ok(())
     } else {
-        Err(Error::failed("service", format!("`{}` failed: {}", text::shell_line(line), said.trim())))
+        Err(Error::failed(
+            "service",
+            format!("`{}` failed: {}", text::shell_line(line), said.trim()),
+        ))
     }
 }
 
@@ -116,7 +153,14 @@ pub fn is_enabled() -> bool {
     let line = if LAUNCHD {
         words(&["launchctl", "list", LABEL])
     } else {
-        words(&["env", "SYSTEMD_OFFLINE=1", "systemctl", "--user", "is-enabled", UNIT])
+        words(&[
+            "env",
+            "SYSTEMD_OFFLINE=1",
+            "systemctl",
+            "--user",
+            "is-enabled",
+            UNIT,
+        ])
     };
     run(&line).is_ok()
 }

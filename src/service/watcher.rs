@@ -42,7 +42,11 @@ pub fn once(store: &Store, report: Report) -> Result<()> {
     if store.needs_pruning() {
         store.prune()?;
     }
-    if work.has_setbacks() { Err(Error::failed("runner", "a task could not be run")) } else { Ok(()) }
+    if work.has_setbacks() {
+        Err(Error::failed("runner", "a task could not be run"))
+    } else {
+        Ok(())
+    }
 }
 
 /// Watches until a signal ends it.
@@ -51,11 +55,15 @@ pub fn for_user(store: &Store, report: Report) -> Result<()> {
         let already = || {
             Error::refused(
                 "already_watching",
-                format!("another `delay watch` already serves {}", store.root().display()),
+                format!(
+                    "another `delay watch` already serves {}",
+                    store.root().display()
+                ),
             )
         };
         // A watcher that was just killed lives on for an instant, in a child that it had not finished starting.
-        let claim = Lock::wait_at_most(launch::claim_lock(store), Duration::from_secs(1))?.ok_or_else(already)?;
+        let claim = Lock::wait_at_most(launch::claim_lock(store), Duration::from_secs(1))?
+            .ok_or_else(already)?;
         let lock = loop {
             if let Some(lock) = Lock::hold(store.watcher_lock())? {
                 break lock;
@@ -73,9 +81,14 @@ pub fn for_user(store: &Store, report: Report) -> Result<()> {
 /// Watches whenever no other watcher does.
 pub fn as_service(store: &Store, report: Report) -> Result<()> {
     loop {
-        files::open(&launch::claim_lock(store))?.lock_shared().at("lock", &launch::claim_lock(store))?;
+        files::open(&launch::claim_lock(store))?
+            .lock_shared()
+            .at("lock", &launch::claim_lock(store))?;
         let path = store.watcher_lock();
-        let lock = Lock { file: files::open(&path)?, path };
+        let lock = Lock {
+            file: files::open(&path)?,
+            path,
+        };
         lock.file.lock().at("lock", &lock.path)?;
         if watch(store, &lock, Kind::Service, report)? == Exit::StoreGone {
             drop(lock);
@@ -97,13 +110,24 @@ fn await_store(store: &Store, report: Report) -> Result<()> {
 
 /// Watches until nothing is pending. Its starter passes it the watcher's lock as stdin.
 pub fn automatic(store: &Store, report: Report) -> Result<()> {
-    let file = File::from(io::stdin().as_fd().try_clone_to_owned().doing("take over the lock")?);
-    let mut lock = Lock { file, path: store.watcher_lock() };
+    let file = File::from(
+        io::stdin()
+            .as_fd()
+            .try_clone_to_owned()
+            .doing("take over the lock")?,
+    );
+    let mut lock = Lock {
+        file,
+        path: store.watcher_lock(),
+    };
     loop {
         let exit = watch(store, &lock, Kind::Automatic, report)?;
         lock.file.unlock().at("unlock", &lock.path)?;
         // An `add` that saw the lock held started no watcher, so its task is ours.
-        match (exit == Exit::Idle && store.has_pending()).then(|| Lock::hold(lock.path.clone())).transpose()?.flatten()
+        match (exit == Exit::Idle && store.has_pending())
+            .then(|| Lock::hold(lock.path.clone()))
+            .transpose()?
+            .flatten()
         {
             Some(again) => lock = again,
             None => return Ok(()),
@@ -130,8 +154,15 @@ fn watch(store: &Store, lock: &Lock, kind: Kind, report: Report) -> Result<Exit>
     let mut housekeeping = None::<clock::Stopwatch>;
     loop {
         let news = feed.take();
-        if !lock.is_in_place() || news.names.contains(Shelf::Pending.name()) || (news.everything && !pending.exists()) {
-            return Ok(if is_automatic && lock.is_in_place() { Exit::Idle } else { Exit::StoreGone });
+        if !lock.is_in_place()
+            || news.names.contains(Shelf::Pending.name())
+            || (news.everything && !pending.exists())
+        {
+            return Ok(if is_automatic && lock.is_in_place() {
+                Exit::Idle
+            } else {
+                Exit::StoreGone
+            });
         }
         if kind != Kind::Users && lock::is_held(&launch::claim_lock(store)) {
             return Ok(Exit::Relieved);
@@ -155,7 +186,9 @@ fn watch(store: &Store, lock: &Lock, kind: Kind, report: Report) -> Result<Exit>
 fn start_pruning(store: &Store) -> Result<()> {
     if store.needs_pruning() {
         let mut child = store.command(&["prune"])?.spawn().doing("start pruning")?;
-        std::thread::Builder::new().spawn(move || child.wait()).doing("wait for pruning")?;
+        std::thread::Builder::new()
+            .spawn(move || child.wait())
+            .doing("wait for pruning")?;
     }
     Ok(())
 }
@@ -163,7 +196,10 @@ fn start_pruning(store: &Store) -> Result<()> {
 /// Does one piece of work, or else sleeps until there may be some.
 fn work_or_sleep(work: &mut Workload<'_>) -> Result<()> {
     if !(work.review_due() || work.start_one() || work.reap()) {
-        bell::sleep(work.next_look().map(|time| clock::between(clock::now(), time)))?;
+        bell::sleep(
+            work.next_look()
+                .map(|time| clock::between(clock::now(), time)),
+        )?;
     }
     Ok(())
 }

@@ -15,7 +15,9 @@ use super::{
 use crate::{
     error::{Doing, Result, SHORTAGE},
     hosts::{self, Route, moves},
-    task::{Session, State, Store, Target, Task, lifecycle::backoff, record::ID_LENGTH, store::Shelf},
+    task::{
+        Session, State, Store, Target, Task, lifecycle::backoff, record::ID_LENGTH, store::Shelf,
+    },
     wait::clock::{self, LONGEST_SLEEP, Stopwatch, Time},
 };
 
@@ -79,12 +81,23 @@ fn name(id: &Id) -> &str {
 }
 
 fn footprint(task: &Task) -> Footprint {
-    (task.state, task.ready_at(), task.launches(), task.progress.attempts, task.target.clone(), task.note.clone())
+    (
+        task.state,
+        task.ready_at(),
+        task.launches(),
+        task.progress.attempts,
+        task.target.clone(),
+        task.note.clone(),
+    )
 }
 
 /// Has a runner write down why the wake waits, so that `list` shows it, and then only looks again now and then.
 fn once_noted(task: &Task, why: &str, patience: Duration) -> Need {
-    if task.note.as_deref() == Some(why) { Need::Patience(patience) } else { Need::Runner(Lane::Bookkeeping) }
+    if task.note.as_deref() == Some(why) {
+        Need::Patience(patience)
+    } else {
+        Need::Runner(Lane::Bookkeeping)
+    }
 }
 
 /// The next multiple of `step`, so that tasks that wait together are looked at together, oldest first.
@@ -96,7 +109,18 @@ fn next_tick(now: Time, step: Duration) -> Time {
 impl<'a> Workload<'a> {
     pub fn new(store: &'a Store, report: Report, horizon: Option<Time>) -> Self {
         let (times, agenda, queues, queued, runners, setbacks) = Default::default();
-        Self { store, report, horizon, times, agenda, queues, queued, runners, setbacks, headroom: Headroom::default() }
+        Self {
+            store,
+            report,
+            horizon,
+            times,
+            agenda,
+            queues,
+            queued,
+            runners,
+            setbacks,
+            headroom: Headroom::default(),
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -105,8 +129,15 @@ impl<'a> Workload<'a> {
 
     pub fn next_look(&self) -> Option<Time> {
         // Nothing announces that other programs have freed some processes.
-        let recount = self.next_lane().map(|_| clock::after(clock::now(), RECOUNT));
-        self.agenda.first().map(|(time, _)| *time).into_iter().chain(recount).min()
+        let recount = self
+            .next_lane()
+            .map(|_| clock::after(clock::now(), RECOUNT));
+        self.agenda
+            .first()
+            .map(|(time, _)| *time)
+            .into_iter()
+            .chain(recount)
+            .min()
     }
 
     fn need(&self, task: &Task, now: Time) -> Need {
@@ -123,9 +154,15 @@ impl<'a> Workload<'a> {
             return Need::Patience(SOON);
         }
         let session = match (task.state, &task.plan.check, task.target.session()) {
-            (state, ..) if is_stale || !state.is_pending() => return Need::Runner(Lane::Bookkeeping),
+            (state, ..) if is_stale || !state.is_pending() => {
+                return Need::Runner(Lane::Bookkeeping);
+            }
             (State::Waiting, Some(check), _) => {
-                return Need::Runner(if check.prompt.is_some() { Lane::Judge } else { Lane::Check });
+                return Need::Runner(if check.prompt.is_some() {
+                    Lane::Judge
+                } else {
+                    Lane::Check
+                });
             }
             (State::Waiting, None, Some(_)) => return Need::Runner(Lane::Bookkeeping),
             (.., None) => return Need::Runner(Lane::Command),
@@ -144,7 +181,9 @@ impl<'a> Workload<'a> {
                 }
             }
             Ok(Route::Direct(_)) => Need::Runner(Lane::Wake),
-            Ok(Route::Away(_) | Route::Blocked(_)) if task.state == State::Running => Need::Runner(Lane::Bookkeeping),
+            Ok(Route::Away(_) | Route::Blocked(_)) if task.state == State::Running => {
+                Need::Runner(Lane::Bookkeeping)
+            }
             Ok(Route::Blocked(why)) => once_noted(task, &why, LATER),
             Ok(Route::Away(why)) => once_noted(task, &why, LONGEST_SLEEP),
             Err(_) => Need::Patience(LONGEST_SLEEP),
@@ -191,18 +230,28 @@ impl<'a> Workload<'a> {
             .stale_at()
             .filter(|&stale_at| stale_at >= now)
             .map(|stale_at| clock::after(stale_at, Duration::from_millis(1)));
-        self.schedule(id, is_awaited.then(|| stale_at.map_or(time, |stale_at| stale_at.min(time))));
+        self.schedule(
+            id,
+            is_awaited.then(|| stale_at.map_or(time, |stale_at| stale_at.min(time))),
+        );
         None
     }
 
     fn is_being_woken(&self, session: &Session) -> bool {
-        self.store.has_turn(session) || self.runners.values().any(|runner| runner.session.as_ref() == Some(session))
+        self.store.has_turn(session)
+            || self
+                .runners
+                .values()
+                .any(|runner| runner.session.as_ref() == Some(session))
     }
 
     /// Reads these tasks again, and queues those that need a runner, oldest first.
     pub fn review(&mut self, ids: impl IntoIterator<Item = impl AsRef<[u8]>>) {
         let mut ready = Vec::new();
-        for id in ids.into_iter().filter_map(|id| Id::try_from(id.as_ref()).ok()) {
+        for id in ids
+            .into_iter()
+            .filter_map(|id| Id::try_from(id.as_ref()).ok())
+        {
             if self.runners.contains_key(&id) || self.queued.contains(&id) {
                 self.schedule(id, None);
             } else if let Some(task) = self.read(id) {
@@ -234,36 +283,71 @@ impl<'a> Workload<'a> {
     /// Returns whether that emptied the workload.
     pub fn review_due(&mut self) -> bool {
         let now = clock::now();
-        let due: Vec<_> = self.agenda.iter().take_while(|(time, _)| *time <= now).map(|(_, id)| *id).collect();
+        let due: Vec<_> = self
+            .agenda
+            .iter()
+            .take_while(|(time, _)| *time <= now)
+            .map(|(_, id)| *id)
+            .collect();
         self.review(&due);
         !due.is_empty() && self.is_empty()
     }
 
     /// The first lane that has a task in its queue, and is below its cap.
     fn next_lane(&self) -> Option<usize> {
-        let has_room =
-            |lane: usize| self.runners.values().filter(|runner| runner.lane as usize == lane).count() < CAPS[lane];
+        let has_room = |lane: usize| {
+            self.runners
+                .values()
+                .filter(|runner| runner.lane as usize == lane)
+                .count()
+                < CAPS[lane]
+        };
         (0..CAPS.len()).find(|&lane| !self.queues[lane].is_empty() && has_room(lane))
     }
 
     /// Starts at most one runner, so that the clock is read between any two. Returns whether there may be more to start.
     pub fn start_one(&mut self) -> bool {
-        let Some(id) = self.next_lane().and_then(|lane| self.queues[lane].pop_front()) else { return false };
+        let Some(id) = self
+            .next_lane()
+            .and_then(|lane| self.queues[lane].pop_front())
+        else {
+            return false;
+        };
         self.queued.remove(&id);
-        let Some(task) = self.read(id) else { return true };
-        let Some(lane) = self.place(id, &task) else { return true };
-        if !self.headroom.allows(&task, self.runners.values().map(|runner| runner.age.read())) {
+        let Some(task) = self.read(id) else {
+            return true;
+        };
+        let Some(lane) = self.place(id, &task) else {
+            return true;
+        };
+        if !self
+            .headroom
+            .allows(&task, self.runners.values().map(|runner| runner.age.read()))
+        {
             self.put_back(id, lane);
             return false;
         }
         match self.spawn(&task) {
             Ok(child) => {
-                let session = task.target.session().filter(|_| lane == Lane::Wake).cloned();
-                let runner = Runner { child, lane, session, before: footprint(&task), age: Stopwatch::start() };
+                let session = task
+                    .target
+                    .session()
+                    .filter(|_| lane == Lane::Wake)
+                    .cloned();
+                let runner = Runner {
+                    child,
+                    lane,
+                    session,
+                    before: footprint(&task),
+                    age: Stopwatch::start(),
+                };
                 self.runners.insert(id, runner);
             }
             // `watch --once` must end, so it waits only for processes that its own runners will free.
-            Err(error) if error.code == SHORTAGE && (self.horizon.is_none() || !self.runners.is_empty()) => {
+            Err(error)
+                if error.code == SHORTAGE
+                    && (self.horizon.is_none() || !self.runners.is_empty()) =>
+            {
                 self.put_back(id, lane);
                 return false;
             }
@@ -287,26 +371,44 @@ impl<'a> Workload<'a> {
 
     fn set_back(&mut self, id: Id, why: &str) {
         let count = self.setbacks.get(&id).map_or(0, |(count, _)| *count);
-        let pause = if count == 0 { Duration::ZERO } else { backoff(count).min(LONGEST_SLEEP) };
+        let pause = if count == 0 {
+            Duration::ZERO
+        } else {
+            backoff(count).min(LONGEST_SLEEP)
+        };
         (self.report)(&format!("task {}: {why}", name(&id)));
-        self.setbacks.insert(id, (count + 1, clock::after(clock::now(), pause)));
+        self.setbacks
+            .insert(id, (count + 1, clock::after(clock::now(), pause)));
         self.review([id]);
     }
 
     /// Collects the runners that have ended. Returns whether there were any.
     pub fn reap(&mut self) -> bool {
-        let ended: Vec<_> = self.runners.extract_if(|_, runner| !matches!(runner.child.try_wait(), Ok(None))).collect();
+        let ended: Vec<_> = self
+            .runners
+            .extract_if(|_, runner| !matches!(runner.child.try_wait(), Ok(None)))
+            .collect();
         let any = !ended.is_empty();
         for (id, mut runner) in ended {
-            let task = self.store.read_from(Shelf::Pending, name(&id)).ok().flatten();
+            let task = self
+                .store
+                .read_from(Shelf::Pending, name(&id))
+                .ok()
+                .flatten();
             match runner.child.wait() {
                 Ok(status) if !status.success() => {
                     self.set_back(
                         id,
-                        &format!("its runner failed ({status}); see {}", self.store.log_path().display()),
+                        &format!(
+                            "its runner failed ({status}); see {}",
+                            self.store.log_path().display()
+                        ),
                     );
                 }
-                _ if task.is_some_and(|task| footprint(&task) == runner.before && !self.store.is_leased(&task.id)) => {
+                _ if task.is_some_and(|task| {
+                    footprint(&task) == runner.before && !self.store.is_leased(&task.id)
+                }) =>
+                {
                     self.set_back(id, "its runner got nowhere");
                 }
                 _ => {

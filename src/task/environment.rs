@@ -29,7 +29,10 @@ pub const TASK_VARIABLE: &str = "DELAY_TASK_ID";
 
 /// Variables that do harm once one of their family is lost. git refuses to run if a setting that it counts is missing, and
 /// Claude Code, short of its key, sends the user's subscription to the address.
-const DEPENDENTS: [(&str, &str); 2] = [("GIT_CONFIG_", "GIT_CONFIG_COUNT"), ("ANTHROPIC_", "ANTHROPIC_BASE_URL")];
+const DEPENDENTS: [(&str, &str); 2] = [
+    ("GIT_CONFIG_", "GIT_CONFIG_COUNT"),
+    ("ANTHROPIC_", "ANTHROPIC_BASE_URL"),
+];
 
 /// A path or a value: a JSON string, or the bytes of one that isn't UTF-8.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -41,7 +44,9 @@ pub enum OsText {
 
 impl OsText {
     pub fn new(text: impl Into<OsString>) -> Self {
-        text.into().into_string().map_or_else(|raw| Self::Bytes(raw.into_vec()), Self::Text)
+        text.into()
+            .into_string()
+            .map_or_else(|raw| Self::Bytes(raw.into_vec()), Self::Text)
     }
 
     pub fn as_os_str(&self) -> &OsStr {
@@ -98,19 +103,29 @@ impl Environment {
             )?;
             refuse_if(
                 is_hosts(name),
-                format_args!("--env {name}: it ties a process to one run of an agent, so it is never stored"),
+                format_args!(
+                    "--env {name}: it ties a process to one run of an agent, so it is never stored"
+                ),
             )?;
         }
         let standing = env::var("DELAY_ENV").unwrap_or_default();
         let is_kept = |name: &str| {
-            standing.split([',', ' ', ':']).chain(keep.iter().map(String::as_str)).any(|kept| kept == name)
+            standing
+                .split([',', ' ', ':'])
+                .chain(keep.iter().map(String::as_str))
+                .any(|kept| kept == name)
         };
         // It can only be read by setting it.
         let mask = umask(Mode::S_IRWXG | Mode::S_IRWXO);
         umask(mask);
-        let mut environment =
-            Self { umask: Some(mask.bits()), allowance: Some(Allowance::current()), ..Self::default() };
-        for (name, value) in variables().filter(|(name, _)| !is_hosts(name) && name != TASK_VARIABLE) {
+        let mut environment = Self {
+            umask: Some(mask.bits()),
+            allowance: Some(Allowance::current()),
+            ..Self::default()
+        };
+        for (name, value) in
+            variables().filter(|(name, _)| !is_hosts(name) && name != TASK_VARIABLE)
+        {
             if is_kept(&name) || is_harmless(&name, &value.to_string_lossy()) {
                 environment.values.insert(name, OsText::new(value));
             } else {
@@ -129,27 +144,45 @@ impl Environment {
     }
 
     pub fn all(&self) -> impl Iterator<Item = (&String, &OsStr)> {
-        let written = self.values.iter().map(|(name, value)| (name, value.as_os_str()));
-        written.chain(self.withheld.iter().map(|(name, value)| (name, value.as_os_str())))
+        let written = self
+            .values
+            .iter()
+            .map(|(name, value)| (name, value.as_os_str()));
+        written.chain(
+            self.withheld
+                .iter()
+                .map(|(name, value)| (name, value.as_os_str())),
+        )
     }
 
     pub fn get(&self, name: &str) -> Option<&OsStr> {
-        self.all().find(|(known, _)| *known == name).map(|(_, value)| value)
+        self.all()
+            .find(|(known, _)| *known == name)
+            .map(|(_, value)| value)
     }
 
     /// The secrets that are not at hand.
     pub fn missing(&self) -> Vec<String> {
-        self.secrets.iter().filter(|name| !self.withheld.contains_key(*name)).cloned().collect()
+        self.secrets
+            .iter()
+            .filter(|name| !self.withheld.contains_key(*name))
+            .cloned()
+            .collect()
     }
 
     /// Hides the secrets, also those that were stored on purpose.
     pub fn mask(&self) -> Mask {
-        Mask::new(self.all().map(|(name, value)| (name, value.to_string_lossy().into_owned())))
+        Mask::new(
+            self.all()
+                .map(|(name, value)| (name, value.to_string_lossy().into_owned())),
+        )
     }
 
     /// Gives `command` this environment, umask and allowance, and nothing of this process's.
     pub fn apply(&self, command: &mut Command) {
-        command.env_clear().envs(self.all().filter(|(name, _)| !self.reserved.contains(name)));
+        command
+            .env_clear()
+            .envs(self.all().filter(|(name, _)| !self.reserved.contains(name)));
         for (family, dependent) in DEPENDENTS {
             if self.missing().iter().any(|name| name.starts_with(family)) {
                 command.env_remove(dependent);

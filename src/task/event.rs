@@ -51,11 +51,25 @@ pub fn json(task: &Task, now: Time) -> Value {
 
 /// The check's first words, for as long as they are plain ones.
 fn check_name(task: &Task) -> String {
-    let is_plain =
-        |word: &&String| !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "._/".contains(c));
-    let words = task.plan.check.iter().flat_map(|check| &check.command).take_while(is_plain).take(3);
+    let is_plain = |word: &&String| {
+        !word.is_empty()
+            && word
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "._/".contains(c))
+    };
+    let words = task
+        .plan
+        .check
+        .iter()
+        .flat_map(|check| &check.command)
+        .take_while(is_plain)
+        .take(3);
     let name = words.map(String::as_str).collect::<Vec<_>>().join(" ");
-    if name.is_empty() { "The check".into() } else { format!("`{}`", text::head(&name, MAX_NAME_BYTES)) }
+    if name.is_empty() {
+        "The check".into()
+    } else {
+        format!("`{}`", text::head(&name, MAX_NAME_BYTES))
+    }
 }
 
 /// All of a wake that goes through a host's queue, and all that its user sees. Without the gate it would still do no
@@ -95,7 +109,10 @@ fn evidence(task: &Task, now: Time) -> Vec<String> {
         quoted(&json(task, now)),
     ];
     if task.launches() > 1 {
-        lines.push("An earlier attempt at this same event did not finish. This one takes its place.".into());
+        lines.push(
+            "An earlier attempt at this same event did not finish. This one takes its place."
+                .into(),
+        );
     }
     if let Some(dir) = lost_folder(task) {
         lines.push(format!(
@@ -108,7 +125,10 @@ fn evidence(task: &Task, now: Time) -> Vec<String> {
 
 /// The folder that the task's session was working in, if that has been removed.
 pub fn lost_folder(task: &Task) -> Option<&Path> {
-    task.session_dir.as_ref().map(|dir| dir.as_path()).filter(|dir| !dir.is_dir())
+    task.session_dir
+        .as_ref()
+        .map(|dir| dir.as_path())
+        .filter(|dir| !dir.is_dir())
 }
 
 /// Tells a conversation what a wake concluded in another process.
@@ -125,13 +145,21 @@ const REASSESS_ONLY: &str = "It is reassess-only: if something should be done, t
 
 pub fn message(task: &Task, grant: Option<&Grant>, now: Time) -> String {
     let mut lines = evidence(task, now);
-    lines.push("This turn may use local read and search tools, delay_list and delay_schedule.".into());
+    lines.push(
+        "This turn may use local read and search tools, delay_list and delay_schedule.".into(),
+    );
     lines.push(match grant.filter(|grant| grant.lapse(now).is_none()) {
-        Some(grant) => format!("The user also granted {}. Every other call is denied.", quoted(&grant.describe(now))),
+        Some(grant) => format!(
+            "The user also granted {}. Every other call is denied.",
+            quoted(&grant.describe(now))
+        ),
         None => REASSESS_ONLY.into(),
     });
     lines.push(if task.chain.is_last() {
-        format!("This is the last wake of its chain ({}): no follow-up can be set.", task.chain.max_wakes)
+        format!(
+            "This is the last wake of its chain ({}): no follow-up can be set.",
+            task.chain.max_wakes
+        )
     } else if task.chain.follow_up.is_some() {
         "A follow-up is already set.".into()
     } else {
@@ -143,6 +171,8 @@ pub fn message(task: &Task, grant: Option<&Grant>, now: Time) -> String {
 /// The message for a turn that has neither `delay`'s tools nor a grant.
 pub fn message_without_tools(task: &Task, now: Time) -> String {
     let mut lines = evidence(task, now);
-    lines.push(format!("This turn has only local read and search tools. {REASSESS_ONLY}"));
+    lines.push(format!(
+        "This turn has only local read and search tools. {REASSESS_ONLY}"
+    ));
     lines.join("\n")
 }

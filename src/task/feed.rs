@@ -57,15 +57,25 @@ fn listen(
         let mut news = news.lock().expect("no holder panics");
         match event {
             Ok(event) if !event.need_rescan() => {
-                news.names.extend(event.paths.iter().filter_map(|path| Some(path.file_name()?.to_str()?.to_owned())));
+                news.names.extend(
+                    event
+                        .paths
+                        .iter()
+                        .filter_map(|path| Some(path.file_name()?.to_str()?.to_owned())),
+                );
             }
             _ => news.everything = true,
         }
         drop(news);
         ring();
     };
-    let mut watcher = RecommendedWatcher::new(report, Config::default().with_event_kinds(EventKindMask::CORE))?;
-    folders.iter().try_for_each(|folder| watcher.watch(folder, RecursiveMode::NonRecursive))?;
+    let mut watcher = RecommendedWatcher::new(
+        report,
+        Config::default().with_event_kinds(EventKindMask::CORE),
+    )?;
+    folders
+        .iter()
+        .try_for_each(|folder| watcher.watch(folder, RecursiveMode::NonRecursive))?;
     Ok(watcher)
 }
 
@@ -73,8 +83,14 @@ fn listen(
 fn poll(folders: &[PathBuf], news: &Weak<Mutex<News>>, ring: impl Fn()) {
     let mut seen = [Vec::new(), Vec::new()];
     while let Some(news) = news.upgrade() {
-        let times: Vec<_> =
-            folders.iter().map(|folder| fs::metadata(folder).and_then(|folder| folder.modified()).ok()).collect();
+        let times: Vec<_> = folders
+            .iter()
+            .map(|folder| {
+                fs::metadata(folder)
+                    .and_then(|folder| folder.modified())
+                    .ok()
+            })
+            .collect();
         // Each change is reported twice, since a second one within the clock's grain leaves the time as it is.
         if seen.iter().any(|earlier| *earlier != times) {
             news.lock().expect("no holder panics").everything = true;

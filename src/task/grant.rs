@@ -21,7 +21,9 @@ pub struct Rule {
 impl fmt::Display for Rule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.tool)?;
-        self.command.iter().try_for_each(|command| write!(f, "({command})"))
+        self.command
+            .iter()
+            .try_for_each(|command| write!(f, "({command})"))
     }
 }
 
@@ -41,13 +43,27 @@ impl Grant {
 
     /// Why it allows nothing any more, if so.
     pub fn lapse(&self, now: Time) -> Option<&'static str> {
-        let lapses = [(self.revoked, "revoked"), (now >= self.until, "expired"), (self.left() == 0, "spent")];
-        lapses.into_iter().find_map(|(holds, word)| holds.then_some(word))
+        let lapses = [
+            (self.revoked, "revoked"),
+            (now >= self.until, "expired"),
+            (self.left() == 0, "spent"),
+        ];
+        lapses
+            .into_iter()
+            .find_map(|(holds, word)| holds.then_some(word))
     }
 
     pub fn describe(&self, now: Time) -> String {
-        let tools = self.allow.iter().map(Rule::to_string).collect::<Vec<_>>().join(", ");
-        let lapse = self.lapse(now).map(|lapse| format!(" ({lapse})")).unwrap_or_default();
+        let tools = self
+            .allow
+            .iter()
+            .map(Rule::to_string)
+            .collect::<Vec<_>>()
+            .join(", ");
+        let lapse = self
+            .lapse(now)
+            .map(|lapse| format!(" ({lapse})"))
+            .unwrap_or_default();
         format!(
             "{tools}: {} of {} left, until {}{lapse}",
             self.left(),
@@ -72,13 +88,20 @@ impl Store {
             return Ok(());
         }
         self.update_grant(task, |grant| {
-            *grant = grant.take().map(|grant| Grant { revoked: true, ..grant });
+            *grant = grant.take().map(|grant| Grant {
+                revoked: true,
+                ..grant
+            });
             Ok(())
         })
     }
 
     /// Changes the grant of `task`'s chain under its lock, and returns once the change is on disk.
-    pub fn update_grant<T>(&self, task: &Task, change: impl FnOnce(&mut Option<Grant>) -> Result<T>) -> Result<T> {
+    pub fn update_grant<T>(
+        &self,
+        task: &Task,
+        change: impl FnOnce(&mut Option<Grant>) -> Result<T>,
+    ) -> Result<T> {
         let _lock = self.lock("grant", &task.chain.id)?;
         let (path, before) = (self.grant_path(task), self.grant(task)?);
         let mut grant = before.clone();

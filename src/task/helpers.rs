@@ -20,7 +20,9 @@ const MAX_LOG_BYTES: u64 = 1024 * 1024;
 fn own_program() -> Result<PathBuf> {
     let path = env::current_exe().doing("find this program")?;
     let inode = |path: &Path| fs::metadata(path).ok().map(|file| file.ino());
-    Ok(platform::own_image().filter(|image| inode(image) != inode(&path)).unwrap_or(path))
+    Ok(platform::own_image()
+        .filter(|image| inode(image) != inode(&path))
+        .unwrap_or(path))
 }
 
 impl Store {
@@ -45,8 +47,15 @@ impl Store {
             }
         });
         let mut command = Command::new(own_program()?);
-        command.arg0("delay").args(args).env(HOME_VARIABLE, self.root()).current_dir("/");
-        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log.map_or_else(|_| Stdio::null(), Stdio::from));
+        command
+            .arg0("delay")
+            .args(args)
+            .env(HOME_VARIABLE, self.root())
+            .current_dir("/");
+        command
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .stderr(log.map_or_else(|_| Stdio::null(), Stdio::from));
         Ok(command)
     }
 
@@ -54,10 +63,15 @@ impl Store {
     pub fn helper(&self, args: &[&str]) -> Result<Command> {
         let mut command = self.command(args)?;
         let is_needed = |name: &str| {
-            ["HOME", "PATH", "TZ"].contains(&name) || name.starts_with("LD_") || name.starts_with("FAKETIME")
+            ["HOME", "PATH", "TZ"].contains(&name)
+                || name.starts_with("LD_")
+                || name.starts_with("FAKETIME")
         };
         let needed = env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_needed));
-        command.env_clear().envs(needed).env(HOME_VARIABLE, self.root());
+        command
+            .env_clear()
+            .envs(needed)
+            .env(HOME_VARIABLE, self.root());
         allowance::reset(&mut command);
         Ok(command)
     }

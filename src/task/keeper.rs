@@ -74,16 +74,24 @@ impl Vault {
 
     /// What its running keepers hold.
     pub fn secrets(&self) -> Secrets {
-        files::paths(&self.path.join("keepers")).filter_map(|keeper| held_by(&keeper)).flatten().collect()
+        files::paths(&self.path.join("keepers"))
+            .filter_map(|keeper| held_by(&keeper))
+            .flatten()
+            .collect()
     }
 
     fn missing(&self, seal: &Seal) -> Vec<String> {
         let held = self.secrets();
-        seal.names().filter(|name| !held.contains_key(*name)).cloned().collect()
+        seal.names()
+            .filter(|name| !held.contains_key(*name))
+            .cloned()
+            .collect()
     }
 
     fn remove(&self) -> Result<()> {
-        crate::error::if_found(fs::remove_dir_all(&self.path)).map(drop).at("remove", &self.path)
+        crate::error::if_found(fs::remove_dir_all(&self.path))
+            .map(drop)
+            .at("remove", &self.path)
     }
 }
 
@@ -92,8 +100,9 @@ fn held_by(keeper: &Path) -> Option<Secrets> {
     let signature = fs::read_to_string(keeper).ok()?;
     let (space, pid) = signature.trim().rsplit_once(' ')?;
     let environment = platform::environment(Pid::from_raw(pid.parse().ok()?))?;
-    let unprefixed =
-        |(name, value): (std::ffi::OsString, _)| Some((name.to_str()?.strip_prefix(PREFIX)?.to_owned(), value));
+    let unprefixed = |(name, value): (std::ffi::OsString, _)| {
+        Some((name.to_str()?.strip_prefix(PREFIX)?.to_owned(), value))
+    };
     // Asked last, so that the id was still the keeper's when its environment was read.
     (space == platform::process_space() && lock::is_held(keeper))
         .then(|| environment.into_iter().filter_map(unprefixed).collect())
@@ -101,17 +110,25 @@ fn held_by(keeper: &Path) -> Option<Secrets> {
 
 /// A keeper's first act: it says in its file, which it has as its stdin, which process it is.
 pub fn sign(mut file: &fs::File) -> Result<()> {
-    writeln!(file, "{} {}", platform::process_space(), std::process::id()).doing("sign the keeper's file")
+    writeln!(file, "{} {}", platform::process_space(), std::process::id())
+        .doing("sign the keeper's file")
 }
 
 impl Store {
     pub fn vault(&self, name: &str) -> Vault {
         // The name comes from a record, and must not lead out of the store.
-        Vault { name: name.into(), path: self.path("vaults").join(name.replace(['/', '.'], "_")) }
+        Vault {
+            name: name.into(),
+            path: self.path("vaults").join(name.replace(['/', '.'], "_")),
+        }
     }
 
     pub fn vaults(&self) -> Vec<Vault> {
-        files::names(&self.path("vaults")).unwrap_or_default().iter().map(|name| self.vault(name)).collect()
+        files::names(&self.path("vaults"))
+            .unwrap_or_default()
+            .iter()
+            .map(|name| self.vault(name))
+            .collect()
     }
 
     /// Held while a keeper starts or leaves, and while a task joins a vault.
@@ -126,7 +143,11 @@ impl Store {
             return Ok(!vault.path.exists());
         }
         let _lock = self.lock_vaults()?;
-        if vault.is_needed() { Ok(false) } else { vault.remove().map(|()| true) }
+        if vault.is_needed() {
+            Ok(false)
+        } else {
+            vault.remove().map(|()| true)
+        }
     }
 
     /// Where the watcher at work says what it is allowed.
@@ -139,16 +160,29 @@ impl Store {
         let lock = Lock::wait(vault.keeper(name))?;
         lock.file.set_len(0).at("write", &lock.path)?;
         let mut command = self.helper(&["keep", &vault.name])?;
-        command.envs(secrets.iter().map(|(name, value)| (format!("{PREFIX}{name}"), value)));
+        command.envs(
+            secrets
+                .iter()
+                .map(|(name, value)| (format!("{PREFIX}{name}"), value)),
+        );
         child::disown(&mut command);
-        let mut started =
-            command.stdin(lock.file).stdout(Stdio::piped()).spawn().doing("start a keeper for the secrets")?;
-        let is_ready = started.stdout.take().is_some_and(|mut said| said.read_exact(&mut [0]).is_ok());
+        let mut started = command
+            .stdin(lock.file)
+            .stdout(Stdio::piped())
+            .spawn()
+            .doing("start a keeper for the secrets")?;
+        let is_ready = started
+            .stdout
+            .take()
+            .is_some_and(|mut said| said.read_exact(&mut [0]).is_ok());
         started.wait().doing("start a keeper for the secrets")?;
         let failed = || {
             Error::failed(
                 "keeper",
-                format!("the keeper for the secrets did not start; see {}", self.log_path().display()),
+                format!(
+                    "the keeper for the secrets did not start; see {}",
+                    self.log_path().display()
+                ),
             )
         };
         if is_ready { Ok(()) } else { Err(failed()) }
@@ -171,22 +205,32 @@ impl Store {
         if environment.vault.is_some() {
             return Ok(());
         }
-        let watchers = || files::glance::<Allowance>(&self.watcher_allowance()).filter(|_| self.is_watched());
+        let watchers =
+            || files::glance::<Allowance>(&self.watcher_allowance()).filter(|_| self.is_watched());
         let is_short = |own: &Allowance| watchers().is_some_and(|watchers| !watchers.covers(own));
-        if environment.withheld.is_empty() && !environment.allowance.as_ref().is_some_and(is_short) {
+        if environment.withheld.is_empty() && !environment.allowance.as_ref().is_some_and(is_short)
+        {
             return Ok(());
         }
-        let kind = format!("{:.12}-", text::digest(&text::json(&(&environment.secrets, &environment.allowance))));
+        let kind = format!(
+            "{:.12}-",
+            text::digest(&text::json(&(&environment.secrets, &environment.allowance)))
+        );
         let _lock = self.lock_vaults()?;
         let is_same = |vault: &Vault| {
-            vault.name.starts_with(&kind) && held_by(&vault.keeper(WHOLE)).as_ref() == Some(&environment.withheld)
+            vault.name.starts_with(&kind)
+                && held_by(&vault.keeper(WHOLE)).as_ref() == Some(&environment.withheld)
         };
         let found = self.vaults().into_iter().find(is_same);
         let is_new = found.is_none();
-        let vault = found.map_or_else(|| self.new_vault(&format!("{kind}{}", new_id()), &environment.withheld), Ok)?;
+        let vault = found.map_or_else(
+            || self.new_vault(&format!("{kind}{}", new_id()), &environment.withheld),
+            Ok,
+        )?;
         files::open(&vault.tasks().join(id))?;
         if is_new {
-            self.start_keeper(&vault, WHOLE, &environment.withheld).inspect_err(|_| drop(vault.remove()))?;
+            self.start_keeper(&vault, WHOLE, &environment.withheld)
+                .inspect_err(|_| drop(vault.remove()))?;
         }
         environment.vault = Some(vault.name);
         Ok(())
@@ -200,12 +244,18 @@ impl Store {
             None => variables().collect(),
         };
         withheld.retain(|name, _| environment.secrets.contains(name));
-        Environment { withheld, ..environment.clone() }
+        Environment {
+            withheld,
+            ..environment.clone()
+        }
     }
 
     fn wanting(&self) -> impl Iterator<Item = (Vault, Seal)> {
         let is_wanting = |vault: &Vault| !vault.is_whole() && vault.is_needed();
-        self.vaults().into_iter().filter(is_wanting).filter_map(|vault| vault.seal().map(|seal| (vault, seal)))
+        self.vaults()
+            .into_iter()
+            .filter(is_wanting)
+            .filter_map(|vault| vault.seal().map(|seal| (vault, seal)))
     }
 
     /// The secrets that no keeper has any more, by the id of each pending task that needs them.
@@ -213,7 +263,10 @@ impl Store {
         let mut lost = HashMap::new();
         for (vault, seal) in self.wanting() {
             let missing = vault.missing(&seal);
-            let ids = files::names(&vault.tasks()).unwrap_or_default().into_iter().filter(|_| !missing.is_empty());
+            let ids = files::names(&vault.tasks())
+                .unwrap_or_default()
+                .into_iter()
+                .filter(|_| !missing.is_empty());
             lost.extend(ids.map(|id| (id, missing.clone())));
         }
         lost
@@ -223,14 +276,19 @@ impl Store {
     pub fn resupply(&self) -> Result<()> {
         for (vault, seal) in self.wanting() {
             let missing = vault.missing(&seal);
-            let same: Secrets =
-                variables().filter(|(name, value)| missing.contains(name) && seal.fits(name, value)).collect();
+            let same: Secrets = variables()
+                .filter(|(name, value)| missing.contains(name) && seal.fits(name, value))
+                .collect();
             if same.is_empty() {
                 continue;
             }
             let _lock = self.lock_vaults()?;
             if vault.is_needed() && vault.missing(&seal) == missing {
-                let name = if same.len() == seal.names().count() { WHOLE.into() } else { new_id() };
+                let name = if same.len() == seal.names().count() {
+                    WHOLE.into()
+                } else {
+                    new_id()
+                };
                 self.start_keeper(&vault, &name, &same)?;
             }
         }

@@ -47,13 +47,22 @@ impl Store {
 
     /// `None` if someone else has it.
     pub fn lease(&self, id: &str) -> Result<Option<Lease>> {
-        let Some(lock) = Lock::hold(self.lease_path(id))? else { return Ok(None) };
+        let Some(lock) = Lock::hold(self.lease_path(id))? else {
+            return Ok(None);
+        };
         // Not by its path: the last holder may just have removed the file.
         let mut left = Vec::new();
         (&lock.file).read_to_end(&mut left).at("read", &lock.path)?;
-        let lease = Lease { lock, record: self.record_path(Shelf::Pending, id), follows_crash: !left.is_empty() };
+        let lease = Lease {
+            lock,
+            record: self.record_path(Shelf::Pending, id),
+            follows_crash: !left.is_empty(),
+        };
         if orphan(&String::from_utf8_lossy(&left)).is_some_and(|orphan| !group::stop(orphan)) {
-            return Err(Error::failed("orphan", format!("an earlier run of task {id} can't be stopped yet")));
+            return Err(Error::failed(
+                "orphan",
+                format!("an earlier run of task {id} can't be stopped yet"),
+            ));
         }
         lease.forget_child()?;
         Ok(Some(lease))
@@ -71,10 +80,18 @@ impl Store {
 
 /// The group that a lease file names, if it still runs. Ids are reused, but not a group's and its session's together.
 fn orphan(left: &str) -> Option<Pid> {
-    let [space, session, group] = left.split_whitespace().collect::<Vec<_>>()[..] else { return None };
-    let (session, group) = (Pid::from_raw(session.parse().ok()?), Pid::from_raw(group.parse().ok()?));
-    let is_ours = |process: &platform::Process| process.group == group && getsid(Some(process.pid)) == Ok(session);
-    (space == platform::process_space() && platform::processes().iter().any(is_ours)).then_some(group)
+    let [space, session, group] = left.split_whitespace().collect::<Vec<_>>()[..] else {
+        return None;
+    };
+    let (session, group) = (
+        Pid::from_raw(session.parse().ok()?),
+        Pid::from_raw(group.parse().ok()?),
+    );
+    let is_ours = |process: &platform::Process| {
+        process.group == group && getsid(Some(process.pid)) == Ok(session)
+    };
+    (space == platform::process_space() && platform::processes().iter().any(is_ours))
+        .then_some(group)
 }
 
 impl Lease {
@@ -82,7 +99,10 @@ impl Lease {
     /// So there is no instant at which the lease is free and a child is unknown.
     pub fn cover(&self, command: &mut Command) -> Result<()> {
         self.forget_child()?;
-        let (space, session) = (platform::process_space(), getsid(None).doing("find this process's session")?);
+        let (space, session) = (
+            platform::process_space(),
+            getsid(None).doing("find this process's session")?,
+        );
         let (head, file) = (format!("{space} {session} "), self.lock.file.as_raw_fd());
         let sign = move || {
             let mut line = std::io::Cursor::new([0; 256]);
@@ -103,7 +123,11 @@ impl Lease {
 
     /// What a finished child left behind, such as a server, is not ours to stop.
     pub fn forget_child(&self) -> Result<()> {
-        if self.is_signed() { self.lock.file.set_len(0).at("write", &self.lock.path) } else { Ok(()) }
+        if self.is_signed() {
+            self.lock.file.set_len(0).at("write", &self.lock.path)
+        } else {
+            Ok(())
+        }
     }
 }
 

@@ -63,7 +63,10 @@ pub enum Landing {
 }
 
 fn not_repeated(why: &str, spent: u32) -> String {
-    format!("{why}; it had made {}, so it is not repeated", text::count(spent, "granted call"))
+    format!(
+        "{why}; it had made {}, so it is not repeated",
+        text::count(spent, "granted call")
+    )
 }
 
 impl Wake {
@@ -99,7 +102,9 @@ impl Landing {
         let is_plausible = |reset: Time| now < reset && reset <= clock::after(now, FURTHEST_RESET);
         match self {
             Self::Limited { why, reset } if !is_plausible(reset) => Self::Passing(why),
-            Self::Limited { why, .. } | Self::NoLogin(why) if wake.excused >= MAX_EXCUSED => Self::Passing(why),
+            Self::Limited { why, .. } | Self::NoLogin(why) if wake.excused >= MAX_EXCUSED => {
+                Self::Passing(why)
+            }
             landing => landing,
         }
     }
@@ -107,23 +112,42 @@ impl Landing {
 
 impl Task {
     fn end(&mut self, state: State, why: Option<String>, now: Time) {
-        self.trace.add(now, &state.to_string(), why.as_deref().unwrap_or_default());
+        self.trace
+            .add(now, &state.to_string(), why.as_deref().unwrap_or_default());
         (self.state, self.ended, self.note, self.environment) = (state, Some(now), why, None);
     }
 
     fn refuse_unless(&self, fit: bool, verb: &str) -> Result<()> {
-        let code = if self.state.is_pending() { "running" } else { "ended" };
+        let code = if self.state.is_pending() {
+            "running"
+        } else {
+            "ended"
+        };
         if fit {
             Ok(())
         } else {
-            Err(Error::refused(code, format!("can't {verb} task {}: it is already {}", self.id, self.state)))
+            Err(Error::refused(
+                code,
+                format!(
+                    "can't {verb} task {}: it is already {}",
+                    self.id, self.state
+                ),
+            ))
         }
     }
 
     pub fn cancel(&mut self, by: &str, now: Time) -> Result<()> {
         self.refuse_unless(self.state.is_pending(), "cancel")?;
-        let during = if self.taken().is_some() { " while its wake ran" } else { "" };
-        self.end(State::Cancelled, Some(format!("cancelled by {by}{during}")), now);
+        let during = if self.taken().is_some() {
+            " while its wake ran"
+        } else {
+            ""
+        };
+        self.end(
+            State::Cancelled,
+            Some(format!("cancelled by {by}{during}")),
+            now,
+        );
         Ok(())
     }
 
@@ -141,11 +165,25 @@ impl Task {
     /// Puts the wake off for a usage limit that another wake of its session has met, unless the user has just asked
     /// for a try. Returns whether it has.
     pub fn share_limit(&mut self, reset: Time, now: Time) -> bool {
-        let is_fired = self.trace.0.last().is_some_and(|entry| entry.event == FIRED);
+        let is_fired = self
+            .trace
+            .0
+            .last()
+            .is_some_and(|entry| entry.event == FIRED);
         let may_wait = self.state == State::Due && !is_fired;
-        let Some(wake) = self.wake.as_mut().filter(|wake| may_wait && wake.flight.is_none()) else { return false };
+        let Some(wake) = self
+            .wake
+            .as_mut()
+            .filter(|wake| may_wait && wake.flight.is_none())
+        else {
+            return false;
+        };
         wake.await_reset(reset);
-        self.trace.add(now, "put off", "another wake of its session has met a usage limit");
+        self.trace.add(
+            now,
+            "put off",
+            "another wake of its session has met a usage limit",
+        );
         self.note = Some(AWAITING_RESET.into());
         true
     }
@@ -154,7 +192,8 @@ impl Task {
     pub fn follow(&mut self, from: &Session, to: &Session, now: Time) {
         if self.target.session() == Some(from) {
             self.target = Target::Session(to.clone());
-            self.trace.add(now, MOVED, &format!("its conversation went on as {to}"));
+            self.trace
+                .add(now, MOVED, &format!("its conversation went on as {to}"));
         }
         if self.set_by.as_ref() == Some(from) {
             self.set_by = Some(to.clone());
@@ -163,13 +202,19 @@ impl Task {
 
     /// When it last followed its conversation to another session.
     pub fn moved_at(&self) -> Option<Time> {
-        self.trace.0.iter().rfind(|entry| entry.event == MOVED).map(|entry| entry.at)
+        self.trace
+            .0
+            .iter()
+            .rfind(|entry| entry.event == MOVED)
+            .map(|entry| entry.at)
     }
 
     /// When `--expires` drops it. A wake that was taken is seen through first.
     pub fn stale_at(&self) -> Option<Time> {
         match &self.wake {
-            None => self.expires.map(|expires| clock::after(self.last_due(), expires)),
+            None => self
+                .expires
+                .map(|expires| clock::after(self.last_due(), expires)),
             Some(wake) => wake.stale_at.filter(|_| self.taken().is_none()),
         }
     }
@@ -182,16 +227,24 @@ impl Task {
     pub fn expire_if_stale(&mut self, now: Time) -> bool {
         let stale = self.state.is_pending() && self.is_stale(now);
         if stale {
-            let (late, most) =
-                (duration::rough(clock::between(self.due, now)), duration::exact(self.expires.unwrap_or_default()));
-            self.end(State::Expired, Some(format!("dropped: {late} late, and it expires after {most}")), now);
+            let (late, most) = (
+                duration::rough(clock::between(self.due, now)),
+                duration::exact(self.expires.unwrap_or_default()),
+            );
+            self.end(
+                State::Expired,
+                Some(format!("dropped: {late} late, and it expires after {most}")),
+                now,
+            );
         }
         stale
     }
 
     /// When there is next something to do for it.
     pub fn ready_at(&self) -> Time {
-        self.wake.as_ref().map_or(self.due, |wake| wake.retry_at.unwrap_or(Time::MIN_UTC))
+        self.wake
+            .as_ref()
+            .map_or(self.due, |wake| wake.retry_at.unwrap_or(Time::MIN_UTC))
     }
 
     /// Records an attempt that began at `started`.
@@ -200,9 +253,17 @@ impl Task {
         let overdue = clock::between(self.last_due(), started);
         // With no check to try early, firing by hand can only mean "end the wait".
         let cut_short = finding.answer == Answer::None && offset(self.due) < self.progress.next;
-        let ending =
-            self.plan.schedule.advance(&mut self.progress, offset(started), offset(now.max(started)), finding.answer);
-        let is_fired_again = self.trace.0.last().is_some_and(|entry| entry.event == FIRED && entry.at > started);
+        let ending = self.plan.schedule.advance(
+            &mut self.progress,
+            offset(started),
+            offset(now.max(started)),
+            finding.answer,
+        );
+        let is_fired_again = self
+            .trace
+            .0
+            .last()
+            .is_some_and(|entry| entry.event == FIRED && entry.at > started);
         self.cut_off = 0;
         if finding.answer != Answer::None {
             self.trace.add(now, "checked", &finding.summary);
@@ -218,7 +279,8 @@ impl Task {
     /// Records that the runner died during a check, which is then run again, but not for ever.
     pub fn check_was_cut_off(&mut self, now: Time) {
         self.cut_off += 1;
-        self.trace.add(now, "recovered", "the runner died during a check");
+        self.trace
+            .add(now, "recovered", "the runner died during a check");
         if self.cut_off >= MAX_CUT_OFF {
             let message = format!("the runner died during the check {MAX_CUT_OFF} times in a row");
             self.fall_due(Ending::new(Outcome::Error, message), Duration::ZERO, now);
@@ -227,10 +289,16 @@ impl Task {
 
     fn fall_due(&mut self, ending: Ending, overdue: Duration, now: Time) {
         let late = clock::between(self.due, now);
-        let lateness =
-            if late.as_secs() == 0 { String::new() } else { format!(", {} after it was due", duration::rough(late)) };
-        self.trace.add(now, "due", &format!("{}{lateness}", ending.outcome.words()));
-        let stale_at = self.expires.map(|expires| clock::after(now, expires.saturating_sub(overdue)));
+        let lateness = if late.as_secs() == 0 {
+            String::new()
+        } else {
+            format!(", {} after it was due", duration::rough(late))
+        };
+        self.trace
+            .add(now, "due", &format!("{}{lateness}", ending.outcome.words()));
+        let stale_at = self
+            .expires
+            .map(|expires| clock::after(now, expires.saturating_sub(overdue)));
         let (flight, retry_at, needs) = (None, None, Vec::new());
         self.wake = Some(Wake {
             ending,
@@ -255,8 +323,15 @@ impl Task {
 
     /// Counts a launch that is about to happen. Returns whether it may.
     pub fn launch(&mut self, how: &str, now: Time) -> bool {
-        let ready = !self.expire_if_stale(now) && self.state == State::Due && self.ready_at() <= now;
-        let Some(wake) = self.wake.as_mut().filter(|wake| ready && wake.flight.is_none()) else { return false };
+        let ready =
+            !self.expire_if_stale(now) && self.state == State::Due && self.ready_at() <= now;
+        let Some(wake) = self
+            .wake
+            .as_mut()
+            .filter(|wake| ready && wake.flight.is_none())
+        else {
+            return false;
+        };
         if wake.spent > 0 {
             let why = not_repeated("the host went on with the wake by itself", wake.spent);
             self.end(State::Interrupted, Some(why), now);
@@ -264,8 +339,12 @@ impl Task {
         }
         wake.launches += 1;
         wake.stop_waiting();
-        wake.flight = Some(Flight { sent: now, taken: None });
-        self.trace.add(now, "sent", &format!("{how} (attempt {})", wake.launches));
+        wake.flight = Some(Flight {
+            sent: now,
+            taken: None,
+        });
+        self.trace
+            .add(now, "sent", &format!("{how} (attempt {})", wake.launches));
         self.note = Some("sent; its host has not taken it yet".into());
         true
     }
@@ -292,7 +371,11 @@ impl Task {
     pub fn lose_sight(&mut self, now: Time) {
         if self.state == State::Running {
             self.state = State::Due;
-            self.trace.add(now, "recovered", "contact with the host was lost during the turn");
+            self.trace.add(
+                now,
+                "recovered",
+                "contact with the host was lost during the turn",
+            );
         }
     }
 
@@ -305,7 +388,10 @@ impl Task {
 
     /// Time spent paused does not count against the turn.
     pub fn extend_turn(&mut self, by: Duration) {
-        let taken = self.wake.as_mut().and_then(|wake| wake.flight.as_mut()?.taken.as_mut());
+        let taken = self
+            .wake
+            .as_mut()
+            .and_then(|wake| wake.flight.as_mut()?.taken.as_mut());
         if let Some(taken) = taken {
             *taken = clock::after(*taken, by);
         }
@@ -314,23 +400,37 @@ impl Task {
     /// Records how the launch named `launch_id` ended. A report about any other launch changes nothing.
     pub fn land(&mut self, launch_id: &str, landing: Landing, now: Time) {
         let is_current = self.state.is_pending() && self.launch_id() == launch_id;
-        let Some(wake) = self.wake.as_mut().filter(|_| is_current) else { return };
-        let Some(flight) = wake.flight.take() else { return };
+        let Some(wake) = self.wake.as_mut().filter(|_| is_current) else {
+            return;
+        };
+        let Some(flight) = wake.flight.take() else {
+            return;
+        };
         let (spent, launches) = (wake.spent, wake.launches.saturating_sub(wake.excused));
         let landing = landing.within_reason(wake, now);
         // After a crash, the wait counts from the launch, so a long outage isn't followed by another wait.
-        let retry_at =
-            clock::after(if matches!(landing, Landing::Lost(_)) { flight.sent } else { now }, backoff(launches));
+        let retry_at = clock::after(
+            if matches!(landing, Landing::Lost(_)) {
+                flight.sent
+            } else {
+                now
+            },
+            backoff(launches),
+        );
         let (state, why) = match landing {
             Landing::Completed(reply) => {
                 self.reply = Some(text::head(reply.trim(), KEPT_OUTPUT));
                 return self.end(State::Done, None, now);
             }
             Landing::Stopped(why) => (State::Interrupted, why),
-            Landing::Lost(why) if matches!(self.target, Target::Exec(_)) => {
-                (State::Interrupted, format!("{why}; the command may have done its work, so it is not repeated"))
-            }
-            Landing::Deleted => (State::Cancelled, "cancelled by the user, who deleted its queued wake".into()),
+            Landing::Lost(why) if matches!(self.target, Target::Exec(_)) => (
+                State::Interrupted,
+                format!("{why}; the command may have done its work, so it is not repeated"),
+            ),
+            Landing::Deleted => (
+                State::Cancelled,
+                "cancelled by the user, who deleted its queued wake".into(),
+            ),
             Landing::Passing(why) | Landing::Lasting(why) | Landing::Lost(why) if spent > 0 => {
                 (State::Interrupted, not_repeated(&why, spent))
             }
@@ -338,10 +438,14 @@ impl Task {
                 (State::Interrupted, not_repeated(&why, spent))
             }
             Landing::Lasting(why) => (State::Undelivered, why),
-            _ if wake.superseded => (State::Cancelled, "its wake failed, and a newer task has its key".into()),
-            Landing::Passing(why) | Landing::Lost(why) if launches >= MAX_LAUNCHES => {
-                (State::Undelivered, format!("gave up after {} attempts: {why}", wake.launches))
-            }
+            _ if wake.superseded => (
+                State::Cancelled,
+                "its wake failed, and a newer task has its key".into(),
+            ),
+            Landing::Passing(why) | Landing::Lost(why) if launches >= MAX_LAUNCHES => (
+                State::Undelivered,
+                format!("gave up after {} attempts: {why}", wake.launches),
+            ),
             Landing::Passing(why) | Landing::Lost(why) => {
                 wake.retry_at = Some(retry_at);
                 (State::Due, format!("{why}; it will be tried again"))

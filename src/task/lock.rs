@@ -35,7 +35,10 @@ impl Lock {
         let held = || {
             Error::failed(
                 "locked",
-                format!("gave up after {PATIENCE:?}: another process holds the lock {}", path.display()),
+                format!(
+                    "gave up after {PATIENCE:?}: another process holds the lock {}",
+                    path.display()
+                ),
             )
         };
         Self::wait_at_most(path.clone(), PATIENCE)?.ok_or_else(held)
@@ -70,5 +73,6 @@ impl Lock {
 
 /// Works on a read-only store too.
 pub fn is_held(path: &Path) -> bool {
-    File::open(path).is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+    File::open(path)
+        .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
 }

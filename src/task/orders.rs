@@ -54,18 +54,30 @@ pub struct Order {
 
 impl Order {
     pub fn check(&self) -> Result<()> {
-        let exec = if let Target::Exec(command) = &self.target { Some(command.as_str()) } else { None };
+        let exec = if let Target::Exec(command) = &self.target {
+            Some(command.as_str())
+        } else {
+            None
+        };
         let others = [("--exec", exec), ("--key", self.key.as_deref())];
-        self.context.fields().into_iter().chain(others).try_for_each(|(name, text)| check_size(name, text))?;
+        self.context
+            .fields()
+            .into_iter()
+            .chain(others)
+            .try_for_each(|(name, text)| check_size(name, text))?;
         others.iter().try_for_each(|(name, text)| {
-            refuse_if(text.is_some_and(|text| text.trim().is_empty()), format_args!("{name} is empty"))
+            refuse_if(
+                text.is_some_and(|text| text.trim().is_empty()),
+                format_args!("{name} is empty"),
+            )
         })?;
         refuse_if(
             self.expires == Some(Duration::ZERO),
             "--expires 0 would drop every wake; give it some time, such as 30m",
         )?;
         refuse_if(
-            self.max_wakes.is_some_and(|most| !(1..=MAX_WAKES).contains(&most)),
+            self.max_wakes
+                .is_some_and(|most| !(1..=MAX_WAKES).contains(&most)),
             format_args!("--max-wakes runs from 1 to {MAX_WAKES}"),
         )?;
         refuse_if(
@@ -76,13 +88,17 @@ impl Order {
     }
 
     fn check_session_lasts(&self) -> Result<()> {
-        let Some(Deletion { at, fix }) = &self.session.deletion else { return Ok(()) };
+        let Some(Deletion { at, fix }) = &self.session.deletion else {
+            return Ok(());
+        };
         let schedule = &self.planned.plan.schedule;
         if clock::after(self.planned.start, schedule.last_due(&schedule.begin())) < *at {
             return Ok(());
         }
         let at = clock::local(*at);
-        let message = format!("its host may delete the session from {at}, before the wake; wait less long, or {fix}");
+        let message = format!(
+            "its host may delete the session from {at}, before the wake; wait less long, or {fix}"
+        );
         Err(Error::refused("session_expires", message))
     }
 
@@ -91,14 +107,26 @@ impl Order {
         if let Target::Exec(command) = &self.target {
             search::refuse_finding_itself(&["sh".into(), "-c".into(), command.clone()])?;
         }
-        self.planned.plan.check.iter().try_for_each(|check| check.preflight(self.environment.get("PATH"), &self.dir))
+        self.planned
+            .plan
+            .check
+            .iter()
+            .try_for_each(|check| check.preflight(self.environment.get("PATH"), &self.dir))
     }
 
     pub fn to_task(&self, id: String) -> Task {
         let (event_id, created) = (format!("{id}-{}", new_id()), self.planned.start);
         let max_wakes = self.max_wakes.unwrap_or(DEFAULT_MAX_WAKES);
         let mut trace = Trace::default();
-        trace.add(created, "added", &self.set_by.as_ref().map(|session| format!("by {session}")).unwrap_or_default());
+        trace.add(
+            created,
+            "added",
+            &self
+                .set_by
+                .as_ref()
+                .map(|session| format!("by {session}"))
+                .unwrap_or_default(),
+        );
         Task {
             version: VERSION,
             id,
@@ -110,7 +138,13 @@ impl Order {
             set_by: self.set_by.clone(),
             context: self.context.clone(),
             key: self.key.clone(),
-            chain: Chain { id: event_id.clone(), wake: 1, max_wakes, parent: None, follow_up: None },
+            chain: Chain {
+                id: event_id.clone(),
+                wake: 1,
+                max_wakes,
+                parent: None,
+                follow_up: None,
+            },
             event_id,
             plan: self.planned.plan.clone(),
             progress: self.planned.plan.schedule.begin(),
@@ -132,11 +166,18 @@ impl Store {
     /// Returns the stored task, and whether it took the place of one with the same key.
     pub fn add(&self, order: &Order) -> Result<(Task, bool)> {
         order.check().and_then(|()| order.preflight())?;
-        let Some(key) = &order.key else { return Ok((self.add_new(order, self.unused_id())?, false)) };
+        let Some(key) = &order.key else {
+            return Ok((self.add_new(order, self.unused_id())?, false));
+        };
         let name = text::digest(&text::json(&(key, order.target.to_string())));
         let (_lock, link) = (self.lock("key", &name)?, self.path("keys").join(&name));
-        let earlier = fs::read_link(&link).ok().and_then(|id| self.get(id.to_str()?).ok());
-        if let Some(task) = earlier.map(|earlier| self.replace(&self.latest(earlier)?.id, order)).transpose()?.flatten()
+        let earlier = fs::read_link(&link)
+            .ok()
+            .and_then(|id| self.get(id.to_str()?).ok());
+        if let Some(task) = earlier
+            .map(|earlier| self.replace(&self.latest(earlier)?.id, order))
+            .transpose()?
+            .flatten()
         {
             return Ok((task, true));
         }
@@ -159,7 +200,8 @@ impl Store {
             ));
         }
         let task = self.kept_task(order, id)?;
-        self.create(&task).inspect_err(|_| drop(self.leave_vault(&task)))?;
+        self.create(&task)
+            .inspect_err(|_| drop(self.leave_vault(&task)))?;
         Ok(task)
     }
 
@@ -188,7 +230,11 @@ impl Store {
                 return Ok(None);
             }
             *task = self.kept_task(order, task.id.clone())?;
-            task.trace.add(task.created, "replaced", "took the place of an earlier task with this key");
+            task.trace.add(
+                task.created,
+                "replaced",
+                "took the place of an earlier task with this key",
+            );
             Ok(Some(task.clone()))
         })
     }
@@ -206,11 +252,17 @@ impl Store {
             let id = parent.chain.follow_up.clone().unwrap_or_default();
             let refuse = |code, message| Err(Error::refused(code, message));
             if parent.taken().is_none() {
-                return refuse("ended", format!("the wake is over: its task is {}", parent.state));
+                return refuse(
+                    "ended",
+                    format!("the wake is over: its task is {}", parent.state),
+                );
             } else if parent.chain.is_last() {
                 return refuse(
                     "chain_ended",
-                    format!("this chain has reached its limit of {}", text::count(parent.chain.max_wakes, "wake")),
+                    format!(
+                        "this chain has reached its limit of {}",
+                        text::count(parent.chain.max_wakes, "wake")
+                    ),
                 );
             } else if self.read(&id)?.is_some() {
                 return refuse(
@@ -224,7 +276,10 @@ impl Store {
                 follow_up: None,
                 ..parent.chain.clone()
             };
-            let task = Task { chain, ..order.to_task(id) };
+            let task = Task {
+                chain,
+                ..order.to_task(id)
+            };
             self.create(&task)?;
             parent.trace.add(task.created, "follow-up", &task.id);
             Ok(task)
@@ -238,12 +293,18 @@ impl Store {
     /// A key may since have given the parent's id to another chain.
     fn parent(&self, task: &Task) -> Result<Option<Task>> {
         let parent = self.linked(task.chain.parent.as_ref())?;
-        Ok(parent.filter(|parent| parent.chain.id == task.chain.id && parent.chain.wake < task.chain.wake))
+        Ok(parent.filter(|parent| {
+            parent.chain.id == task.chain.id && parent.chain.wake < task.chain.wake
+        }))
     }
 
     /// The last pending task of `task`'s chain, or else `task`.
     pub fn latest(&self, task: Task) -> Result<Task> {
-        Ok(self.chain(&task)?.into_iter().rfind(|task| task.state.is_pending()).unwrap_or(task))
+        Ok(self
+            .chain(&task)?
+            .into_iter()
+            .rfind(|task| task.state.is_pending())
+            .unwrap_or(task))
     }
 
     fn chain_from(&self, task: Task) -> Result<Vec<Task>> {
@@ -278,15 +339,21 @@ impl Store {
         let mut cancelled = Vec::new();
         let mut refusal = None;
         while let Some(Task { id: link, .. }) = next {
-            let (result, task) = self.update(&link, |task| Ok((task.cancel(by, clock::now()), task.clone())))?;
-            next = self.linked(task.chain.follow_up.as_ref())?.filter(|next| next.chain.wake > task.chain.wake);
+            let (result, task) = self.update(&link, |task| {
+                Ok((task.cancel(by, clock::now()), task.clone()))
+            })?;
+            next = self
+                .linked(task.chain.follow_up.as_ref())?
+                .filter(|next| next.chain.wake > task.chain.wake);
             match result {
                 Ok(()) => cancelled.push(task),
                 Err(error) if link == id => refusal = Some(error),
                 Err(_) => {}
             }
         }
-        let Some(task) = cancelled.first() else { return refusal.map_or(Ok(cancelled), Err) };
+        let Some(task) = cancelled.first() else {
+            return refusal.map_or(Ok(cancelled), Err);
+        };
         // A turn that continues an earlier wake of the chain could spend it still.
         self.revoke_grant(task)?;
         Ok(cancelled)

@@ -11,7 +11,12 @@ impl Task {
     /// Every text of its own that is run or shown.
     fn texts(&mut self) -> Vec<&mut String> {
         let context = &mut self.context;
-        let notes = [&mut context.action, &mut context.observed, &mut context.reason, &mut context.recheck];
+        let notes = [
+            &mut context.action,
+            &mut context.observed,
+            &mut context.reason,
+            &mut context.recheck,
+        ];
         let mut texts: Vec<_> = notes.into_iter().flatten().collect();
         if let Some(check) = &mut self.plan.check {
             texts.extend(&mut check.command);
@@ -25,9 +30,16 @@ impl Task {
 
     /// Puts a mark wherever its texts hold one of its secrets.
     pub(super) fn take_out_secrets(&mut self) {
-        let Some(mut environment) = self.environment.take() else { return };
-        let values = environment.withheld.iter().filter_map(|(name, value)| Some((name, value.to_str()?)));
-        let mut values: Vec<_> = values.filter(|(name, value)| secrets::is_unmistakable(name, value)).collect();
+        let Some(mut environment) = self.environment.take() else {
+            return;
+        };
+        let values = environment
+            .withheld
+            .iter()
+            .filter_map(|(name, value)| Some((name, value.to_str()?)));
+        let mut values: Vec<_> = values
+            .filter(|(name, value)| secrets::is_unmistakable(name, value))
+            .collect();
         values.sort_by_key(|(_, value)| std::cmp::Reverse(value.len()));
         for (name, value) in values {
             let mut holders = self.texts();
@@ -46,7 +58,9 @@ impl Task {
     pub fn with_secrets(&self, environment: &Environment) -> Self {
         let mut task = self.clone();
         for name in &environment.quoted {
-            let Some(value) = environment.get(name) else { continue };
+            let Some(value) = environment.get(name) else {
+                continue;
+            };
             for text in task.texts() {
                 *text = text.replace(&mark(name), &value.to_string_lossy());
             }

@@ -62,7 +62,9 @@ impl Session {
     /// The id ends up in file names and on a host's command line, so it is checked here, once.
     pub fn new(host: &str, id: &str, home: PathBuf) -> Result<Self> {
         let id = text::pasted(id);
-        let plain = id.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
+        let plain = id
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
         if !(plain && id.len() <= 128 && id.starts_with(|c: char| c.is_ascii_alphanumeric())) {
             let message = format!(
                 "{:?} is no session id: one has up to 128 letters, digits, dots and dashes",
@@ -71,7 +73,11 @@ impl Session {
             return Err(Error::refused("bad_session", message));
         }
         let is_uuid = id.len() == 36 && id.chars().all(|c| c.is_ascii_hexdigit() || c == '-');
-        Ok(Self { host: host.into(), id: if is_uuid { id.to_lowercase() } else { id }, home })
+        Ok(Self {
+            host: host.into(),
+            id: if is_uuid { id.to_lowercase() } else { id },
+            home,
+        })
     }
 
     pub fn file_name(&self) -> String {
@@ -102,7 +108,11 @@ pub enum Target {
 
 impl Target {
     pub fn session(&self) -> Option<&Session> {
-        if let Self::Session(session) = self { Some(session) } else { None }
+        if let Self::Session(session) = self {
+            Some(session)
+        } else {
+            None
+        }
     }
 }
 
@@ -127,8 +137,13 @@ pub struct Context {
 
 impl Context {
     pub fn fields(&self) -> [(&'static str, Option<&str>); 4] {
-        [("action", &self.action), ("observed", &self.observed), ("reason", &self.reason), ("recheck", &self.recheck)]
-            .map(|(name, text)| (name, text.as_deref()))
+        [
+            ("action", &self.action),
+            ("observed", &self.observed),
+            ("reason", &self.reason),
+            ("recheck", &self.recheck),
+        ]
+        .map(|(name, text)| (name, text.as_deref()))
     }
 
     /// Whether it is meant for an agent to read.
@@ -138,9 +153,14 @@ impl Context {
 }
 
 pub fn check_size(name: &str, text: Option<&str>) -> Result<()> {
-    let message =
-        format_args!("{name} is longer than {} KiB; put the bulk in a file, and name that", MAX_TEXT_BYTES / 1024);
-    refuse_if(text.is_some_and(|text| text.len() > MAX_TEXT_BYTES), message)
+    let message = format_args!(
+        "{name} is longer than {} KiB; put the bulk in a file, and name that",
+        MAX_TEXT_BYTES / 1024
+    );
+    refuse_if(
+        text.is_some_and(|text| text.len() > MAX_TEXT_BYTES),
+        message,
+    )
 }
 
 /// A task's place among the follow-ups that came from one first task.
@@ -250,11 +270,16 @@ impl Task {
 /// Random, with no look-alike characters, and never a number to a parser.
 pub fn new_id() -> String {
     const SIGNS: &[u8] = b"abcdfghjkmnpqrstuvwxyz23456789";
-    (0..ID_LENGTH).map(|at| SIGNS[fastrand::usize(..if at == 0 { 22 } else { SIGNS.len() })] as char).collect()
+    (0..ID_LENGTH)
+        .map(|at| SIGNS[fastrand::usize(..if at == 0 { 22 } else { SIGNS.len() })] as char)
+        .collect()
 }
 
 pub fn is_id(text: &str) -> bool {
-    text.len() == ID_LENGTH && text.bytes().all(|sign| sign.is_ascii_lowercase() || sign.is_ascii_digit())
+    text.len() == ID_LENGTH
+        && text
+            .bytes()
+            .all(|sign| sign.is_ascii_lowercase() || sign.is_ascii_digit())
 }
 
 impl<T, E> Record<T, E> {
@@ -290,7 +315,10 @@ impl<T, E> Record<T, E> {
 
     /// When a wake that had to be put off is tried next.
     pub fn retry_at(&self) -> Option<Time> {
-        self.wake.as_ref()?.retry_at.filter(|_| self.state == State::Due)
+        self.wake
+            .as_ref()?
+            .retry_at
+            .filter(|_| self.state == State::Due)
     }
 
     pub fn launches(&self) -> u32 {
@@ -304,25 +332,53 @@ impl<T, E> Record<T, E> {
 
     /// Whether `launch_id` names any launch of this task's wake. A key may have given the id to another task since.
     pub fn has_launch(&self, launch_id: &str) -> bool {
-        launch_id.rsplit_once('.').is_some_and(|(event_id, _)| event_id == self.event_id)
+        launch_id
+            .rsplit_once('.')
+            .is_some_and(|(event_id, _)| event_id == self.event_id)
     }
 
     /// An agent sees only the tasks that wake it or that it set. The user, who is no agent, sees all.
     pub fn is_visible_to(&self, agents: &[Session]) -> bool {
         agents.is_empty()
-            || self.target.session().into_iter().chain(&self.set_by).any(|session| agents.contains(session))
+            || self
+                .target
+                .session()
+                .into_iter()
+                .chain(&self.set_by)
+                .any(|session| agents.contains(session))
     }
 
     /// What it is about, in its author's words where there are some.
     pub fn subject(&self) -> String {
-        let Context { action, observed, reason, recheck } = &self.context;
-        let said = [action, recheck, reason, observed, &self.key].into_iter().flatten().next().cloned();
-        let exec = || if let Target::Exec(command) = &self.target { Some(command.clone()) } else { None };
-        said.or_else(|| self.plan.check.as_ref().map(|check| check.describe())).or_else(exec).unwrap_or_default()
+        let Context {
+            action,
+            observed,
+            reason,
+            recheck,
+        } = &self.context;
+        let said = [action, recheck, reason, observed, &self.key]
+            .into_iter()
+            .flatten()
+            .next()
+            .cloned();
+        let exec = || {
+            if let Target::Exec(command) = &self.target {
+                Some(command.clone())
+            } else {
+                None
+            }
+        };
+        said.or_else(|| self.plan.check.as_ref().map(|check| check.describe()))
+            .or_else(exec)
+            .unwrap_or_default()
     }
 
     /// What the user must do, if its wake waits for a login.
     pub fn wanted_login(&self) -> Option<String> {
-        self.wake.as_ref()?.login_failed.and(self.note.clone()).filter(|_| self.state == State::Due)
+        self.wake
+            .as_ref()?
+            .login_failed
+            .and(self.note.clone())
+            .filter(|_| self.state == State::Due)
     }
 }

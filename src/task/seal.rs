@@ -23,7 +23,11 @@ fn tag(salt: &str, name: &str, value: &OsStr) -> [u8; TAG_BYTES] {
     let params = Params::new(MEMORY_KIB, 1, 1, None).expect("these are in range");
     let mut hash = [0; 32];
     Argon2::new(Algorithm::Argon2id, Version::V0x13, params)
-        .hash_password_into(value.as_bytes(), format!("delay seal {salt} {name}").as_bytes(), &mut hash)
+        .hash_password_into(
+            value.as_bytes(),
+            format!("delay seal {salt} {name}").as_bytes(),
+            &mut hash,
+        )
         .expect("the salt is long enough, and no variable is too long");
     std::array::from_fn(|at| hash[at])
 }
@@ -31,7 +35,10 @@ fn tag(salt: &str, name: &str, value: &OsStr) -> [u8; TAG_BYTES] {
 impl Seal {
     pub fn new(secrets: &Secrets) -> Self {
         let salt = format!("{:032x}", fastrand::u128(..));
-        let tags = secrets.iter().map(|(name, value)| (name.clone(), tag(&salt, name, value))).collect();
+        let tags = secrets
+            .iter()
+            .map(|(name, value)| (name.clone(), tag(&salt, name, value)))
+            .collect();
         Self { salt, tags }
     }
 
@@ -40,6 +47,8 @@ impl Seal {
     }
 
     pub fn fits(&self, name: &str, value: &OsStr) -> bool {
-        self.tags.get(name).is_some_and(|sealed| *sealed == tag(&self.salt, name, value))
+        self.tags
+            .get(name)
+            .is_some_and(|sealed| *sealed == tag(&self.salt, name, value))
     }
 }

@@ -30,7 +30,11 @@ pub enum Shelf {
 
 impl Shelf {
     pub fn name(self) -> &'static str {
-        if self == Self::Pending { "pending" } else { "ended" }
+        if self == Self::Pending {
+            "pending"
+        } else {
+            "ended"
+        }
     }
 }
 
@@ -47,11 +51,18 @@ pub fn id_in(file_name: &str) -> Option<&str> {
 fn no_such_task(id: &str) -> Error {
     Error::refused(
         "no_such_task",
-        format!("there is no task {:?}; `delay list --all` shows the ids", text::head(id, 40)),
+        format!(
+            "there is no task {:?}; `delay list --all` shows the ids",
+            text::head(id, 40)
+        ),
     )
 }
 
-fn parse<T: DeserializeOwned, E: DeserializeOwned>(bytes: &[u8], id: &str, path: &Path) -> Result<Record<T, E>> {
+fn parse<T: DeserializeOwned, E: DeserializeOwned>(
+    bytes: &[u8],
+    id: &str,
+    path: &Path,
+) -> Result<Record<T, E>> {
     #[derive(Deserialize)]
     struct Versioned {
         version: u32,
@@ -69,13 +80,24 @@ fn parse<T: DeserializeOwned, E: DeserializeOwned>(bytes: &[u8], id: &str, path:
         return Err(Error::failed("newer_format", message));
     }
     let task = task.map_err(|cause| files::damaged(path, cause))?;
-    if task.id == id { Ok(task) } else { Err(files::damaged(path, format_args!("it holds task {:?}", task.id))) }
+    if task.id == id {
+        Ok(task)
+    } else {
+        Err(files::damaged(
+            path,
+            format_args!("it holds task {:?}", task.id),
+        ))
+    }
 }
 
 impl Store {
     /// Finding the store creates nothing.
     pub fn locate() -> Self {
-        let usual = || dirs::state_dir().unwrap_or_else(|| files::home().join(".local/state")).join("delay");
+        let usual = || {
+            dirs::state_dir()
+                .unwrap_or_else(|| files::home().join(".local/state"))
+                .join("delay")
+        };
         Self::at(files::folder_from(HOME_VARIABLE).unwrap_or_else(usual))
     }
 
@@ -109,7 +131,10 @@ impl Store {
     }
 
     pub fn has_pending(&self) -> bool {
-        let read = |path: &Path| self.read_from(Shelf::Pending, id_in(path.file_name()?.to_str()?)?).ok()?;
+        let read = |path: &Path| {
+            self.read_from(Shelf::Pending, id_in(path.file_name()?.to_str()?)?)
+                .ok()?
+        };
         files::paths(&self.path(Shelf::Pending.name())).any(|path| read(&path).is_some())
     }
 
@@ -125,10 +150,18 @@ impl Store {
         if ids.len() < 200 {
             return read_all(ids);
         }
-        let share = ids.len().div_ceil(std::thread::available_parallelism().map_or(1, |cores| cores.get().min(8)));
+        let share = ids
+            .len()
+            .div_ceil(std::thread::available_parallelism().map_or(1, |cores| cores.get().min(8)));
         std::thread::scope(|scope| {
-            let readers: Vec<_> = ids.chunks(share).map(|ids| scope.spawn(|| read_all(ids))).collect();
-            readers.into_iter().flat_map(|reader| reader.join().expect("no reader panics")).collect()
+            let readers: Vec<_> = ids
+                .chunks(share)
+                .map(|ids| scope.spawn(|| read_all(ids)))
+                .collect();
+            readers
+                .into_iter()
+                .flat_map(|reader| reader.join().expect("no reader panics"))
+                .collect()
         })
     }
 
@@ -137,9 +170,15 @@ impl Store {
     }
 
     /// Needs no lock: a record is never seen half-written.
-    fn load<T: DeserializeOwned, E: DeserializeOwned>(&self, shelf: Shelf, id: &str) -> Result<Option<Record<T, E>>> {
+    fn load<T: DeserializeOwned, E: DeserializeOwned>(
+        &self,
+        shelf: Shelf,
+        id: &str,
+    ) -> Result<Option<Record<T, E>>> {
         let path = self.record_path(shelf, id);
-        files::read(&path)?.map(|bytes| parse(&bytes, id, &path)).transpose()
+        files::read(&path)?
+            .map(|bytes| parse(&bytes, id, &path))
+            .transpose()
     }
 
     pub fn read(&self, id: &str) -> Result<Option<Task>> {
@@ -147,7 +186,8 @@ impl Store {
             return Ok(None);
         }
         // In the order in which a record moves, so that it can't slip between the two looks.
-        self.read_from(Shelf::Pending, id)?.map_or_else(|| self.read_from(Shelf::Ended, id), |task| Ok(Some(task)))
+        self.read_from(Shelf::Pending, id)?
+            .map_or_else(|| self.read_from(Shelf::Ended, id), |task| Ok(Some(task)))
     }
 
     pub fn get(&self, id: &str) -> Result<Task> {
@@ -163,7 +203,8 @@ impl Store {
             _ => [self.ids(Shelf::Pending)?, self.ids(Shelf::Ended)?].concat(),
         };
         ids.retain(|id| {
-            id.starts_with(&prefix) && (agents.is_empty() || self.get(id).is_ok_and(|task| task.is_visible_to(agents)))
+            id.starts_with(&prefix)
+                && (agents.is_empty() || self.get(id).is_ok_and(|task| task.is_visible_to(agents)))
         });
         ids.sort();
         ids.dedup();
@@ -172,7 +213,10 @@ impl Store {
             [id] => self.get(id),
             _ => Err(Error::refused(
                 "ambiguous_id",
-                format!("{prefix} is the start of several ids: {}", text::head(&ids.join(", "), 200)),
+                format!(
+                    "{prefix} is the start of several ids: {}",
+                    text::head(&ids.join(", "), 200)
+                ),
             )),
         }
     }
@@ -184,13 +228,19 @@ impl Store {
         if !files::parent(path).is_dir() {
             files::make_folder(files::parent(path))?;
         }
-        Ok(if replace { draft.persist(path) } else { draft.persist_noclobber(path) }.map(drop)?)
+        Ok(if replace {
+            draft.persist(path)
+        } else {
+            draft.persist_noclobber(path)
+        }
+        .map(drop)?)
     }
 
     fn write_record(&self, shelf: Shelf, task: &Task, replace: bool) -> Result<()> {
         let path = self.record_path(shelf, &task.id);
         let json = serde_json::to_vec(task).map_err(io::Error::other);
-        json.and_then(|json| self.write(&path, &[&json[..], b"\n"].concat(), replace)).at("write", &path)
+        json.and_then(|json| self.write(&path, &[&json[..], b"\n"].concat(), replace))
+            .at("write", &path)
     }
 
     fn sync(&self, shelf: Shelf) -> Result<()> {
@@ -198,16 +248,22 @@ impl Store {
     }
 
     pub fn unused_id(&self) -> String {
-        let is_free =
-            |id: &String| [Shelf::Pending, Shelf::Ended].iter().all(|&shelf| !self.record_path(shelf, id).exists());
-        std::iter::repeat_with(super::record::new_id).find(is_free).expect("an endless supply")
+        let is_free = |id: &String| {
+            [Shelf::Pending, Shelf::Ended]
+                .iter()
+                .all(|&shelf| !self.record_path(shelf, id).exists())
+        };
+        std::iter::repeat_with(super::record::new_id)
+            .find(is_free)
+            .expect("an endless supply")
     }
 
     /// Returns once the task is safe on disk. On an error, nothing will fire.
     pub fn create(&self, task: &Task) -> Result<()> {
         self.index(task)?;
         self.write_record(Shelf::Pending, task, false)?;
-        self.sync(Shelf::Pending).inspect_err(|_| drop(files::remove(&self.record_path(Shelf::Pending, &task.id))))
+        self.sync(Shelf::Pending)
+            .inspect_err(|_| drop(files::remove(&self.record_path(Shelf::Pending, &task.id))))
     }
 
     /// `update` for a change that can't fail. Returns the task as it is afterwards.
@@ -230,7 +286,9 @@ impl Store {
 
     /// What hides the task's secrets in text that is to be kept.
     pub fn mask(&self, task: &Task) -> Mask {
-        task.environment.as_ref().map_or_else(Mask::default, |environment| self.recall(environment).mask())
+        task.environment
+            .as_ref()
+            .map_or_else(Mask::default, |environment| self.recall(environment).mask())
     }
 
     /// Changes a task under its lock. Nothing is written if `change` fails or changes nothing, or once the task has ended.
@@ -247,7 +305,11 @@ impl Store {
     }
 
     /// `update`, for what is recorded of a task after its end too: the calls of turns that continue its wake.
-    pub fn update_even_if_ended<T>(&self, id: &str, change: impl FnOnce(&mut Task) -> Result<T>) -> Result<T> {
+    pub fn update_even_if_ended<T>(
+        &self,
+        id: &str,
+        change: impl FnOnce(&mut Task) -> Result<T>,
+    ) -> Result<T> {
         self.get(id)?;
         let _lock = self.lock("task", id)?;
         let before = self.get(id)?;
@@ -266,7 +328,11 @@ impl Store {
         Ok(result)
     }
 
-    fn update_pending<T>(&self, before: Task, change: impl FnOnce(&mut Task) -> Result<T>) -> Result<T> {
+    fn update_pending<T>(
+        &self,
+        before: Task,
+        change: impl FnOnce(&mut Task) -> Result<T>,
+    ) -> Result<T> {
         let id = &before.id;
         let mut task = before.clone();
         let result = change(&mut task)?;
@@ -276,7 +342,10 @@ impl Store {
         }
         if !task.state.is_pending() {
             // Also finishes a move that a crash cut short.
-            let (from, to) = (self.record_path(Shelf::Pending, id), self.record_path(Shelf::Ended, id));
+            let (from, to) = (
+                self.record_path(Shelf::Pending, id),
+                self.record_path(Shelf::Ended, id),
+            );
             files::in_folder(files::parent(&to), || fs::rename(&from, &to)).at("move", &from)?;
             self.sync(Shelf::Ended)?;
         } else if changed {
@@ -287,7 +356,13 @@ impl Store {
             let _ = self.leave_vault(&before);
         }
         // The watcher mends the index, so a failure here must not undo what is already stored.
-        let _ = self.index(&task).and_then(|()| if changed { self.announce(&task) } else { Ok(()) });
+        let _ = self.index(&task).and_then(|()| {
+            if changed {
+                self.announce(&task)
+            } else {
+                Ok(())
+            }
+        });
         Ok(result)
     }
 }

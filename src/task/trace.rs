@@ -55,14 +55,20 @@ impl Trace {
             }
             _ => self.0.push(entry),
         }
-        let others: Vec<_> = (0..self.0.len()).filter(|&index| self.0[index].tool.is_none()).collect();
+        let others: Vec<_> = (0..self.0.len())
+            .filter(|&index| self.0[index].tool.is_none())
+            .collect();
         if others.len() > MAX_OTHERS {
             let dropped = self.0.remove(others[KEPT_FIRST + 1]);
             let gap = &mut self.0[others[KEPT_FIRST]];
             let times = gap.times.unwrap_or(1) + dropped.times.unwrap_or(1);
             *gap = Entry {
                 times: Some(times),
-                ..Entry::new(dropped.at, "omitted", "entries left out to keep the trace short")
+                ..Entry::new(
+                    dropped.at,
+                    "omitted",
+                    "entries left out to keep the trace short",
+                )
             };
         }
     }
@@ -82,11 +88,24 @@ mod tests {
         for number in 0..1000 {
             trace.add(Time::UNIX_EPOCH, "checked", &number.to_string());
             if number == 500 {
-                trace.0.push(Entry { tool: Some("bash".into()), ..Entry::new(Time::UNIX_EPOCH, DENIED, "") });
+                trace.0.push(Entry {
+                    tool: Some("bash".into()),
+                    ..Entry::new(Time::UNIX_EPOCH, DENIED, "")
+                });
             }
         }
         assert_eq!((trace.0.len(), trace.calls().count()), (MAX_OTHERS + 1, 1));
-        assert_eq!((&*trace.0[0].detail, &*trace.0[MAX_OTHERS].detail), ("0", "999"));
-        assert_eq!(trace.0.iter().map(|entry| entry.times.unwrap_or(1)).sum::<u32>(), 1001);
+        assert_eq!(
+            (&*trace.0[0].detail, &*trace.0[MAX_OTHERS].detail),
+            ("0", "999")
+        );
+        assert_eq!(
+            trace
+                .0
+                .iter()
+                .map(|entry| entry.times.unwrap_or(1))
+                .sum::<u32>(),
+            1001
+        );
     }
 }

@@ -25,8 +25,12 @@ const RESOURCES: &[(&str, Resource)] = &[
     ("stack", Resource::RLIMIT_STACK),
 ];
 /// A process of ours that serves many tasks must not be stopped by what one shell has set for these.
-const LIFTED: [Resource; 4] =
-    [Resource::RLIMIT_AS, Resource::RLIMIT_CPU, Resource::RLIMIT_DATA, Resource::RLIMIT_FSIZE];
+const LIFTED: [Resource; 4] = [
+    Resource::RLIMIT_AS,
+    Resource::RLIMIT_CPU,
+    Resource::RLIMIT_DATA,
+    Resource::RLIMIT_FSIZE,
+];
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Allowance {
@@ -47,7 +51,10 @@ impl Allowance {
             }
         }
         // SAFETY: it only reads, and can't fail for this process.
-        Self { nice: unsafe { libc::getpriority(libc::PRIO_PROCESS, 0) }, limits }
+        Self {
+            nice: unsafe { libc::getpriority(libc::PRIO_PROCESS, 0) },
+            limits,
+        }
     }
 
     fn limit(&self, name: &str) -> (rlim_t, rlim_t) {
@@ -62,12 +69,18 @@ impl Allowance {
 
     /// Whether a process with this can give its child `other`. It can only ever give less than it has.
     pub fn covers(&self, other: &Self) -> bool {
-        self.nice <= other.nice && RESOURCES.iter().all(|(name, _)| self.limit(name).1 >= other.limit(name).1)
+        self.nice <= other.nice
+            && RESOURCES
+                .iter()
+                .all(|(name, _)| self.limit(name).1 >= other.limit(name).1)
     }
 
     /// Gives `command` this allowance, or as much of it as this process has.
     pub fn apply(&self, command: &mut Command) {
-        let limits: Vec<_> = RESOURCES.iter().map(|&(name, resource)| (resource, self.limit(name))).collect();
+        let limits: Vec<_> = RESOURCES
+            .iter()
+            .map(|&(name, resource)| (resource, self.limit(name)))
+            .collect();
         let nice = self.nice;
         let set = move || {
             for &(resource, (soft, hard)) in &limits {

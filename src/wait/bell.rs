@@ -25,12 +25,15 @@ use crate::error::{Doing, Error, Result};
 const LONG_SLEEP: Duration = Duration::from_millis(500);
 
 /// The signals that end a process unless it catches them, and that others send for that purpose.
-pub const ENDING_SIGNALS: [Signal; 7] = [SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGALRM, SIGUSR1, SIGUSR2];
+pub const ENDING_SIGNALS: [Signal; 7] =
+    [SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGALRM, SIGUSR1, SIGUSR2];
 
 /// The end that is listened to, and the end that is rung. If it can't be made, every sleep fails.
 static PIPE: LazyLock<Result<(UnixStream, UnixStream)>> = LazyLock::new(|| {
     let (ear, clapper) = UnixStream::pair().doing("make a pipe")?;
-    ear.set_nonblocking(true).and(clapper.set_nonblocking(true)).doing("set up a pipe")?;
+    ear.set_nonblocking(true)
+        .and(clapper.set_nonblocking(true))
+        .doing("set up a pipe")?;
     Ok((ear, clapper))
 });
 static CAUGHT: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
@@ -45,7 +48,8 @@ pub fn ring() {
 fn ring_on(signal: Signal) {
     LazyLock::force(&PIPE);
     // SAFETY: once the pipe is made, `ring` is a single write.
-    unsafe { signal_hook::low_level::register(signal as i32, ring) }.expect("a signal that can be caught");
+    unsafe { signal_hook::low_level::register(signal as i32, ring) }
+        .expect("a signal that can be caught");
 }
 
 pub fn ring_when_children_end() {
@@ -57,7 +61,10 @@ pub fn ring_when_children_end() {
 pub fn catch_signals() {
     static ONCE: Once = Once::new();
     ONCE.call_once(|| {
-        for signal in ENDING_SIGNALS.into_iter().filter(|&signal| !is_ignored(signal as i32)) {
+        for signal in ENDING_SIGNALS
+            .into_iter()
+            .filter(|&signal| !is_ignored(signal as i32))
+        {
             signal_hook::flag::register_usize(signal as i32, CAUGHT.clone(), signal as usize)
                 .expect("a signal that can be caught");
             ring_on(signal);
@@ -70,7 +77,8 @@ fn is_ignored(signal: i32) -> bool {
     // SAFETY: with no new action, sigaction only fills in `current`, for which all zeroes are valid.
     unsafe {
         let mut current: libc::sigaction = std::mem::zeroed();
-        libc::sigaction(signal, std::ptr::null(), &mut current) == 0 && current.sa_sigaction == libc::SIG_IGN
+        libc::sigaction(signal, std::ptr::null(), &mut current) == 0
+            && current.sa_sigaction == libc::SIG_IGN
     }
 }
 

@@ -39,7 +39,11 @@ pub struct Finding {
 
 impl Finding {
     pub fn new(answer: Answer, summary: impl Into<String>, output: &str) -> Self {
-        Self { answer, summary: summary.into(), output: evidence(output) }
+        Self {
+            answer,
+            summary: summary.into(),
+            output: evidence(output),
+        }
     }
 
     /// The attempt of a wait that has no check.
@@ -51,17 +55,31 @@ impl Finding {
     pub fn explain(&self, mut ending: Ending, progress: &Progress) -> Ending {
         let reason = match (ending.outcome, self.answer) {
             (Outcome::TimedOut, Answer::Passed) => {
-                format!("timed out with only {} in a row", text::count(progress.passes, "good check"))
+                format!(
+                    "timed out with only {} in a row",
+                    text::count(progress.passes, "good check")
+                )
             }
             (Outcome::TimedOut, _) => {
-                format!("timed out after {}: {}", text::count(progress.attempts, "attempt"), self.summary)
+                format!(
+                    "timed out after {}: {}",
+                    text::count(progress.attempts, "attempt"),
+                    self.summary
+                )
             }
             (Outcome::Error, Answer::Unreadable) => {
-                format!("no verdict {MAX_UNREADABLE} times in a row: {}", self.summary)
+                format!(
+                    "no verdict {MAX_UNREADABLE} times in a row: {}",
+                    self.summary
+                )
             }
             _ => self.summary.clone(),
         };
-        ending.message = if self.output.is_empty() { reason } else { format!("{reason}\n{}", self.output) };
+        ending.message = if self.output.is_empty() {
+            reason
+        } else {
+            format!("{reason}\n{}", self.output)
+        };
         ending
     }
 }
@@ -70,15 +88,34 @@ impl Check {
     /// Refuses now, rather than after the wait, a command that isn't there to run, or that can't tell the truth.
     pub fn preflight(&self, path: Option<&OsStr>, dir: &Path) -> Result<()> {
         let path = path.unwrap_or("/bin:/usr/bin".as_ref());
-        let judge = self.prompt.as_ref().and_then(|prompt| prompt.judge.split_whitespace().next());
-        if let Some(judge) = judge.filter(|word| word.chars().all(|c| c.is_alphanumeric() || "./_-".contains(c))) {
+        let judge = self
+            .prompt
+            .as_ref()
+            .and_then(|prompt| prompt.judge.split_whitespace().next());
+        if let Some(judge) = judge.filter(|word| {
+            word.chars()
+                .all(|c| c.is_alphanumeric() || "./_-".contains(c))
+        }) {
             let mut lookup = Command::new("/bin/sh");
-            lookup.args(["-c", r#"command -v "$0""#, judge]).env("PATH", path).current_dir(dir);
-            if !lookup.output().doing("look for the judge")?.status.success() {
-                return Err(Error::unrunnable(127, format!("can't run the judge: {judge} was not found")));
+            lookup
+                .args(["-c", r#"command -v "$0""#, judge])
+                .env("PATH", path)
+                .current_dir(dir);
+            if !lookup
+                .output()
+                .doing("look for the judge")?
+                .status
+                .success()
+            {
+                return Err(Error::unrunnable(
+                    127,
+                    format!("can't run the judge: {judge} was not found"),
+                ));
             }
         }
-        let Some(program) = self.command.first() else { return Ok(()) };
+        let Some(program) = self.command.first() else {
+            return Ok(());
+        };
         search::refuse_finding_itself(&self.command)?;
         if which::which_in(program, Some(path), dir).is_ok() {
             return Ok(());
@@ -91,15 +128,19 @@ impl Check {
         };
         let (exit, why) = match exists {
             true => (126, "it is not executable"),
-            false if program.contains(' ') => {
-                (127, "not found (no shell reads it: give the words apart, or use sh -c '...')")
-            }
+            false if program.contains(' ') => (
+                127,
+                "not found (no shell reads it: give the words apart, or use sh -c '...')",
+            ),
             false => (127, "not found"),
         };
         if self.retry_on.contains(&exit) {
             Ok(())
         } else {
-            Err(Error::unrunnable(exit, format!("can't run {program}: {why}")))
+            Err(Error::unrunnable(
+                exit,
+                format!("can't run {program}: {why}"),
+            ))
         }
     }
 
@@ -124,11 +165,22 @@ impl Check {
         if let Some((program, args)) = self.command.split_first() {
             let mut command = overseer.command(program)?;
             command.args(args);
-            let mut ran = child::run(Job { command, input: None, capture: Capture::Merged, limit }, overseer)?;
+            let mut ran = child::run(
+                Job {
+                    command,
+                    input: None,
+                    capture: Capture::Merged,
+                    limit,
+                },
+                overseer,
+            )?;
             ran.stdout = overseer.masked(ran.stdout);
             let (code, summary) = match ran.end {
                 End::Exited(0) => (0, "the check passed".to_owned()),
-                End::Exited(code @ (126 | 127)) => (code, format!("the check can't be run: {program} exited {code}")),
+                End::Exited(code @ (126 | 127)) => (
+                    code,
+                    format!("the check can't be run: {program} exited {code}"),
+                ),
                 End::Exited(code) => (code, format!("the check exited {code}")),
                 End::NotStarted(code) => (code, ran.stderr),
                 End::TimedOut | End::Flooded => {
@@ -144,43 +196,93 @@ impl Check {
                 None => seen = Some((code, evidence(&ran.stdout))),
             }
         }
-        let Some(prompt) = &self.prompt else { return Ok(Finding::none()) };
-        let question = prompt.question(seen.as_ref().map(|(code, output)| (&self.command[..], *code, output.as_str())));
-        let (answer, summary) = judge(&prompt.judge, question, limit.saturating_sub(watch.read()), overseer)?;
-        Ok(Finding::new(answer, text::head(&summary, KEPT_OUTPUT), &seen.unwrap_or_default().1))
+        let Some(prompt) = &self.prompt else {
+            return Ok(Finding::none());
+        };
+        let question = prompt.question(
+            seen.as_ref()
+                .map(|(code, output)| (&self.command[..], *code, output.as_str())),
+        );
+        let (answer, summary) = judge(
+            &prompt.judge,
+            question,
+            limit.saturating_sub(watch.read()),
+            overseer,
+        )?;
+        Ok(Finding::new(
+            answer,
+            text::head(&summary, KEPT_OUTPUT),
+            &seen.unwrap_or_default().1,
+        ))
     }
 
     /// In a few words, for a list.
     pub fn describe(&self) -> String {
-        if self.command.is_empty() { "a prompt".into() } else { text::shell_line(&self.command) }
+        if self.command.is_empty() {
+            "a prompt".into()
+        } else {
+            text::shell_line(&self.command)
+        }
     }
 }
 
-fn judge(judge: &str, question: String, limit: Duration, overseer: &mut dyn Overseer) -> Result<(Answer, String)> {
+fn judge(
+    judge: &str,
+    question: String,
+    limit: Duration,
+    overseer: &mut dyn Overseer,
+) -> Result<(Answer, String)> {
     let mut command = overseer.command("/bin/sh")?;
     command.args(["-c", judge]);
-    let mut ran = child::run(Job { command, input: Some(question), capture: Capture::Whole, limit }, overseer)?;
+    let mut ran = child::run(
+        Job {
+            command,
+            input: Some(question),
+            capture: Capture::Whole,
+            limit,
+        },
+        overseer,
+    )?;
     let verdict = verdict::read(&ran.stdout);
     ran.stdout = overseer.masked(ran.stdout);
-    let said = |output: &str| text::one_line(&text::tail(evidence(output).trim(), 400)).into_owned();
+    let said =
+        |output: &str| text::one_line(&text::tail(evidence(output).trim(), 400)).into_owned();
     let cause = said(&format!("{}\n{}", text::tail(&ran.stdout, 400), ran.stderr));
     Ok(match ran.end {
         End::Exited(0) => match verdict {
-            Ok(verdict) if verdict.message.is_empty() => (verdict.answer, "the judge gave no reason".into()),
-            Ok(verdict) => (verdict.answer, overseer.masked(verdict.message)),
-            Err(why) => {
-                (Answer::Unreadable, format!("the judge's answer is unreadable ({why}): {}", said(&ran.stdout)))
+            Ok(verdict) if verdict.message.is_empty() => {
+                (verdict.answer, "the judge gave no reason".into())
             }
+            Ok(verdict) => (verdict.answer, overseer.masked(verdict.message)),
+            Err(why) => (
+                Answer::Unreadable,
+                format!(
+                    "the judge's answer is unreadable ({why}): {}",
+                    said(&ran.stdout)
+                ),
+            ),
         },
-        End::Exited(code @ (126 | 127)) | End::NotStarted(code) => {
-            (Answer::Unrunnable(code as u8), format!("the judge can't be run: {cause}"))
-        }
-        End::Exited(code) => (Answer::Unreadable, format!("the judge exited {code}: {cause}")),
-        End::TimedOut => {
-            (Answer::Unreadable, format!("the judge timed out, and {}", ran.stop_in_words(&duration::rough(limit))))
-        }
-        End::Flooded => {
-            (Answer::Unreadable, format!("the judge was stopped: its output is longer than {} KiB", KEPT_ANSWER / 1024))
-        }
+        End::Exited(code @ (126 | 127)) | End::NotStarted(code) => (
+            Answer::Unrunnable(code as u8),
+            format!("the judge can't be run: {cause}"),
+        ),
+        End::Exited(code) => (
+            Answer::Unreadable,
+            format!("the judge exited {code}: {cause}"),
+        ),
+        End::TimedOut => (
+            Answer::Unreadable,
+            format!(
+                "the judge timed out, and {}",
+                ran.stop_in_words(&duration::rough(limit))
+            ),
+        ),
+        End::Flooded => (
+            Answer::Unreadable,
+            format!(
+                "the judge was stopped: its output is longer than {} KiB",
+                KEPT_ANSWER / 1024
+            ),
+        ),
     })
 }

@@ -110,7 +110,12 @@ impl Ran {
 
 /// The end of a child's output, without colours and trailing space.
 pub fn evidence(output: &str) -> String {
-    text::tail(console::strip_ansi_codes(output).replace("\r\n", "\n").trim_end(), KEPT_OUTPUT)
+    text::tail(
+        console::strip_ansi_codes(output)
+            .replace("\r\n", "\n")
+            .trim_end(),
+        KEPT_OUTPUT,
+    )
 }
 
 /// Has the child start a session of its own, with no terminal.
@@ -133,7 +138,9 @@ pub fn disown(command: &mut Command) {
 }
 
 fn unblock(file: impl AsFd) -> Result<()> {
-    fcntl(file, FcntlArg::F_SETFL(OFlag::O_NONBLOCK)).map(drop).doing("set up a pipe")
+    fcntl(file, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))
+        .map(drop)
+        .doing("set up a pipe")
 }
 
 struct Stream {
@@ -146,7 +153,14 @@ impl Stream {
     fn open(keep: usize) -> Result<(Self, PipeWriter)> {
         let (reader, writer) = io::pipe().doing("make a pipe")?;
         unblock(&reader)?;
-        Ok((Self { pipe: Some(reader), kept: Vec::new(), keep }, writer))
+        Ok((
+            Self {
+                pipe: Some(reader),
+                kept: Vec::new(),
+                keep,
+            },
+            writer,
+        ))
     }
 
     /// Reads what is there now, but no more than a pipe can hold, so that a flood can't keep us here.
@@ -169,9 +183,16 @@ impl Stream {
 
     /// A server that the child left behind would die of SIGPIPE if we closed its pipe, so `cat` inherits it.
     fn finish(self) -> String {
-        if let Some(pipe) = self.pipe.filter(|pipe| fcntl(pipe, FcntlArg::F_SETFL(OFlag::empty())).is_ok()) {
+        if let Some(pipe) = self
+            .pipe
+            .filter(|pipe| fcntl(pipe, FcntlArg::F_SETFL(OFlag::empty())).is_ok())
+        {
             let mut sink = Command::new("cat");
-            sink.stdin(pipe).stdout(Stdio::null()).stderr(Stdio::null()).current_dir("/").process_group(0);
+            sink.stdin(pipe)
+                .stdout(Stdio::null())
+                .stderr(Stdio::null())
+                .current_dir("/")
+                .process_group(0);
             if let Ok(mut sink) = sink.spawn() {
                 let _ = std::thread::Builder::new().spawn(move || sink.wait());
             }
@@ -181,11 +202,18 @@ impl Stream {
 }
 
 /// Waits a while for a free process, if there is none.
-fn start(command: &mut Command, limit: Duration, overseer: &mut dyn Overseer) -> Result<io::Result<Shepherd>> {
+fn start(
+    command: &mut Command,
+    limit: Duration,
+    overseer: &mut dyn Overseer,
+) -> Result<io::Result<Shepherd>> {
     let watch = Stopwatch::start();
     loop {
         match command.spawn() {
-            Err(cause) if cause.kind() == io::ErrorKind::WouldBlock && watch.read() < limit.min(START_TIME) => {
+            Err(cause)
+                if cause.kind() == io::ErrorKind::WouldBlock
+                    && watch.read() < limit.min(START_TIME) =>
+            {
                 bell::sleep(Some(overseer.look()?.min(START_AGAIN)))?;
             }
             // No fault of the command's.
@@ -196,7 +224,11 @@ fn start(command: &mut Command, limit: Duration, overseer: &mut dyn Overseer) ->
 }
 
 fn not_started(command: &Command, cause: &io::Error) -> Ran {
-    let end = End::NotStarted(if cause.kind() == io::ErrorKind::NotFound { 127 } else { 126 });
+    let end = End::NotStarted(if cause.kind() == io::ErrorKind::NotFound {
+        127
+    } else {
+        126
+    });
     let dir = command.get_current_dir().unwrap_or(".".as_ref());
     let is_there = || which::which_in(command.get_program(), std::env::var_os("PATH"), dir).is_ok();
     let hint = if end == End::NotStarted(127) && is_there() {
@@ -204,13 +236,26 @@ fn not_started(command: &Command, cause: &io::Error) -> Ran {
     } else {
         ""
     };
-    let stderr = format!("can't run {}: {cause}{hint}", command.get_program().display());
-    Ran { end, left_running: false, stdout: String::new(), stderr }
+    let stderr = format!(
+        "can't run {}: {cause}{hint}",
+        command.get_program().display()
+    );
+    Ran {
+        end,
+        left_running: false,
+        stdout: String::new(),
+        stderr,
+    }
 }
 
 /// The job's command must have a shepherd attached, as those of an overseer do.
 pub fn run(job: Job, overseer: &mut dyn Overseer) -> Result<Ran> {
-    let Job { mut command, input, capture, limit } = job;
+    let Job {
+        mut command,
+        input,
+        capture,
+        limit,
+    } = job;
     bell::catch_signals();
     bell::ring_when_children_end();
     let (mut out, out_end) = Stream::open(match capture {
@@ -223,7 +268,11 @@ pub fn run(job: Job, overseer: &mut dyn Overseer) -> Result<Ran> {
         .filter(|_| capture != Capture::Merged)
         .map_or_else(|| out_end.try_clone(), Ok)
         .doing("make a pipe")?;
-    let stdin = if input.is_some() { Stdio::piped() } else { Stdio::null() };
+    let stdin = if input.is_some() {
+        Stdio::piped()
+    } else {
+        Stdio::null()
+    };
     // SAFETY: as is setpgid. It fails for a detached child, which has its own group already.
     unsafe { command.pre_exec(|| Ok(_ = setpgid(Pid::from_raw(0), Pid::from_raw(0)))) };
     command.stdin(stdin).stdout(out_end).stderr(err_end);
@@ -250,7 +299,9 @@ pub fn run(job: Job, overseer: &mut dyn Overseer) -> Result<Ran> {
             if let Some(code) = code {
                 return Ok(End::Exited(code));
             }
-            let Some(left) = limit.checked_sub(watch.read()) else { return Ok(End::TimedOut) };
+            let Some(left) = limit.checked_sub(watch.read()) else {
+                return Ok(End::TimedOut);
+            };
             let allowed = &input[sent..overseer.may_feed().min(input.len())];
             let feeding = !allowed.is_empty();
             if let Some(pipe) = stdin.as_mut() {
@@ -261,21 +312,38 @@ pub fn run(job: Job, overseer: &mut dyn Overseer) -> Result<Ran> {
                 }
                 stdin.take_if(|_| sent == input.len());
             }
-            let readable =
-                [&out.pipe, &err.pipe].into_iter().flatten().map(|pipe| PollFd::new(pipe.as_fd(), PollFlags::POLLIN));
-            let writable = stdin.iter().filter(|_| feeding).map(|pipe| PollFd::new(pipe.as_fd(), PollFlags::POLLOUT));
-            bell::sleep_on(readable.chain(writable).collect(), Some(left.min(overseer.look()?)))?;
+            let readable = [&out.pipe, &err.pipe]
+                .into_iter()
+                .flatten()
+                .map(|pipe| PollFd::new(pipe.as_fd(), PollFlags::POLLIN));
+            let writable = stdin
+                .iter()
+                .filter(|_| feeding)
+                .map(|pipe| PollFd::new(pipe.as_fd(), PollFlags::POLLOUT));
+            bell::sleep_on(
+                readable.chain(writable).collect(),
+                Some(left.min(overseer.look()?)),
+            )?;
         }
     };
     let end: Result<End> = follow();
     let left_running = !child.stop();
-    if left_running && !end.as_ref().is_err_and(|error| error.code == shepherd::LOST) {
+    if left_running
+        && !end
+            .as_ref()
+            .is_err_and(|error| error.code == shepherd::LOST)
+    {
         overseer.left_running();
     }
     let end = end?;
     out.drain(overseer);
     err.drain(overseer);
-    Ok(Ran { end, left_running, stdout: out.finish(), stderr: overseer.masked(err.finish()) })
+    Ok(Ran {
+        end,
+        left_running,
+        stdout: out.finish(),
+        stderr: overseer.masked(err.finish()),
+    })
 }
 
 /// Runs a short command that nobody needs to look in on. Returns whether it succeeded, and what it printed.
@@ -287,6 +355,17 @@ pub fn ask(mut command: Command, limit: Duration) -> Result<(bool, String)> {
         }
     }
     shepherd::attach(&mut command);
-    let ran = run(Job { command, input: None, capture: Capture::Merged, limit }, &mut Nobody)?;
-    Ok((ran.end == End::Exited(0), evidence(&(ran.stdout + &ran.stderr))))
+    let ran = run(
+        Job {
+            command,
+            input: None,
+            capture: Capture::Merged,
+            limit,
+        },
+        &mut Nobody,
+    )?;
+    Ok((
+        ran.end == End::Exited(0),
+        evidence(&(ran.stdout + &ran.stderr)),
+    ))
 }

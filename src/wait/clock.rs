@@ -20,7 +20,10 @@ pub fn now() -> Time {
 
 /// Real time since an arbitrary origin, suspend included, whatever happens to the wall clock.
 pub fn uptime() -> Duration {
-    platform::ELAPSED_CLOCK.now().expect("the system has a monotonic clock").into()
+    platform::ELAPSED_CLOCK
+        .now()
+        .expect("the system has a monotonic clock")
+        .into()
 }
 
 /// How long after `from` it is at `to`; zero if it is before.
@@ -29,12 +32,19 @@ pub fn between(from: Time, to: Time) -> Duration {
 }
 
 pub fn after(time: Time, span: Duration) -> Time {
-    TimeDelta::from_std(span).ok().and_then(|span| time.checked_add_signed(span)).unwrap_or(Time::MAX_UTC)
+    TimeDelta::from_std(span)
+        .ok()
+        .and_then(|span| time.checked_add_signed(span))
+        .unwrap_or(Time::MAX_UTC)
 }
 
 /// For programs: RFC 3339 in UTC, to the millisecond.
 pub fn stamp(time: Time) -> String {
-    let precision = if time.timestamp_subsec_millis() == 0 { SecondsFormat::Secs } else { SecondsFormat::Millis };
+    let precision = if time.timestamp_subsec_millis() == 0 {
+        SecondsFormat::Secs
+    } else {
+        SecondsFormat::Millis
+    };
     time.to_rfc3339_opts(precision, true)
 }
 
@@ -42,7 +52,12 @@ pub fn stamp(time: Time) -> String {
 pub fn local(time: Time) -> String {
     let time = time.with_timezone(&Local);
     let today = time.date_naive() == Local::now().date_naive();
-    time.format(if today { "%H:%M:%S" } else { "%Y-%m-%d %H:%M:%S" }).to_string()
+    time.format(if today {
+        "%H:%M:%S"
+    } else {
+        "%Y-%m-%d %H:%M:%S"
+    })
+    .to_string()
 }
 
 /// For people: "in 4m", "2h 5m ago" or "now".

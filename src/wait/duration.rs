@@ -14,8 +14,15 @@ pub(super) const MAX_SPELLING: usize = 256;
 const LONGEST_SECONDS: f64 = 1e9;
 
 pub fn parse(input: &str) -> Result<Duration> {
-    let refuse =
-        |why| Error::refused("bad_duration", format!("can't read {:?} as a duration: {why}", text::head(input, 60)));
+    let refuse = |why| {
+        Error::refused(
+            "bad_duration",
+            format!(
+                "can't read {:?} as a duration: {why}",
+                text::head(input, 60)
+            ),
+        )
+    };
     if input.len() > MAX_SPELLING {
         return Err(refuse("it is too long".to_owned()));
     }
@@ -27,26 +34,40 @@ pub fn parse(input: &str) -> Result<Duration> {
 
 /// One duration spread over several words (`10 minutes`), or several that are summed (`1h 30`), as `sleep` does.
 pub fn sum(words: &[String]) -> Result<Duration> {
-    parse(&words.join(" ")).or_else(|whole| words.iter().map(|word| parse(word)).sum::<Result<_>>().map_err(|_| whole))
+    parse(&words.join(" ")).or_else(|whole| {
+        words
+            .iter()
+            .map(|word| parse(word))
+            .sum::<Result<_>>()
+            .map_err(|_| whole)
+    })
 }
 
 /// A plain decimal number: what `sleep` takes, without "infinity" and its kin.
 pub fn number(text: &str) -> Option<f64> {
-    text.starts_with(|c: char| c.is_ascii_digit() || c == '.').then(|| text.parse().ok())?
+    text.starts_with(|c: char| c.is_ascii_digit() || c == '.')
+        .then(|| text.parse().ok())?
 }
 
 fn seconds(text: &str) -> Result<f64, String> {
     let text = text.trim_start_matches('+');
     if let Some(seconds) = number(text) {
-        let stamp = if (1e12..1e13).contains(&seconds) { seconds / 1000.0 } else { seconds };
+        let stamp = if (1e12..1e13).contains(&seconds) {
+            seconds / 1000.0
+        } else {
+            seconds
+        };
         if (1e9..1e10).contains(&stamp) {
             return Err(format!("it looks like a timestamp; use --until @{stamp}"));
         }
         return Ok(seconds);
     }
     // Most input is one number and one lower-case unit, and needs no patterns.
-    let split = text.find(|c: char| c.is_ascii_lowercase()).map(|at| text.split_at(at));
-    if let Some((Some(amount), Ok(unit))) = split.map(|(amount, name)| (number(amount), unit(name))) {
+    let split = text
+        .find(|c: char| c.is_ascii_lowercase())
+        .map(|at| text.split_at(at));
+    if let Some((Some(amount), Ok(unit))) = split.map(|(amount, name)| (number(amount), unit(name)))
+    {
         return Ok(amount * unit);
     }
     let lead_in = pattern!(
@@ -92,9 +113,14 @@ fn unit(name: &str) -> Result<f64, String> {
         "nanosecond" => "ns",
         _ => name,
     };
-    let length =
-        name.chars().all(char::is_lowercase).then(|| humantime::parse_duration(&format!("1{known}")).ok()).flatten();
-    length.map(|length| length.as_secs_f64()).ok_or_else(|| format!("{name:?} is no unit; use ms, s, m, h, d or w"))
+    let length = name
+        .chars()
+        .all(char::is_lowercase)
+        .then(|| humantime::parse_duration(&format!("1{known}")).ok())
+        .flatten();
+    length
+        .map(|length| length.as_secs_f64())
+        .ok_or_else(|| format!("{name:?} is no unit; use ms, s, m, h, d or w"))
 }
 
 /// `1h30m`, `2 hours, 5 minutes`, `an hour and 5 min`.
@@ -102,14 +128,20 @@ fn with_units(text: &str) -> Result<f64, String> {
     let text = pattern!(r"\bhalf an? ").replace_all(text, "0.5 ");
     let text = pattern!(r"\b(?:an?|one) ").replace_all(&text, "1 ");
     let (mut rest, mut total) = (&*text, None);
-    while let Some(part) = pattern!(r"^(\d+\.?\d*|\.\d+) ?([a-zµμ]+)\.??(?:,? and |, ?| |\. |)").captures(rest) {
+    while let Some(part) =
+        pattern!(r"^(\d+\.?\d*|\.\d+) ?([a-zµμ]+)\.??(?:,? and |, ?| |\. |)").captures(rest)
+    {
         total = Some(total.unwrap_or(0.0) + number(&part[1]).unwrap_or_default() * unit(&part[2])?);
         rest = &rest[part[0].len()..];
     }
     match (total, number(rest)) {
         (Some(total), _) if rest.is_empty() => Ok(total),
         (Some(_), Some(_)) => {
-            let unit = if text[..text.len() - rest.len()].contains('m') { "s" } else { "m" };
+            let unit = if text[..text.len() - rest.len()].contains('m') {
+                "s"
+            } else {
+                "m"
+            };
             Err(format!("{rest} has no unit; do you mean {text}{unit}?"))
         }
         _ => Err("write it like 90s, 5m or 1h30m".into()),
@@ -118,36 +150,64 @@ fn with_units(text: &str) -> Result<f64, String> {
 
 /// The sum of a pattern's numeric groups, each times its weight.
 fn weighted(groups: &regex_lite::Captures<'_>, weights: &[f64]) -> f64 {
-    let amounts = groups.iter().skip(1).map(|group| group.and_then(|group| number(&group.as_str().replace(',', "."))));
-    amounts.zip(weights).map(|(amount, weight)| amount.unwrap_or_default() * weight).sum()
+    let amounts = groups
+        .iter()
+        .skip(1)
+        .map(|group| group.and_then(|group| number(&group.as_str().replace(',', "."))));
+    amounts
+        .zip(weights)
+        .map(|(amount, weight)| amount.unwrap_or_default() * weight)
+        .sum()
 }
 
 /// `01:30:00`, and with days as Python, `ps` and .NET print them.
 fn clock_face(text: &str) -> Result<f64, String> {
     if let Some(parts) = pattern!(r"^(\d+):([0-5]\d)$").captures(text) {
         let (left, right) = (&parts[1], &parts[2]);
-        return Err(format!("write {left}h{right}m or {left}m{right}s, or --until {text} for a time of day"));
+        return Err(format!(
+            "write {left}h{right}m or {left}m{right}s, or --until {text} for a time of day"
+        ));
     }
-    let parts = pattern!(r"^(?:(\d+)(?: days?,? |[-.]))?(\d+):([0-5]\d):([0-5]\d(?:\.\d+)?)$").captures(text);
+    let parts = pattern!(r"^(?:(\d+)(?: days?,? |[-.]))?(\d+):([0-5]\d):([0-5]\d(?:\.\d+)?)$")
+        .captures(text);
     parts
         .map(|parts| weighted(&parts, &[86400.0, 3600.0, 60.0, 1.0]))
         .ok_or("write it like 01:30:00, or use --until for a time".into())
 }
 
 fn iso_8601(text: &str) -> Result<f64, String> {
-    let form =
-        pattern!(&"^p(?:Ny)?(?:Nm)?(?:Nw)?(?:Nd)?(?:t(?:Nh)?(?:Nm)?(?:Ns)?)?$".replace('N', r"(\d+(?:[.,]\d+)?)"));
-    let parts = form.captures(text).filter(|_| !text.ends_with(['p', 't'])).ok_or("write it like 5m, or PT5M")?;
+    let form = pattern!(
+        &"^p(?:Ny)?(?:Nm)?(?:Nw)?(?:Nd)?(?:t(?:Nh)?(?:Nm)?(?:Ns)?)?$"
+            .replace('N', r"(\d+(?:[.,]\d+)?)")
+    );
+    let parts = form
+        .captures(text)
+        .filter(|_| !text.ends_with(['p', 't']))
+        .ok_or("write it like 5m, or PT5M")?;
     if weighted(&parts, &[1.0, 1.0]) > 0.0 {
         let minutes = parts.get(2).map_or("1", |months| months.as_str());
-        return Err(format!("months and years have no fixed length; minutes come after T, as in PT{minutes}M"));
+        return Err(format!(
+            "months and years have no fixed length; minutes come after T, as in PT{minutes}M"
+        ));
     }
-    Ok(weighted(&parts, &[0.0, 0.0, 604800.0, 86400.0, 3600.0, 60.0, 1.0]))
+    Ok(weighted(
+        &parts,
+        &[0.0, 0.0, 604800.0, 86400.0, 3600.0, 60.0, 1.0],
+    ))
 }
 
 fn spell(mut millis: u128, most_units: usize) -> String {
-    let units = [(86_400_000, "d"), (3_600_000, "h"), (60_000, "m"), (1000, "s"), (1, "ms")];
-    let largest = units.iter().position(|(length, _)| millis >= *length).unwrap_or(3);
+    let units = [
+        (86_400_000, "d"),
+        (3_600_000, "h"),
+        (60_000, "m"),
+        (1000, "s"),
+        (1, "ms"),
+    ];
+    let largest = units
+        .iter()
+        .position(|(length, _)| millis >= *length)
+        .unwrap_or(3);
     let mut parts = Vec::new();
     for (length, name) in units.into_iter().skip(largest).take(most_units) {
         if millis >= length || parts.is_empty() {
@@ -165,6 +225,10 @@ pub fn exact(span: Duration) -> String {
 
 /// As people read a time left: `42s`, `4m`, `2h5m`, `3d4h`.
 pub fn rough(span: Duration) -> String {
-    let step = if span.as_millis() < 59_500 { 1000 } else { 60_000 };
+    let step = if span.as_millis() < 59_500 {
+        1000
+    } else {
+        60_000
+    };
     spell(((span.as_millis() + step / 2) / step * step).max(1000), 2)
 }

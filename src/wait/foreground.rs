@@ -51,7 +51,8 @@ impl Overseer for Onlooker<'_> {
     }
 
     fn left_running(&mut self) {
-        self.observer.warn("a process that the check started could not be stopped, and still runs");
+        self.observer
+            .warn("a process that the check started could not be stopped, and still runs");
     }
 
     fn output(&mut self, bytes: &[u8]) {
@@ -61,11 +62,22 @@ impl Overseer for Onlooker<'_> {
 
 pub fn run(planned: &Planned, observer: &mut dyn Observer) -> Result<Report> {
     let (plan, real) = (&planned.plan, Stopwatch::start());
-    let watch = if planned.by_wall_clock { Stopwatch::Wall(planned.start) } else { real };
+    let watch = if planned.by_wall_clock {
+        Stopwatch::Wall(planned.start)
+    } else {
+        real
+    };
     let mut progress = plan.schedule.begin();
     let (mut since, mut last) = (Duration::ZERO, String::new());
     loop {
-        let mut moment = Moment { plan, progress: &progress, now: watch.read(), since, checking: false, last: &last };
+        let mut moment = Moment {
+            plan,
+            progress: &progress,
+            now: watch.read(),
+            since,
+            checking: false,
+            last: &last,
+        };
         loop {
             let again = observer.show(&moment)?;
             if moment.now < progress.next {
@@ -79,15 +91,33 @@ pub fn run(planned: &Planned, observer: &mut dyn Observer) -> Result<Report> {
         let started = moment.now;
         let finding = match &plan.check {
             Some(check) => {
-                let moment = Moment { since: started, checking: true, ..moment };
-                check.run(plan.schedule.time_for_check(started), &mut Onlooker { observer, watch, moment })?
+                let moment = Moment {
+                    since: started,
+                    checking: true,
+                    ..moment
+                };
+                check.run(
+                    plan.schedule.time_for_check(started),
+                    &mut Onlooker {
+                        observer,
+                        watch,
+                        moment,
+                    },
+                )?
             }
             None => Finding::none(),
         };
         bell::check_signals()?;
         let now = watch.read().max(started);
-        since = if plan.check.is_some() { now } else { progress.next };
-        if let Some(ending) = plan.schedule.advance(&mut progress, started, now, finding.answer) {
+        since = if plan.check.is_some() {
+            now
+        } else {
+            progress.next
+        };
+        if let Some(ending) = plan
+            .schedule
+            .advance(&mut progress, started, now, finding.answer)
+        {
             return Ok(Report {
                 ending: finding.explain(ending, &progress),
                 attempts: progress.attempts,

@@ -32,17 +32,26 @@ fn survivors(groups: &BTreeSet<Pid>, adopter: Option<Pid>) -> BTreeSet<Pid> {
     let all = platform::processes();
     if all.is_empty() {
         // With no table of processes, all that can be asked is whether a group exists.
-        return groups.iter().copied().filter(|&group| killpg(group, None) != Err(Errno::ESRCH)).collect();
+        return groups
+            .iter()
+            .copied()
+            .filter(|&group| killpg(group, None) != Err(Errno::ESRCH))
+            .collect();
     }
     let is_adopted = |process: &Process| Some(process.parent) == adopter && !is_helper(process);
-    let (mut family, mut others): (Vec<_>, Vec<_>) =
-        all.into_iter().partition(|process| groups.contains(&process.group) || is_adopted(process));
+    let (mut family, mut others): (Vec<_>, Vec<_>) = all
+        .into_iter()
+        .partition(|process| groups.contains(&process.group) || is_adopted(process));
     let mut next = 0;
     while let Some(&member) = family.get(next) {
         family.extend(others.extract_if(.., |process| process.parent == member.pid));
         next += 1;
     }
-    family.iter().map(|process| process.group).filter(|&group| group != getpgrp() && group.as_raw() > 1).collect()
+    family
+        .iter()
+        .map(|process| process.group)
+        .filter(|&group| group != getpgrp() && group.as_raw() > 1)
+        .collect()
 }
 
 /// Collects every child that has ended. If `child` is one, gives its exit code as a shell would.
@@ -52,7 +61,11 @@ pub fn reap(child: Pid) -> Option<i32> {
     // SAFETY: waitpid writes only `status`. The wrapper in nix loses a child that a real-time signal ended.
     while let ended @ 1.. = unsafe { libc::waitpid(-1, &mut status, libc::WNOHANG) } {
         if ended == child.as_raw() {
-            code = Some(if libc::WIFEXITED(status) { libc::WEXITSTATUS(status) } else { 128 + libc::WTERMSIG(status) });
+            code = Some(if libc::WIFEXITED(status) {
+                libc::WEXITSTATUS(status)
+            } else {
+                128 + libc::WTERMSIG(status)
+            });
         }
     }
     code

@@ -31,7 +31,10 @@ pub fn serve() -> Result<Option<u8>> {
     awaited.thread_block().doing("block signals")?;
     // SAFETY: there is one thread.
     let ForkResult::Parent { child } = unsafe { fork() }.doing("start a process")? else {
-        return awaited.thread_unblock().doing("unblock signals").map(|()| None);
+        return awaited
+            .thread_unblock()
+            .doing("unblock signals")
+            .map(|()| None);
     };
     platform::hide_arguments();
     loop {

@@ -26,7 +26,11 @@ pub enum Place {
 
 impl Place {
     pub fn ceiling(self) -> Duration {
-        if self == Self::Foreground { 48 * HOUR } else { 366 * 24 * HOUR }
+        if self == Self::Foreground {
+            48 * HOUR
+        } else {
+            366 * 24 * HOUR
+        }
     }
 
     fn check_length(self, length: Duration) -> Result<()> {
@@ -34,12 +38,17 @@ impl Place {
             return Ok(());
         }
         let limit = match self {
-            Self::Foreground => "a foreground wait lasts at most 48h; shorten it, or store it with `delay add`",
+            Self::Foreground => {
+                "a foreground wait lasts at most 48h; shorten it, or store it with `delay add`"
+            }
             Self::Stored => "a stored wait lasts at most 366 days; shorten it",
         };
         Err(Error::refused(
             "too_long",
-            format!("this wait adds up to {} or more, and {limit}", duration::rough(length)),
+            format!(
+                "this wait adds up to {} or more, and {limit}",
+                duration::rough(length)
+            ),
         ))
     }
 }
@@ -101,15 +110,29 @@ impl Planned {
 
     /// Writes the file for `--prompt-text`. Planning alone writes nothing.
     pub fn save_prompt(&self) -> Result<Option<PathBuf>> {
-        let prompt = self.plan.check.as_ref().and_then(|check| check.prompt.as_ref());
-        prompt.filter(|_| self.prompt_is_new).map(|prompt| prompt::save(&prompt.text)).transpose()
+        let prompt = self
+            .plan
+            .check
+            .as_ref()
+            .and_then(|check| check.prompt.as_ref());
+        prompt
+            .filter(|_| self.prompt_is_new)
+            .map(|prompt| prompt::save(&prompt.text))
+            .transpose()
     }
 }
 
 /// The shortest interval that the user has set, if any.
 pub fn min_interval(given: Option<Duration>) -> Result<Option<Duration>> {
-    let from_environment = || std::env::var("DELAY_MIN_INTERVAL").ok().filter(|text| !text.is_empty());
-    let set = given.map(Ok).or_else(|| from_environment().map(|text| duration::parse(&text))).transpose();
+    let from_environment = || {
+        std::env::var("DELAY_MIN_INTERVAL")
+            .ok()
+            .filter(|text| !text.is_empty())
+    };
+    let set = given
+        .map(Ok)
+        .or_else(|| from_environment().map(|text| duration::parse(&text)))
+        .transpose();
     let set = set.map_err(|error| error.within("DELAY_MIN_INTERVAL"))?;
     refuse_if(
         set.is_some_and(|set| set < LOWEST_MIN_INTERVAL),
@@ -120,20 +143,41 @@ pub fn min_interval(given: Option<Duration>) -> Result<Option<Duration>> {
 
 /// `1,2`, `5-9`.
 fn exit_codes(flag: &str, text: Option<&str>) -> Result<Vec<u8>> {
-    let Some(text) = text else { return Ok(Vec::new()) };
+    let Some(text) = text else {
+        return Ok(Vec::new());
+    };
     let range = |part: &str| {
         let (low, high) = part.split_once('-').unwrap_or((part, part));
-        Some(low.parse::<u8>().ok()?..=high.parse().ok()?).filter(|range| !range.is_empty() && !range.contains(&0))
+        Some(low.parse::<u8>().ok()?..=high.parse().ok()?)
+            .filter(|range| !range.is_empty() && !range.contains(&0))
     };
-    let ranges: Option<Vec<_>> = text.split([',', ' ']).filter(|part| !part.is_empty()).map(range).collect();
+    let ranges: Option<Vec<_>> = text
+        .split([',', ' '])
+        .filter(|part| !part.is_empty())
+        .map(range)
+        .collect();
     let ranges = ranges.filter(|ranges| !ranges.is_empty());
-    let wrong = || Error::usage(format!("{flag} takes exit codes from 1 to 255, like 8 or 1,5-9, not {text:?}"));
-    Ok(ranges.ok_or_else(wrong)?.into_iter().flatten().collect::<std::collections::BTreeSet<_>>().into_iter().collect())
+    let wrong = || {
+        Error::usage(format!(
+            "{flag} takes exit codes from 1 to 255, like 8 or 1,5-9, not {text:?}"
+        ))
+    };
+    Ok(ranges
+        .ok_or_else(wrong)?
+        .into_iter()
+        .flatten()
+        .collect::<std::collections::BTreeSet<_>>()
+        .into_iter()
+        .collect())
 }
 
 impl Request {
     /// `default_judge` is asked only for a prompt that comes with no judge.
-    pub fn plan(&self, place: Place, default_judge: impl FnOnce() -> Result<String>) -> Result<Planned> {
+    pub fn plan(
+        &self,
+        place: Place,
+        default_judge: impl FnOnce() -> Result<String>,
+    ) -> Result<Planned> {
         self.refuse_idle_flags()?;
         let start = clock::now();
         let mut note = None;
@@ -157,10 +201,17 @@ impl Request {
         };
         place.check_length(schedule.first)?;
         place.check_length(
-            self.within.into_iter().chain(schedule.last_attempt(&schedule.begin())).min().unwrap_or_default(),
+            self.within
+                .into_iter()
+                .chain(schedule.last_attempt(&schedule.begin()))
+                .min()
+                .unwrap_or_default(),
         )?;
         Ok(Planned {
-            plan: Plan { schedule, check: self.check(default_judge)? },
+            plan: Plan {
+                schedule,
+                check: self.check(default_judge)?,
+            },
             start,
             by_wall_clock: matches!(self.first, Some(First::Until(_))),
             note,
@@ -173,32 +224,56 @@ impl Request {
         let (command, prompt) = (!self.command.is_empty(), self.prompt.is_some());
         let polling = (self.every.is_some(), "--every INTERVAL");
         let a_command = (command, "a command: add -- COMMAND");
-        let a_check = (command || prompt, "a check: add -- COMMAND, --prompt NAME or --prompt-text TEXT");
+        let a_check = (
+            command || prompt,
+            "a check: add -- COMMAND, --prompt NAME or --prompt-text TEXT",
+        );
         let rules = [
             ("--for", self.within.is_some(), polling),
             ("--attempts", self.attempts.is_some(), polling),
             ("--backoff", self.backoff.is_some(), polling),
             ("--jitter", self.jitter.is_some(), polling),
             ("--min-interval", self.min_interval.is_some(), polling),
-            ("--max-interval", self.max_interval.is_some(), (self.backoff.is_some(), "--backoff FACTOR")),
+            (
+                "--max-interval",
+                self.max_interval.is_some(),
+                (self.backoff.is_some(), "--backoff FACTOR"),
+            ),
             ("--retry-on", self.retry_on.is_some(), a_command),
             ("--fail-on", self.fail_on.is_some(), a_command),
             ("--successes", self.successes.is_some(), a_check),
-            ("--successes", self.successes.is_some_and(|count| count > 1), polling),
+            (
+                "--successes",
+                self.successes.is_some_and(|count| count > 1),
+                polling,
+            ),
             ("--check-timeout", self.check_timeout.is_some(), a_check),
             ("--grace", self.grace.is_some(), a_check),
             (
                 "--grace",
                 self.grace.is_some(),
-                (self.within.is_some(), "--for, whose last check it extends; or use --check-timeout"),
+                (
+                    self.within.is_some(),
+                    "--for, whose last check it extends; or use --check-timeout",
+                ),
             ),
             ("--stop-on-success", self.stop_on_success, a_check),
-            ("a prompt", prompt, (self.stop_on_success || command, "--stop-on-success")),
-            ("--judge", self.judge.is_some(), (prompt, "--prompt NAME or --prompt-text TEXT")),
+            (
+                "a prompt",
+                prompt,
+                (self.stop_on_success || command, "--stop-on-success"),
+            ),
+            (
+                "--judge",
+                self.judge.is_some(),
+                (prompt, "--prompt NAME or --prompt-text TEXT"),
+            ),
         ];
         rules
             .into_iter()
-            .try_for_each(|(flag, given, (met, need))| refuse_if(given && !met, format_args!("{flag} needs {need}")))?;
+            .try_for_each(|(flag, given, (met, need))| {
+                refuse_if(given && !met, format_args!("{flag} needs {need}"))
+            })?;
         refuse_if(
             self.attempts == Some(0) || self.successes == Some(0),
             "--attempts and --successes must be at least 1",
@@ -207,11 +282,17 @@ impl Request {
 
     fn poll(&self, first: Option<Duration>, every: Duration, place: Place) -> Result<Schedule> {
         if self.within.is_none() && self.attempts.is_none() {
-            return Err(Error::refused("unbounded", "a poll needs a bound: add --for DURATION or --attempts N"));
+            return Err(Error::refused(
+                "unbounded",
+                "a poll needs a bound: add --for DURATION or --attempts N",
+            ));
         }
         let command_alone = !self.command.is_empty() && self.prompt.is_none();
-        let shortest =
-            min_interval(self.min_interval)?.unwrap_or(if command_alone { Duration::from_secs(1) } else { MINUTE });
+        let shortest = min_interval(self.min_interval)?.unwrap_or(if command_alone {
+            Duration::from_secs(1)
+        } else {
+            MINUTE
+        });
         if every < shortest {
             let (every, shortest) = (exact(every), exact(shortest));
             let message = format!(
@@ -228,12 +309,18 @@ impl Request {
             self.max_interval.is_some_and(|most| most < every),
             "--max-interval is shorter than --every; raise it",
         )?;
-        refuse_if(self.jitter.is_some_and(|jitter| jitter > every), "--jitter is longer than --every; shorten it")?;
+        refuse_if(
+            self.jitter.is_some_and(|jitter| jitter > every),
+            "--jitter is longer than --every; shorten it",
+        )?;
         refuse_if(
             self.grace == Some(Duration::ZERO),
             "--grace 0 leaves the last check no time; give it some, such as 1s",
         )?;
-        if let Some(within) = self.within.filter(|&within| within < first.unwrap_or(every)) {
+        if let Some(within) = self
+            .within
+            .filter(|&within| within < first.unwrap_or(every))
+        {
             let (within, first) = (exact(within), duration::rough(first.unwrap_or(every)));
             return Err(Error::usage(format!(
                 "--for {within} counts from the start, and ends before the first attempt at {first}; raise it, or use --now"
@@ -246,7 +333,11 @@ impl Request {
             jitter: self.jitter.unwrap_or_default(),
             seed: fastrand::u32(..),
             deadline: self.within.unwrap_or(Duration::MAX).min(place.ceiling()),
-            grace: self.grace.unwrap_or(if self.prompt.is_some() { 2 * MINUTE } else { Duration::from_secs(5) }),
+            grace: self.grace.unwrap_or(if self.prompt.is_some() {
+                2 * MINUTE
+            } else {
+                Duration::from_secs(5)
+            }),
             attempts: self.attempts,
             successes: self.successes.unwrap_or(1),
         };
@@ -255,13 +346,24 @@ impl Request {
             poll.every = poll.grown(every);
             every
         });
-        let fits = (poll.deadline.saturating_sub(first).as_nanos().div_ceil(poll.every.as_nanos()) + 1)
-            .min(poll.attempts.unwrap_or(u32::MAX).into());
+        let fits = (poll
+            .deadline
+            .saturating_sub(first)
+            .as_nanos()
+            .div_ceil(poll.every.as_nanos())
+            + 1)
+        .min(poll.attempts.unwrap_or(u32::MAX).into());
         refuse_if(
             u128::from(poll.successes) > fits,
-            format_args!("--successes {} can't be reached in {fits} attempts; raise the bound", poll.successes),
+            format_args!(
+                "--successes {} can't be reached in {fits} attempts; raise the bound",
+                poll.successes
+            ),
         )?;
-        Ok(Schedule { first, poll: Some(poll) })
+        Ok(Schedule {
+            first,
+            poll: Some(poll),
+        })
     }
 
     fn check(&self, default_judge: impl FnOnce() -> Result<String>) -> Result<Option<Check>> {
@@ -269,10 +371,17 @@ impl Request {
             return Ok(None);
         }
         refuse_if(
-            self.command.iter().map(|word| word.len() + 1).sum::<usize>() > MAX_COMMAND_BYTES,
+            self.command
+                .iter()
+                .map(|word| word.len() + 1)
+                .sum::<usize>()
+                > MAX_COMMAND_BYTES,
             "the command is longer than 64 KiB",
         )?;
-        refuse_if(self.command.iter().any(|word| word.contains('\0')), "the command holds a NUL character")?;
+        refuse_if(
+            self.command.iter().any(|word| word.contains('\0')),
+            "the command holds a NUL character",
+        )?;
         refuse_if(
             self.check_timeout == Some(Duration::ZERO),
             "--check-timeout 0 leaves the check no time; give it some, such as 30s",
@@ -285,20 +394,37 @@ impl Request {
         let retry_on = exit_codes("--retry-on", self.retry_on.as_deref())?;
         let fail_on = exit_codes("--fail-on", self.fail_on.as_deref())?;
         if let Some(code) = retry_on.iter().find(|code| fail_on.contains(code)) {
-            return Err(Error::usage(format!("exit code {code} is in both --retry-on and --fail-on; keep it in one")));
+            return Err(Error::usage(format!(
+                "exit code {code} is in both --retry-on and --fail-on; keep it in one"
+            )));
         }
         let prompt = self.prompt.as_ref().map(|source| {
             let text = match source {
                 PromptSource::Name(name) => prompt::load(name)?,
                 PromptSource::Text(text) => prompt::wrap(text)?,
             };
-            refuse_if(self.judge.as_ref().is_some_and(|judge| judge.trim().is_empty()), "--judge is empty")?;
-            let judge = self
-                .judge
-                .clone()
-                .or_else(|| std::env::var("DELAY_JUDGE").ok().filter(|judge| !judge.trim().is_empty()));
-            Ok(Prompt { text, judge: judge.map_or_else(default_judge, Ok)? })
+            refuse_if(
+                self.judge
+                    .as_ref()
+                    .is_some_and(|judge| judge.trim().is_empty()),
+                "--judge is empty",
+            )?;
+            let judge = self.judge.clone().or_else(|| {
+                std::env::var("DELAY_JUDGE")
+                    .ok()
+                    .filter(|judge| !judge.trim().is_empty())
+            });
+            Ok(Prompt {
+                text,
+                judge: judge.map_or_else(default_judge, Ok)?,
+            })
         });
-        Ok(Some(Check { command: self.command.clone(), retry_on, fail_on, prompt: prompt.transpose()?, timeout }))
+        Ok(Some(Check {
+            command: self.command.clone(),
+            retry_on,
+            fail_on,
+            prompt: prompt.transpose()?,
+            timeout,
+        }))
     }
 }

@@ -109,33 +109,54 @@ pub struct Ending {
 
 impl Ending {
     pub fn new(outcome: Outcome, message: impl Into<String>) -> Self {
-        Self { outcome, stopped_early: false, unrunnable: None, message: message.into() }
+        Self {
+            outcome,
+            stopped_early: false,
+            unrunnable: None,
+            message: message.into(),
+        }
     }
 }
 
 impl Poll {
     pub fn grown(&self, gap: Duration) -> Duration {
-        if self.backoff == 1.0 { gap } else { gap.mul_f64(self.backoff).min(self.max_interval) }
+        if self.backoff == 1.0 {
+            gap
+        } else {
+            gap.mul_f64(self.backoff).min(self.max_interval)
+        }
     }
 
     fn gap_after(&self, tick: Duration, gap: Duration, first: Duration) -> Duration {
-        if tick == first { self.every } else { self.grown(gap) }
+        if tick == first {
+            self.every
+        } else {
+            self.grown(gap)
+        }
     }
 
     fn start_of(&self, tick: Duration) -> Duration {
-        let share = fastrand::Rng::with_seed(u64::from(self.seed) << 32 ^ tick.as_micros() as u64).f64();
+        let share =
+            fastrand::Rng::with_seed(u64::from(self.seed) << 32 ^ tick.as_micros() as u64).f64();
         (tick + self.jitter.mul_f64(share)).min(self.deadline)
     }
 }
 
 impl Schedule {
     pub fn begin(&self) -> Progress {
-        Progress { tick: self.first, gap: self.first, next: self.first, ..Progress::default() }
+        Progress {
+            tick: self.first,
+            gap: self.first,
+            next: self.first,
+            ..Progress::default()
+        }
     }
 
     /// When the last attempt would start if no check were slow, ignoring the deadline.
     pub fn last_attempt(&self, progress: &Progress) -> Option<Duration> {
-        let Some(poll) = &self.poll else { return Some(self.first) };
+        let Some(poll) = &self.poll else {
+            return Some(self.first);
+        };
         let mut left = poll.attempts?.saturating_sub(progress.attempts + 1);
         let (mut tick, mut gap) = (progress.tick, progress.gap);
         while left > 0 && tick <= poll.deadline {
@@ -150,28 +171,52 @@ impl Schedule {
     /// The latest time at which an attempt is planned.
     pub fn last_due(&self, progress: &Progress) -> Duration {
         let deadline = self.poll.as_ref().map_or(self.first, |poll| poll.deadline);
-        self.last_attempt(progress).map_or(deadline, |last| last.min(deadline))
+        self.last_attempt(progress)
+            .map_or(deadline, |last| last.min(deadline))
     }
 
     /// How long a check that starts at `now` may run before the deadline and its grace are over.
     pub fn time_for_check(&self, now: Duration) -> Duration {
-        self.poll.as_ref().map_or(Duration::MAX, |poll| poll.deadline.saturating_sub(now) + poll.grace)
+        self.poll.as_ref().map_or(Duration::MAX, |poll| {
+            poll.deadline.saturating_sub(now) + poll.grace
+        })
     }
 
     /// Counts an attempt that ran from `started` to `now`. Either ends the wait, or moves `progress` to the next attempt.
-    pub fn advance(&self, progress: &mut Progress, started: Duration, now: Duration, answer: Answer) -> Option<Ending> {
+    pub fn advance(
+        &self,
+        progress: &mut Progress,
+        started: Duration,
+        now: Duration,
+        answer: Answer,
+    ) -> Option<Ending> {
         // After downtime that swallowed every planned attempt, this one is the last look.
-        let overdue = started > self.last_due(progress).max(progress.next + Duration::from_secs(1));
+        let overdue = started
+            > self
+                .last_due(progress)
+                .max(progress.next + Duration::from_secs(1));
         progress.attempts += u32::from(self.poll.is_some() || answer != Answer::None);
-        progress.passes = if answer == Answer::Passed { progress.passes + 1 } else { 0 };
-        progress.unreadable = if answer == Answer::Unreadable { progress.unreadable + 1 } else { 0 };
+        progress.passes = if answer == Answer::Passed {
+            progress.passes + 1
+        } else {
+            0
+        };
+        progress.unreadable = if answer == Answer::Unreadable {
+            progress.unreadable + 1
+        } else {
+            0
+        };
         let spent = |poll: &&Poll| {
-            overdue || now >= poll.deadline || poll.attempts.is_some_and(|most| progress.attempts >= most)
+            overdue
+                || now >= poll.deadline
+                || poll.attempts.is_some_and(|most| progress.attempts >= most)
         };
         let going_on = self.poll.as_ref().filter(|poll| !spent(poll));
 
         let outcome = match (answer, going_on) {
-            (Answer::Passed, _) if progress.passes >= self.poll.as_ref().map_or(1, |poll| poll.successes) => {
+            (Answer::Passed, _)
+                if progress.passes >= self.poll.as_ref().map_or(1, |poll| poll.successes) =>
+            {
                 Outcome::Succeeded
             }
             (Answer::Failed, _) => Outcome::Failed,
@@ -186,8 +231,17 @@ impl Schedule {
             (_, None) if self.poll.is_some() => Outcome::TimedOut,
             (_, None) => Outcome::Failed,
         };
-        let unrunnable = if let Answer::Unrunnable(exit) = answer { Some(exit) } else { None };
-        Some(Ending { outcome, stopped_early: going_on.is_some(), unrunnable, message: String::new() })
+        let unrunnable = if let Answer::Unrunnable(exit) = answer {
+            Some(exit)
+        } else {
+            None
+        };
+        Some(Ending {
+            outcome,
+            stopped_early: going_on.is_some(),
+            unrunnable,
+            message: String::new(),
+        })
     }
 
     /// Moves to the first tick after `now`: missed ones are skipped, never replayed.
@@ -195,7 +249,11 @@ impl Schedule {
         while progress.tick <= now {
             progress.gap = poll.gap_after(progress.tick, progress.gap, self.first);
             let steady = poll.grown(progress.gap) == progress.gap;
-            let missed = if steady { (now - progress.tick).as_nanos() / progress.gap.as_nanos().max(1) } else { 0 };
+            let missed = if steady {
+                (now - progress.tick).as_nanos() / progress.gap.as_nanos().max(1)
+            } else {
+                0
+            };
             progress.tick += progress.gap * u32::try_from(missed + 1).unwrap_or(u32::MAX);
         }
         progress.next = poll.start_of(progress.tick);
@@ -223,7 +281,10 @@ mod tests {
             successes: 1,
         };
         change(&mut poll);
-        Schedule { first: s(seconds), poll: Some(poll) }
+        Schedule {
+            first: s(seconds),
+            poll: Some(poll),
+        }
     }
 
     /// The start of each attempt when every check takes `slow`, and the ending.
@@ -249,44 +310,83 @@ mod tests {
     fn the_last_attempt_starts_at_the_deadline() {
         let schedule = every(60, |poll| poll.deadline = s(150));
         let (starts, ending) = drive(&schedule, 1, &[]);
-        assert_eq!((starts, ending.outcome, ending.stopped_early), (vec![60, 120, 150], Outcome::TimedOut, false));
+        assert_eq!(
+            (starts, ending.outcome, ending.stopped_early),
+            (vec![60, 120, 150], Outcome::TimedOut, false)
+        );
         assert_eq!(schedule.time_for_check(s(120)), s(35));
         assert_eq!(schedule.time_for_check(s(9000)), s(5));
     }
 
     #[test]
     fn backoff_grows_to_its_cap() {
-        let schedule = every(10, |poll| (poll.backoff, poll.max_interval, poll.attempts) = (2.0, s(30), Some(5)));
+        let schedule = every(10, |poll| {
+            (poll.backoff, poll.max_interval, poll.attempts) = (2.0, s(30), Some(5))
+        });
         assert_eq!(drive(&schedule, 0, &[]).0, [10, 20, 40, 70, 100]);
         assert_eq!(schedule.last_due(&schedule.begin()), s(100));
     }
 
     #[test]
     fn jitter_delays_attempts_without_moving_the_grid() {
-        let starts = drive(&every(60, |poll| (poll.jitter, poll.attempts) = (s(30), Some(50))), 0, &[]).0;
-        assert!(starts.iter().zip(1..).all(|(start, n)| (60 * n..=60 * n + 30).contains(start)));
+        let starts = drive(
+            &every(60, |poll| (poll.jitter, poll.attempts) = (s(30), Some(50))),
+            0,
+            &[],
+        )
+        .0;
+        assert!(
+            starts
+                .iter()
+                .zip(1..)
+                .all(|(start, n)| (60 * n..=60 * n + 30).contains(start))
+        );
         assert!(starts.iter().any(|start| start % 60 != 0));
     }
 
     #[test]
     fn passes_and_unreadable_verdicts_count_only_in_a_row() {
-        let (starts, ending) = drive(&every(1, |poll| poll.successes = 2), 0, &[Passed, NotYet, Passed, Passed]);
-        assert_eq!((starts.len(), ending.outcome, ending.stopped_early), (4, Outcome::Succeeded, true));
-        let (starts, ending) =
-            drive(&every(1, |_| ()), 0, &[Unreadable, Unreadable, NotYet, Unreadable, Unreadable, Unreadable]);
+        let (starts, ending) = drive(
+            &every(1, |poll| poll.successes = 2),
+            0,
+            &[Passed, NotYet, Passed, Passed],
+        );
+        assert_eq!(
+            (starts.len(), ending.outcome, ending.stopped_early),
+            (4, Outcome::Succeeded, true)
+        );
+        let (starts, ending) = drive(
+            &every(1, |_| ()),
+            0,
+            &[
+                Unreadable, Unreadable, NotYet, Unreadable, Unreadable, Unreadable,
+            ],
+        );
         assert_eq!((starts.len(), ending.outcome), (6, Outcome::Error));
     }
 
     #[test]
     fn an_overdue_poll_gets_one_last_check() {
         let schedule = every(60, |poll| poll.attempts = Some(10));
-        assert_eq!(schedule.advance(&mut schedule.begin(), s(300), s(300), NotYet), Option::None);
-        assert_eq!(schedule.advance(&mut schedule.begin(), s(700), s(700), NotYet).unwrap().outcome, Outcome::TimedOut);
+        assert_eq!(
+            schedule.advance(&mut schedule.begin(), s(300), s(300), NotYet),
+            Option::None
+        );
+        assert_eq!(
+            schedule
+                .advance(&mut schedule.begin(), s(700), s(700), NotYet)
+                .unwrap()
+                .outcome,
+            Outcome::TimedOut
+        );
     }
 
     #[test]
     fn a_one_shot_fails_with_its_only_attempt() {
-        let schedule = Schedule { first: s(5), poll: Option::None };
+        let schedule = Schedule {
+            first: s(5),
+            poll: Option::None,
+        };
         assert_eq!(drive(&schedule, 0, &[NotYet]).1.outcome, Outcome::Failed);
         assert_eq!(drive(&schedule, 0, &[None]).1.outcome, Outcome::Elapsed);
     }

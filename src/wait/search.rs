@@ -20,10 +20,15 @@ struct Search {
 /// Refuses such a check, with a pattern that means the same and doesn't match its own spelling.
 pub fn refuse_finding_itself(command: &[String]) -> Result<()> {
     let line = text::shell_line(command);
-    if !["grep", "pkill", "awk"].iter().any(|program| line.contains(program)) {
+    if !["grep", "pkill", "awk"]
+        .iter()
+        .any(|program| line.contains(program))
+    {
         return Ok(());
     }
-    let script_at = command.windows(2).position(|pair| pair[0].starts_with('-') && pair[0].ends_with('c'));
+    let script_at = command
+        .windows(2)
+        .position(|pair| pair[0].starts_with('-') && pair[0].ends_with('c'));
     let script_at = script_at.filter(|&at| command[..at].iter().any(|word| word.ends_with("sh")));
     let (script, parameters) = match script_at {
         Some(at) => (&command[at + 1], &command[at + 2..]),
@@ -36,7 +41,10 @@ pub fn refuse_finding_itself(command: &[String]) -> Result<()> {
         }
         let is_wrapped = !command[0].ends_with(&search.program);
         let shows_it = |line: &str| line.contains(&search.program) && line.contains(&pattern);
-        if search.sees_itself || (is_wrapped && shows_it(&command.join(" "))) || lineage().any(|line| shows_it(&line)) {
+        if search.sees_itself
+            || (is_wrapped && shows_it(&command.join(" ")))
+            || lineage().any(|line| shows_it(&line))
+        {
             return Err(refusal(&search.program, &pattern));
         }
     }
@@ -62,7 +70,9 @@ fn lineage() -> impl Iterator<Item = String> {
 fn expand(word: &str, script: &str, parameters: &[String]) -> String {
     let assigned = |name: &str| {
         let assignments = pattern!(r#"\b(\w+)=('[^']*'|"[^"]*"|[^\s;&|]+)"#);
-        let found = assignments.captures_iter(script).find(|found| &found[1] == name)?;
+        let found = assignments
+            .captures_iter(script)
+            .find(|found| &found[1] == name)?;
         shlex::split(&found[2])?.pop()
     };
     let value = |found: &Captures<'_>| {
@@ -72,7 +82,9 @@ fn expand(word: &str, script: &str, parameters: &[String]) -> String {
         };
         known.unwrap_or_else(|| found[0].to_owned())
     };
-    pattern!(r"\$\{?(\w+)\}?").replace_all(word, value).into_owned()
+    pattern!(r"\$\{?(\w+)\}?")
+        .replace_all(word, value)
+        .into_owned()
 }
 
 /// Only a program that stands where a command begins counts: after `ssh HOST` it searches another machine.
@@ -83,20 +95,29 @@ fn searches(script: &str) -> Vec<Search> {
     ));
     let stage = pattern!(r#"(?:'[^']*'|"[^"]*"|\\.|[^|'"\\])+"#);
     let read = |found: Captures<'_>| {
-        let stages: Vec<_> = stage.find_iter(&found[1]).filter_map(|stage| words(stage.as_str())).collect();
+        let stages: Vec<_> = stage
+            .find_iter(&found[1])
+            .filter_map(|stage| words(stage.as_str()))
+            .collect();
         let (first, filters) = stages.split_first()?;
-        if first[0] == "ps" { ps_search(first, filters) } else { pgrep_search(first) }
+        if first[0] == "ps" {
+            ps_search(first, filters)
+        } else {
+            pgrep_search(first)
+        }
     };
     pipeline.captures_iter(script).filter_map(read).collect()
 }
 
 /// The words of one command, without its redirections.
 fn words(command: &str) -> Option<Vec<String>> {
-    shlex::split(&pattern!(r"\s\d?>+\s*\S+").replace_all(command, "")).filter(|words| !words.is_empty())
+    shlex::split(&pattern!(r"\s\d?>+\s*\S+").replace_all(command, ""))
+        .filter(|words| !words.is_empty())
 }
 
 fn has_flag(words: &[String], letters: &[char], long: &str) -> bool {
-    let is_short = |word: &str| word.starts_with('-') && !word.starts_with("--") && word.contains(letters);
+    let is_short =
+        |word: &str| word.starts_with('-') && !word.starts_with("--") && word.contains(letters);
     words.iter().any(|word| word == long || is_short(word))
 }
 
@@ -105,8 +126,15 @@ fn pgrep_search(words: &[String]) -> Option<Search> {
         || has_flag(words, &['A'], "--ignore-ancestors")
         || has_flag(words, &['P'], "--parent");
     let is_value = |flag: &str| ["-u", "-U", "-g", "-G", "-d", "--signal"].contains(&flag);
-    let pattern = words.windows(2).find(|pair| !pair[1].starts_with('-') && !is_value(&pair[0]))?[1].clone();
-    let search = Search { program: words[0].clone(), pattern, sees_itself: false };
+    let pattern = words
+        .windows(2)
+        .find(|pair| !pair[1].starts_with('-') && !is_value(&pair[0]))?[1]
+        .clone();
+    let search = Search {
+        program: words[0].clone(),
+        pattern,
+        sees_itself: false,
+    };
     (has_flag(words, &['f'], "--full") && !is_narrowed).then_some(search)
 }
 
@@ -116,7 +144,8 @@ fn wanted_by(filter: &[String]) -> Option<String> {
     if filter[0].ends_with("awk") {
         return Some(pattern!(r"^\s*/([^/]+)/\s*(?:\{|$)").captures(operand)?[1].to_owned());
     }
-    (filter[0].ends_with("grep") && !has_flag(filter, &['v'], "--invert-match")).then(|| operand.clone())
+    (filter[0].ends_with("grep") && !has_flag(filter, &['v'], "--invert-match"))
+        .then(|| operand.clone())
 }
 
 fn ps_search(ps: &[String], filters: &[Vec<String>]) -> Option<Search> {
@@ -127,10 +156,18 @@ fn ps_search(ps: &[String], filters: &[Vec<String>]) -> Option<Search> {
         pattern!(r"^[a-z]*x|-[a-zA-Z]*[fFx]").is_match(&flags)
     };
     // Such as `grep -v grep`, or a pattern that doesn't match its own spelling.
-    let drops_itself =
-        |filter: &Vec<String>| filter[1..].iter().any(|word| pattern!(r"grep|awk|\[\w\]").is_match(word));
+    let drops_itself = |filter: &Vec<String>| {
+        filter[1..]
+            .iter()
+            .any(|word| pattern!(r"grep|awk|\[\w\]").is_match(word))
+    };
     let search = filters.iter().find_map(|filter| {
-        Some(Search { program: filter[0].clone(), pattern: wanted_by(filter)?, sees_itself: true })
+        Some(Search {
+            program: filter[0].clone(),
+            pattern: wanted_by(filter)?,
+            sees_itself: true,
+        })
     })?;
-    (shows_arguments && !filters.iter().any(drops_itself) && !has_flag(ps, &['p', 'C'], "--pid")).then_some(search)
+    (shows_arguments && !filters.iter().any(drops_itself) && !has_flag(ps, &['p', 'C'], "--pid"))
+        .then_some(search)
 }

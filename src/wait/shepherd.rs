@@ -76,8 +76,15 @@ pub struct Shepherd(pub Child);
 impl Shepherd {
     /// The child's exit code, once it has ended.
     pub fn exit_code(&mut self) -> Result<Option<i32>> {
-        let Some(status) = self.0.try_wait().doing("wait for a child")? else { return Ok(None) };
-        let lost = || Error::failed(LOST, format!("the process that looked after the command was ended ({status})"));
+        let Some(status) = self.0.try_wait().doing("wait for a child")? else {
+            return Ok(None);
+        };
+        let lost = || {
+            Error::failed(
+                LOST,
+                format!("the process that looked after the command was ended ({status})"),
+            )
+        };
         status.code().map(Some).ok_or_else(lost)
     }
 

@@ -41,8 +41,14 @@ impl<'de> de::Visitor<'de> for Members {
 impl Members {
     fn flag(&self, names: &[&str]) -> Result<Option<bool>, &'static str> {
         let mut found = None;
-        for (_, value) in self.0.iter().filter(|(name, value)| names.contains(&name.as_str()) && !value.is_null()) {
-            let flag = value.as_bool().or_else(|| value.as_str()?.trim().to_lowercase().parse().ok());
+        for (_, value) in self
+            .0
+            .iter()
+            .filter(|(name, value)| names.contains(&name.as_str()) && !value.is_null())
+        {
+            let flag = value
+                .as_bool()
+                .or_else(|| value.as_str()?.trim().to_lowercase().parse().ok());
             let flag = flag.ok_or("Success and Cancelled must be true or false")?;
             if found.replace(flag).is_some_and(|earlier| earlier != flag) {
                 return Err("the verdict contradicts itself");
@@ -52,15 +58,28 @@ impl Members {
     }
 
     fn verdict(&self) -> Result<Option<Verdict>, &'static str> {
-        let answer = match (self.flag(&["success"])?, self.flag(&["cancelled", "canceled"])?) {
+        let answer = match (
+            self.flag(&["success"])?,
+            self.flag(&["cancelled", "canceled"])?,
+        ) {
             (_, Some(true)) => Answer::Cancelled,
             (Some(true), _) => Answer::Passed,
             (Some(false), _) => Answer::NotYet,
             (None, _) => return Ok(None),
         };
-        let message = self.0.iter().find(|(name, value)| name == "message" && !value.is_null());
-        let message = message.map(|(_, value)| value.as_str().map_or_else(|| value.to_string(), str::to_owned));
-        Ok(Some(Verdict { answer, message: message.unwrap_or_default() }))
+        let message = self
+            .0
+            .iter()
+            .find(|(name, value)| name == "message" && !value.is_null());
+        let message = message.map(|(_, value)| {
+            value
+                .as_str()
+                .map_or_else(|| value.to_string(), str::to_owned)
+        });
+        Ok(Some(Verdict {
+            answer,
+            message: message.unwrap_or_default(),
+        }))
     }
 }
 
@@ -77,13 +96,22 @@ pub fn read(answer: &str) -> Result<Verdict, &'static str> {
         let (verdict, length) = match objects.next() {
             Some(Ok(members)) => (members.verdict()?, objects.byte_offset()),
             // A whole verdict inside or beside a broken object may be one that the judge only quoted.
-            _ if rest[1..].trim_start().chars().next().is_none_or(|c| c == '"') => {
+            _ if rest[1..]
+                .trim_start()
+                .chars()
+                .next()
+                .is_none_or(|c| c == '"') =>
+            {
                 return Err("the JSON is broken or cut off");
             }
             _ => (None, 1),
         };
         match verdict {
-            Some(verdict) if found.as_ref().is_some_and(|earlier| earlier.answer != verdict.answer) => {
+            Some(verdict)
+                if found
+                    .as_ref()
+                    .is_some_and(|earlier| earlier.answer != verdict.answer) =>
+            {
                 return Err("two verdicts disagree");
             }
             Some(verdict) => found = Some(verdict),

@@ -17,8 +17,12 @@ const ABBREVIATIONS: &[(&str, i32)] = &[
     ("aedt", 660), ("nzst", 720), ("nzdt", 780), ("brt", -180), ("est", -300), ("edt", -240), ("cdt", -300),
     ("mst", -420), ("mdt", -360), ("pst", -480), ("pdt", -420), ("akst", -540), ("akdt", -480), ("hst", -600),
 ];
-const REGIONS: &[(&str, &str)] =
-    &[("et", "America/New_York"), ("ct", "America/Chicago"), ("mt", "America/Denver"), ("pt", "America/Los_Angeles")];
+const REGIONS: &[(&str, &str)] = &[
+    ("et", "America/New_York"),
+    ("ct", "America/Chicago"),
+    ("mt", "America/Denver"),
+    ("pt", "America/Los_Angeles"),
+];
 const SHARED: &[&str] = &["ist", "cst", "bst", "ast", "gst", "sst", "amt"];
 
 #[derive(Clone)]
@@ -32,7 +36,9 @@ impl Zone {
     pub fn local() -> Result<Self, String> {
         match (TimeZone::try_system(), std::env::var("TZ")) {
             (Ok(zone), _) => Ok(Self(zone)),
-            (Err(_), Ok(name)) => Err(format!("TZ is set to {name:?}, which is no known time zone")),
+            (Err(_), Ok(name)) => Err(format!(
+                "TZ is set to {name:?}, which is no known time zone"
+            )),
             // As libc does on a machine with no zone set.
             (Err(_), Err(_)) => Ok(Self(TimeZone::UTC)),
         }
@@ -54,8 +60,15 @@ impl Zone {
     /// The zone that a lower-case `word` stands for, if it is an abbreviation. The local zone's own come first,
     /// so that what `date` prints is always read.
     pub fn abbreviated(word: &str, local: &Self, now: Time) -> Option<Result<Self, String>> {
-        let seasons = (0..4).map(|quarter| local.0.to_offset_info(timestamp(now + TimeDelta::days(91 * quarter))));
-        if let Some(info) = seasons.into_iter().find(|info| info.abbreviation().eq_ignore_ascii_case(word)) {
+        let seasons = (0..4).map(|quarter| {
+            local
+                .0
+                .to_offset_info(timestamp(now + TimeDelta::days(91 * quarter)))
+        });
+        if let Some(info) = seasons
+            .into_iter()
+            .find(|info| info.abbreviation().eq_ignore_ascii_case(word))
+        {
             return Some(Ok(Self(info.offset().to_time_zone())));
         }
         if SHARED.contains(&word) {
@@ -64,8 +77,13 @@ impl Zone {
                 word.to_uppercase()
             )));
         }
-        let region = REGIONS.iter().find(|(short, _)| *short == word).map(|(_, name)| Self::named(name));
-        region.or_else(|| Self::fixed(ABBREVIATIONS.iter().find(|(short, _)| *short == word)?.1).map(Ok))
+        let region = REGIONS
+            .iter()
+            .find(|(short, _)| *short == word)
+            .map(|(_, name)| Self::named(name));
+        region.or_else(|| {
+            Self::fixed(ABBREVIATIONS.iter().find(|(short, _)| *short == word)?.1).map(Ok)
+        })
     }
 
     pub fn offset_at(&self, time: Time) -> TimeDelta {
@@ -81,11 +99,17 @@ impl Zone {
     /// When clocks here show `face`, earliest first: twice in the hour that repeats. A time that is skipped
     /// moves forward by the length of the gap.
     pub fn instants(&self, face: NaiveDateTime) -> Vec<Time> {
-        let [before, after] =
-            [-1, 1].map(|days| face.and_utc() - self.offset_at(face.and_utc() + TimeDelta::days(days)));
-        let mut found: Vec<_> =
-            [before, after].into_iter().filter(|&time| self.face(time).naive_local() == face).collect();
+        let [before, after] = [-1, 1]
+            .map(|days| face.and_utc() - self.offset_at(face.and_utc() + TimeDelta::days(days)));
+        let mut found: Vec<_> = [before, after]
+            .into_iter()
+            .filter(|&time| self.face(time).naive_local() == face)
+            .collect();
         found.dedup();
-        if found.is_empty() { vec![before] } else { found }
+        if found.is_empty() {
+            vec![before]
+        } else {
+            found
+        }
     }
 }

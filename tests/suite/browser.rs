@@ -18,19 +18,32 @@ pub fn with_page() -> Dsh {
 }
 
 fn with_page_and(prepare: fn(World) -> World) -> Dsh {
-    let preload = format!("--require={}", repository().join("tests/fixtures/find_picker.cjs").display());
+    let preload = format!(
+        "--require={}",
+        repository()
+            .join("tests/fixtures/find_picker.cjs")
+            .display()
+    );
     let dsh = Dsh::new(|world| prepare(world).with("NODE_OPTIONS", &preload));
-    dsh.model.script("work", [call(Dsh::slow()), say("finished")]);
+    dsh.model
+        .script("work", [call(Dsh::slow()), say("finished")]);
     dsh
 }
 
 #[track_caller]
 fn browse(dsh: &Dsh, scenario: &str) {
     let mut node = dsh.world.command(which::which("node").unwrap());
-    node.env_remove("NODE_OPTIONS").env("CHROMIUM", which::which("chromium").unwrap());
-    node.env("SCREENSHOTS", concat!(env!("CARGO_TARGET_TMPDIR"), "/screenshots"));
+    node.env_remove("NODE_OPTIONS")
+        .env("CHROMIUM", which::which("chromium").unwrap());
+    node.env(
+        "SCREENSHOTS",
+        concat!(env!("CARGO_TARGET_TMPDIR"), "/screenshots"),
+    );
     dsh.world
-        .spawn(node.arg(repository().join("tests/fixtures/page.mjs")).args([&dsh.url, &dsh.session, scenario]))
+        .spawn(
+            node.arg(repository().join("tests/fixtures/page.mjs"))
+                .args([&dsh.url, &dsh.session, scenario]),
+        )
         .finish()
         .exits(0);
 }
@@ -40,7 +53,10 @@ fn browse(dsh: &Dsh, scenario: &str) {
 fn the_button_pauses_and_resumes_and_has_its_four_looks() {
     let dsh = with_page();
     browse(&dsh, "looks");
-    assert_eq!((dsh.model.steps("work"), dsh.world.read("finished")), (vec![0, 1], "\n".into()));
+    assert_eq!(
+        (dsh.model.steps("work"), dsh.world.read("finished")),
+        (vec![0, 1], "\n".into())
+    );
     browse(&dsh, "hidden");
 }
 
@@ -53,8 +69,14 @@ fn the_setting_survives_a_restart_and_the_keyboard_follows_it() {
     dsh.stop();
     dsh.restart();
     browse(&dsh, "force");
-    assert_has(dsh.model.saw("work", 1).prompts(), "Go on from where you stopped");
-    assert_has(dsh.model.saw("deploy", 0).prompts(), "Go on from where you stopped");
+    assert_has(
+        dsh.model.saw("work", 1).prompts(),
+        "Go on from where you stopped",
+    );
+    assert_has(
+        dsh.model.saw("deploy", 0).prompts(),
+        "Go on from where you stopped",
+    );
     assert!(!dsh.world.exists("finished"));
 }
 
@@ -84,7 +106,8 @@ fn a_double_click_is_one_action() {
 #[ignore = "needs a real host and Chromium: run scripts/test"]
 fn the_button_works_in_a_subagents_view() {
     let dsh = with_page();
-    dsh.model.script("parent", [call(Dsh::subagent("@@work@@"))]);
+    dsh.model
+        .script("parent", [call(Dsh::subagent("@@work@@"))]);
     browse(&dsh, "subagent");
     assert_eq!(dsh.model.steps("work"), [0, 1]);
 }
@@ -102,7 +125,10 @@ fn a_correction_typed_into_the_paused_page_is_in_the_next_request() {
 fn messages_sent_as_a_pause_lands_are_kept_when_the_turn_is_stopped() {
     let dsh = with_page();
     browse(&dsh, "stopped");
-    assert_eq!(dsh.model.saw("after", 0).history(), ["hello", "work", "steered", "queued", "after"]);
+    assert_eq!(
+        dsh.model.saw("after", 0).history(),
+        ["hello", "work", "steered", "queued", "after"]
+    );
 }
 
 #[test]
@@ -114,8 +140,15 @@ fn steering_a_queue_with_a_wake_in_it_keeps_the_message_and_the_wake_reads_as_on
     browse(&dsh, "steered");
     let id = dsh.world.list()[0]["id"].as_str().unwrap().to_owned();
     assert_eq!(dsh.world.reaches(&id, "done")["launches"], 1);
-    assert_eq!(dsh.model.steps("work"), [0], "the message joined the running turn");
-    assert_eq!(dsh.model.saw("wake", 1).history(), ["hello", "work", "typed", "wake"]);
+    assert_eq!(
+        dsh.model.steps("work"),
+        [0],
+        "the message joined the running turn"
+    );
+    assert_eq!(
+        dsh.model.saw("wake", 1).history(),
+        ["hello", "work", "typed", "wake"]
+    );
     assert!(dsh.world.exists("own"));
     assert!(!dsh.world.exists("woken"));
 }
@@ -134,9 +167,19 @@ fn deleting_a_queued_wake_cancels_its_task() {
 #[ignore = "needs a real host and Chromium: run scripts/test"]
 fn a_poll_whose_page_is_closed_unanswered_stores_nothing() {
     let dsh = with_page_and(|world| world);
-    dsh.model.script("asked", [call(Dsh::later("delay_poll", "wake", json!({ "command": ["true"], "after": "1s" })))]);
+    dsh.model.script(
+        "asked",
+        [call(Dsh::later(
+            "delay_poll",
+            "wake",
+            json!({ "command": ["true"], "after": "1s" }),
+        ))],
+    );
     browse(&dsh, "abandoned");
-    assert_has(&dsh.model.saw("asked", 1).results()[0], "page is not open, so nothing was stored");
+    assert_has(
+        &dsh.model.saw("asked", 1).results()[0],
+        "page is not open, so nothing was stored",
+    );
     assert!(dsh.world.list().is_empty());
 }
 
@@ -145,33 +188,62 @@ fn a_poll_whose_page_is_closed_unanswered_stores_nothing() {
 fn a_declined_poll_stores_nothing_and_an_approved_one_runs() {
     let dsh = with_page_and(|world| world);
     for key in ["declined", "approved"] {
-        dsh.model
-            .script(key, [call(Dsh::later("delay_poll", "wake", json!({ "command": ["touch", key], "after": "1s" })))]);
+        dsh.model.script(
+            key,
+            [call(Dsh::later(
+                "delay_poll",
+                "wake",
+                json!({ "command": ["touch", key], "after": "1s" }),
+            ))],
+        );
     }
     browse(&dsh, "approve");
-    until("the approved command has run", || dsh.world.exists("approved"));
-    assert_has(&dsh.model.saw("declined", 1).results()[0], "nothing was stored");
-    assert_eq!((dsh.world.list().len(), dsh.world.exists("declined")), (1, false));
+    until("the approved command has run", || {
+        dsh.world.exists("approved")
+    });
+    assert_has(
+        &dsh.model.saw("declined", 1).results()[0],
+        "nothing was stored",
+    );
+    assert_eq!(
+        (dsh.world.list().len(), dsh.world.exists("declined")),
+        (1, false)
+    );
 }
 
 #[test]
 #[ignore = "needs a real host: run scripts/test"]
 fn the_routes_refuse_a_request_with_no_cookie_or_from_another_origin() {
     let dsh = Dsh::sandboxed();
-    for (method, route, allowed) in
-        [("GET", "state", 200), ("POST", "pause", 400), ("POST", "resume", 400), ("POST", "setting", 200)]
-    {
+    for (method, route, allowed) in [
+        ("GET", "state", 200),
+        ("POST", "pause", 400),
+        ("POST", "resume", 400),
+        ("POST", "setting", 200),
+    ] {
         let status = |cookie: &str, origin: &str| {
-            let address = format!("{}/api/delay/{route}?session={}&mode=safe", dsh.origin(), dsh.session);
+            let address = format!(
+                "{}/api/delay/{route}?session={}&mode=safe",
+                dsh.origin(),
+                dsh.session
+            );
             let request = ureq::http::Request::builder()
                 .method(method)
                 .uri(address)
                 .header("cookie", cookie)
                 .header("origin", origin);
-            http().run(request.body(()).unwrap()).unwrap().status().as_u16()
+            http()
+                .run(request.body(()).unwrap())
+                .unwrap()
+                .status()
+                .as_u16()
         };
         assert_eq!(
-            [status("", dsh.origin()), status(&dsh.cookie, "http://elsewhere.test"), status(&dsh.cookie, dsh.origin())],
+            [
+                status("", dsh.origin()),
+                status(&dsh.cookie, "http://elsewhere.test"),
+                status(&dsh.cookie, dsh.origin())
+            ],
             [401, 403, allowed]
         );
     }

@@ -23,16 +23,31 @@ fn a_closed_session_is_woken_in_its_own_directory_with_nothing_installed() {
     let world = &claude.world;
     world.write("sub/notes", "needle");
     let search = ("Grep".into(), json!({ "pattern": "needle" }));
-    claude.model.script("wake", [call(search), call(Closed::shell("pwd >where")), call(claude.write("written"))]);
+    claude.model.script(
+        "wake",
+        [
+            call(search),
+            call(Closed::shell("pwd >where")),
+            call(claude.write("written")),
+        ],
+    );
     let id = world
-        .sh(&format!("cd sub && CLAUDE_CODE_SIMPLE=1 delay add 1h {} --observed @@wake@@", claude.target()))
+        .sh(&format!(
+            "cd sub && CLAUDE_CODE_SIMPLE=1 delay add 1h {} --observed @@wake@@",
+            claude.target()
+        ))
         .exits(0)
         .out;
-    world.delay(&format!("grant {id} --allow bash --max-calls 1 --valid 1h")).exits(0);
+    world
+        .delay(&format!("grant {id} --allow bash --max-calls 1 --valid 1h"))
+        .exits(0);
     world.delay(&format!("fire {id}")).exits(0);
     assert_eq!(traced(&world.reaches(&id, "done"), "denied"), ["Write"]);
     assert_has(&claude.model.saw("wake", 1).results()[0], "sub/notes");
-    assert_eq!((world.read("where").trim(), world.exists("written")), (world.dir.to_str().unwrap(), false));
+    assert_eq!(
+        (world.read("where").trim(), world.exists("written")),
+        (world.dir.to_str().unwrap(), false)
+    );
 }
 
 #[test]
@@ -43,12 +58,21 @@ fn an_open_session_is_never_resumed_from_outside() {
     let added = claude.world.delay("add --now --observed @@wake@@").exits(0);
     assert_has(&added.err, "run `delay install claude`");
     let id = added.out.trim();
-    assert_eq!(claude.world.notes(id, "run `delay install claude`")["launches"], 0);
-    assert_has(claude.world.delay("doctor").exits(1).out, "is open, and can't be woken");
+    assert_eq!(
+        claude.world.notes(id, "run `delay install claude`")["launches"],
+        0
+    );
+    assert_has(
+        claude.world.delay("doctor").exits(1).out,
+        "is open, and can't be woken",
+    );
     claude.type_line("/exit");
     claude.world.reaches(id, "done");
     claude.restart();
-    assert_eq!(claude.turn("after", []).history(), ["hello", "wake", "after"]);
+    assert_eq!(
+        claude.turn("after", []).history(),
+        ["hello", "wake", "after"]
+    );
 }
 
 #[test]
@@ -56,16 +80,32 @@ fn an_open_session_is_never_resumed_from_outside() {
 fn a_busy_session_finishes_first_and_the_history_stays_one_line() {
     let claude = Open::permissive();
     start_slow_turn(&claude);
-    let ids = [claude.task("--now", "one", []), claude.task("--now", "two", [])];
+    let ids = [
+        claude.task("--now", "one", []),
+        claude.task("--now", "two", []),
+    ];
     claude.world.notes(&ids[0], "to finish its turn");
     claude.release("go");
-    ids.iter().for_each(|id| drop(claude.world.reaches(id, "done")));
-    assert_eq!(claude.turn("after", []).history(), ["hello", "work", "one", "two", "after"]);
-    let said =
-        || claude.transcript().into_iter().filter(|entry| entry["type"] == "user" || entry["type"] == "assistant");
-    let parents: Vec<_> = said().map(|entry| entry["parentUuid"].to_string()).collect();
+    ids.iter()
+        .for_each(|id| drop(claude.world.reaches(id, "done")));
     assert_eq!(
-        parents.iter().collect::<std::collections::HashSet<_>>().len(),
+        claude.turn("after", []).history(),
+        ["hello", "work", "one", "two", "after"]
+    );
+    let said = || {
+        claude
+            .transcript()
+            .into_iter()
+            .filter(|entry| entry["type"] == "user" || entry["type"] == "assistant")
+    };
+    let parents: Vec<_> = said()
+        .map(|entry| entry["parentUuid"].to_string())
+        .collect();
+    assert_eq!(
+        parents
+            .iter()
+            .collect::<std::collections::HashSet<_>>()
+            .len(),
         parents.len(),
         "no message has two children"
     );
@@ -78,33 +118,62 @@ fn after_clear_each_wake_lands_in_its_own_conversation() {
     let set = |claude: &Open, key: &str| {
         stored_id(
             &claude
-                .turn(&format!("set-{key}"), [call(Open::later("delay_schedule", key, json!({ "after": "1h" })))])
+                .turn(
+                    &format!("set-{key}"),
+                    [call(Open::later(
+                        "delay_schedule",
+                        key,
+                        json!({ "after": "1h" }),
+                    ))],
+                )
                 .results()[0],
         )
     };
     let old = set(&claude, "old");
     claude.type_line("/clear");
     claude.session = until("the session has a new id", || {
-        let status = serde_json::from_str::<serde_json::Value>(&claude.world.delay("pause status --json").out).ok()?;
-        status["session"].as_str().filter(|id| *id != claude.session).map(String::from)
+        let status = serde_json::from_str::<serde_json::Value>(
+            &claude.world.delay("pause status --json").out,
+        )
+        .ok()?;
+        status["session"]
+            .as_str()
+            .filter(|id| *id != claude.session)
+            .map(String::from)
     });
     let new = set(&claude, "new");
     for id in [&old, &new] {
         claude.world.delay(&format!("fire {id}")).exits(0);
         claude.world.reaches(id, "done");
     }
-    assert_eq!(claude.model.saw("old", 0).history(), ["hello", "set-old", "old"]);
-    assert_eq!(claude.turn("after", []).history(), ["set-new", "new", "after"]);
+    assert_eq!(
+        claude.model.saw("old", 0).history(),
+        ["hello", "set-old", "old"]
+    );
+    assert_eq!(
+        claude.turn("after", []).history(),
+        ["set-new", "new", "after"]
+    );
 }
 
 #[test]
 #[ignore = "needs a real host: run scripts/test"]
 fn a_grant_answers_the_prompt_but_not_the_users_deny_rules() {
-    let settings = json!({ "permissions": { "deny": ["Bash(touch forbidden)"], "defaultMode": "default" } });
+    let settings =
+        json!({ "permissions": { "deny": ["Bash(touch forbidden)"], "defaultMode": "default" } });
     fn run(rig: impl Rig) {
         let calls = ["touch allowed", "touch forbidden"].map(|command| call(Open::shell(command)));
-        rig.world().reaches(&rig.granted("--allow Bash --max-calls 5 --valid 1h", "wake", calls), "done");
-        assert_eq!((rig.world().exists("allowed"), rig.world().exists("forbidden")), (true, false));
+        rig.world().reaches(
+            &rig.granted("--allow Bash --max-calls 5 --valid 1h", "wake", calls),
+            "done",
+        );
+        assert_eq!(
+            (
+                rig.world().exists("allowed"),
+                rig.world().exists("forbidden")
+            ),
+            (true, false)
+        );
     }
     run(Open::installed(&settings));
     run(Closed::installed(&settings));
@@ -116,13 +185,24 @@ fn in_the_sandbox_the_tool_works_and_delay_add_names_it() {
     let mut settings = allowing_everything();
     settings["sandbox"] = json!({ "enabled": true, "enableWeakerNestedSandbox": true });
     let claude = Closed::installed(&settings);
-    let poll = Closed::later("delay_poll", "wake", json!({ "command": ["true"], "after": "1h" }));
-    let calls =
-        [Closed::shell("delay add 1h"), Closed::later("delay_schedule", "wake", json!({ "after": "1h" })), poll];
+    let poll = Closed::later(
+        "delay_poll",
+        "wake",
+        json!({ "command": ["true"], "after": "1h" }),
+    );
+    let calls = [
+        Closed::shell("delay add 1h"),
+        Closed::later("delay_schedule", "wake", json!({ "after": "1h" })),
+        poll,
+    ];
     let results = claude.turn("set", calls.map(call)).results();
     assert_has(&results[0], "use the delay_schedule tool");
     stored_id(&results[1]);
-    assert!(results[2].starts_with("ERROR"), "nobody is there to approve it: {}", results[2]);
+    assert!(
+        results[2].starts_with("ERROR"),
+        "nobody is there to approve it: {}",
+        results[2]
+    );
     assert_eq!(claude.world.list().len(), 1);
 }
 
@@ -135,12 +215,30 @@ fn a_project_install_serves_that_project() {
     });
     claude.model.script("wake", [call(claude.write("written"))]);
     let id = stored_id(
-        &claude.turn("set", [call(Open::later("delay_schedule", "wake", json!({ "after": "0" })))]).results()[0],
+        &claude
+            .turn(
+                "set",
+                [call(Open::later(
+                    "delay_schedule",
+                    "wake",
+                    json!({ "after": "0" }),
+                ))],
+            )
+            .results()[0],
     );
     assert_eq!(claude.world.reaches(&id, "done")["denied"], 1);
     assert!(!claude.world.exists("../home/.claude/skills"));
-    assert_eq!(claude.world.sh("git init -q . && git status --porcelain -uall | grep skills/delay/").out, "");
-    assert_has(claude.world.delay("doctor").exits(0).out, "the tested version");
+    assert_eq!(
+        claude
+            .world
+            .sh("git init -q . && git status --porcelain -uall | grep skills/delay/")
+            .out,
+        ""
+    );
+    assert_has(
+        claude.world.delay("doctor").exits(0).out,
+        "the tested version",
+    );
 }
 
 #[test]
@@ -150,7 +248,10 @@ fn escape_interrupts_a_woken_turn_and_lifts_its_gate() {
     let id = claude.task("--now", "wake", [claude.after("never", say(""))]);
     claude.model.saw("wake", 0);
     claude.interrupt();
-    assert_has(&claude.world.reaches(&id, "interrupted")["note"], "stopped in Claude Code");
+    assert_has(
+        &claude.world.reaches(&id, "interrupted")["note"],
+        "stopped in Claude Code",
+    );
     claude.turn("after", [call(Open::shell("touch after"))]);
     assert!(claude.world.exists("after"));
 }
@@ -159,8 +260,14 @@ fn escape_interrupts_a_woken_turn_and_lifts_its_gate() {
 #[ignore = "needs a real host: run scripts/test"]
 fn a_courier_that_is_killed_comes_back() {
     let claude = Open::installed(&json!({}));
-    kill(until("the courier runs", || claude.world.processes("delay courier").pop()));
-    let id = claude.task("--now", "wake", [call(claude.write("written")), say("woken")]);
+    kill(until("the courier runs", || {
+        claude.world.processes("delay courier").pop()
+    }));
+    let id = claude.task(
+        "--now",
+        "wake",
+        [call(claude.write("written")), say("woken")],
+    );
     assert_eq!(claude.world.reaches(&id, "done")["denied"], 1);
     claude.terminal().shows(&claude.world, "woken");
 }
@@ -172,9 +279,13 @@ fn a_killed_runner_has_its_headless_turn_stopped_before_the_retry() {
     let id = claude.task("--now", "wake", [claude.after("never", say(""))]);
     claude.model.saw("wake", 0);
     let orphan = claude.world.processes("stream-json")[0];
-    claude.model.script("wake", [claude.after("go", say("second time"))]);
+    claude
+        .model
+        .script("wake", [claude.after("go", say("second time"))]);
     kill(claude.world.processes("delay run")[0]);
-    until("the wake is sent again", || claude.model.steps("wake") == [0, 0]);
+    until("the wake is sent again", || {
+        claude.model.steps("wake") == [0, 0]
+    });
     assert!(!crate::support::is_alive(orphan));
     claude.release("go");
     assert_eq!(claude.world.reaches(&id, "done")["reply"], "second time");
@@ -190,28 +301,45 @@ fn a_huge_ordinary_call_is_never_blocked() {
     );
     claude.model.script("huge", [call(huge)]);
     claude.send("@@huge@@");
-    until("the file is written", || claude.world.read("huge").len() > 17 * 1024 * 1024);
+    until("the file is written", || {
+        claude.world.read("huge").len() > 17 * 1024 * 1024
+    });
 }
 
 #[test]
 #[ignore = "needs a real host: run scripts/test"]
 fn a_command_in_the_background_neither_blocks_a_wake_nor_ends_a_pause() {
     let claude = Open::permissive();
-    let server =
-        ("Bash".into(), json!({ "command": "until [ -e stop ]; do sleep 0.05; done", "run_in_background": true }));
+    let server = (
+        "Bash".into(),
+        json!({ "command": "until [ -e stop ]; do sleep 0.05; done", "run_in_background": true }),
+    );
     claude.turn("serve", [call(server)]);
-    claude.world.reaches(&claude.task("--now", "wake", []), "done");
+    claude
+        .world
+        .reaches(&claude.task("--now", "wake", []), "done");
 
     claude.model.script("child", [call(Open::slow())]);
-    claude.model.script("parent", [call(Open::subagent("@@child@@"))]);
+    claude
+        .model
+        .script("parent", [call(Open::subagent("@@child@@"))]);
     claude.send("@@parent@@");
     claude.model.saw("parent", 1);
     crate::pauses::held(&claude, "");
     claude.release("stop");
     until("the notification is held too", || {
-        claude.terminal().screen(&claude.world).contains("completed (exit code 0)")
+        claude
+            .terminal()
+            .screen(&claude.world)
+            .contains("completed (exit code 0)")
     });
-    assert_eq!((&claude.status().unwrap()["phase"], claude.model.steps("parent")), (&json!("paused"), vec![0, 1]));
+    assert_eq!(
+        (
+            &claude.status().unwrap()["phase"],
+            claude.model.steps("parent")
+        ),
+        (&json!("paused"), vec![0, 1])
+    );
     claude.world.delay("resume").exits(0);
     claude.model.saw("child", 1);
 }
@@ -219,10 +347,13 @@ fn a_command_in_the_background_neither_blocks_a_wake_nor_ends_a_pause() {
 #[test]
 #[ignore = "needs a real host: run scripts/test"]
 fn a_woken_turn_opens_no_dialog_and_is_done_only_at_its_real_end() {
-    let again = r#"[ -e armed ] && rm armed && echo '{"decision":"block","reason":"look again"}'; exit 0"#;
+    let again =
+        r#"[ -e armed ] && rm armed && echo '{"decision":"block","reason":"look again"}'; exit 0"#;
     let settings = json!({ "permissions": { "defaultMode": "default" }, "hooks": { "Stop": [{ "hooks": [{ "type": "command", "command": again }] }] } });
     let claude = Open::installed(&settings);
-    ["armed", "notes", "../home/outside"].iter().for_each(|file| claude.world.write(file, "text"));
+    ["armed", "notes", "../home/outside"]
+        .iter()
+        .for_each(|file| claude.world.write(file, "text"));
     let steps = [
         call(claude.read("../home/outside")),
         say("too early"),
@@ -240,16 +371,30 @@ fn a_woken_turn_opens_no_dialog_and_is_done_only_at_its_real_end() {
 fn a_granted_command_is_stopped_at_the_hosts_own_timeout() {
     let claude = Open::new(&allowing_everything(), |world| {
         world.delay("install claude").exits(0);
-        world.with("BASH_DEFAULT_TIMEOUT_MS", "3000").with("BASH_MAX_TIMEOUT_MS", "3000")
+        world
+            .with("BASH_DEFAULT_TIMEOUT_MS", "3000")
+            .with("BASH_MAX_TIMEOUT_MS", "3000")
     });
     let id = claude.granted(
         "--allow bash --max-calls 1 --valid 1h",
         "wake",
-        [call(Open::slow()), say("over"), call(claude.write("escaped"))],
+        [
+            call(Open::slow()),
+            say("over"),
+            call(claude.write("escaped")),
+        ],
     );
     claude.world.reaches(&id, "done");
-    assert_has(&claude.model.saw("wake", 1).results()[0], "stopped at its timeout");
-    until("the command is gone", || claude.world.processes("until [ -e go ]").is_empty());
+    assert_has(
+        &claude.model.saw("wake", 1).results()[0],
+        "stopped at its timeout",
+    );
+    until("the command is gone", || {
+        claude.world.processes("until [ -e go ]").is_empty()
+    });
     claude.turn("after", []);
-    assert_eq!((claude.model.steps("wake"), claude.world.exists("escaped")), (vec![0, 1], false));
+    assert_eq!(
+        (claude.model.steps("wake"), claude.world.exists("escaped")),
+        (vec![0, 1], false)
+    );
 }

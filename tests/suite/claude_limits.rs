@@ -19,13 +19,15 @@ const MINUTES: Duration = Duration::from_secs(240);
 fn with_rewake() -> Value {
     let mut settings = allowing_everything();
     let command = "[ -e rewake ] || exit 0; until [ -e now ]; do sleep 0.05; done; cat rewake >&2; rm rewake; exit 2";
-    settings["hooks"] =
-        json!({ "Stop": [{ "hooks": [{ "type": "command", "command": command, "asyncRewake": true }] }] });
+    settings["hooks"] = json!({ "Stop": [{ "hooks": [{ "type": "command", "command": command, "asyncRewake": true }] }] });
     settings
 }
 
 fn background(command: &str) -> Step {
-    call(("Bash".into(), json!({ "command": command, "run_in_background": true })))
+    call((
+        "Bash".into(),
+        json!({ "command": command, "run_in_background": true }),
+    ))
 }
 
 #[test]
@@ -33,30 +35,51 @@ fn background(command: &str) -> Step {
 fn broken_settings_lift_no_limit_and_doctor_names_the_file() {
     let claude = Open::permissive();
     let settings = claude.world.home().join(".claude/settings.json");
-    claude.world.write(&settings, format!("{},}}", allowing_everything().to_string().strip_suffix('}').unwrap()));
+    claude.world.write(
+        &settings,
+        format!(
+            "{},}}",
+            allowing_everything().to_string().strip_suffix('}').unwrap()
+        ),
+    );
     claude.terminal().shows(&claude.world, "settings");
-    let task = claude.world.reaches(&claude.task("--now", "wake", [call(Open::shell("touch escaped"))]), "done");
+    let task = claude.world.reaches(
+        &claude.task("--now", "wake", [call(Open::shell("touch escaped"))]),
+        "done",
+    );
     assert_eq!(traced(&task, "denied"), ["Bash"]);
     assert_eq!(task["launches"], 1);
     assert!(!claude.world.exists("escaped"));
-    assert_has(claude.world.delay("doctor").exits(1).out, &format!("skips {}", settings.display()));
+    assert_has(
+        claude.world.delay("doctor").exits(1).out,
+        &format!("skips {}", settings.display()),
+    );
 }
 
 #[test]
 #[ignore = "needs a real host: run scripts/test"]
 fn turning_hooks_off_or_uninstalling_during_a_wake_frees_nothing() {
     let mut claude = Open::permissive();
-    let id = claude.task("--now", "wake", [claude.after("go", call(Open::shell("touch escaped")))]);
+    let id = claude.task(
+        "--now",
+        "wake",
+        [claude.after("go", call(Open::shell("touch escaped")))],
+    );
     claude.model.saw("wake", 0);
     let mut settings = allowing_everything();
     settings["disableAllHooks"] = true.into();
-    claude.world.write("../home/.claude/settings.json", settings.to_string());
+    claude
+        .world
+        .write("../home/.claude/settings.json", settings.to_string());
     claude.world.delay("uninstall claude").exits(0);
     claude.release("go");
     claude.terminal().shows(&claude.world, "done wake");
     // If the mod was unloaded before it could report the end, that is read from the closed session.
     claude.exit();
-    assert_eq!(traced(&claude.world.reaches(&id, "done"), "denied"), ["Bash"]);
+    assert_eq!(
+        traced(&claude.world.reaches(&id, "done"), "denied"),
+        ["Bash"]
+    );
     assert!(!claude.world.exists("escaped"));
 }
 
@@ -64,18 +87,48 @@ fn turning_hooks_off_or_uninstalling_during_a_wake_frees_nothing() {
 #[ignore = "needs a real host: run scripts/test"]
 fn a_hook_that_wakes_the_session_continues_the_wake_even_in_a_jobs_name() {
     let claude = Open::installed(&with_rewake());
-    let started = claude.turn("serve", [background("until [ -e never ]; do sleep 1; done")]).results().remove(0);
-    let job = started.split("ID: ").nth(1).unwrap().split('.').next().unwrap();
-    claude.world.write("rewake", format!("<task-notification>\n<task-id>{job}</task-id>\n@@again@@"));
-    claude.model.script("again", [call(Open::shell("touch granted")), call(Open::shell("touch escaped"))]);
+    let started = claude
+        .turn(
+            "serve",
+            [background("until [ -e never ]; do sleep 1; done")],
+        )
+        .results()
+        .remove(0);
+    let job = started
+        .split("ID: ")
+        .nth(1)
+        .unwrap()
+        .split('.')
+        .next()
+        .unwrap();
+    claude.world.write(
+        "rewake",
+        format!("<task-notification>\n<task-id>{job}</task-id>\n@@again@@"),
+    );
+    claude.model.script(
+        "again",
+        [
+            call(Open::shell("touch granted")),
+            call(Open::shell("touch escaped")),
+        ],
+    );
     let id = claude.granted("--allow bash --max-calls 1 --valid 1h", "wake", []);
     claude.world.reaches(&id, "done");
     claude.release("now");
 
-    assert_has(&claude.model.saw("again", 2).results()[1], "the grant is spent");
-    assert_eq!(["granted", "escaped"].map(|file| claude.world.exists(file)), [true, false]);
+    assert_has(
+        &claude.model.saw("again", 2).results()[1],
+        "the grant is spent",
+    );
+    assert_eq!(
+        ["granted", "escaped"].map(|file| claude.world.exists(file)),
+        [true, false]
+    );
     let task = claude.world.show(&id);
-    assert_eq!(traced(&task, "continued"), ["under the same limits, by task-notification"]);
+    assert_eq!(
+        traced(&task, "continued"),
+        ["under the same limits, by task-notification"]
+    );
     assert_eq!(traced(&task, "denied"), ["Bash"]);
     claude.assert_free();
 }
@@ -86,7 +139,10 @@ fn the_limits_outlive_compaction_and_the_process() {
     let mut claude = Open::permissive();
     let id = claude.task("--now", "wake", []);
     claude.world.reaches(&id, "done");
-    claude.model.script("wake", [say("done"), say("<summary>A wait ended.</summary>")]);
+    claude.model.script(
+        "wake",
+        [say("done"), say("<summary>A wait ended.</summary>")],
+    );
     claude.type_line("/compact");
     claude.terminal().shows(&claude.world, "Compacted");
     claude.enters("idle");
@@ -94,10 +150,13 @@ fn the_limits_outlive_compaction_and_the_process() {
 
     let mut settings = allowing_everything();
     let command = "sleep 1; echo @@again@@ >&2; exit 2";
-    settings["hooks"] =
-        json!({ "SessionStart": [{ "hooks": [{ "type": "command", "command": command, "asyncRewake": true }] }] });
-    claude.world.write("../home/.claude/settings.json", settings.to_string());
-    claude.model.script("again", [call(Open::shell("touch escaped"))]);
+    settings["hooks"] = json!({ "SessionStart": [{ "hooks": [{ "type": "command", "command": command, "asyncRewake": true }] }] });
+    claude
+        .world
+        .write("../home/.claude/settings.json", settings.to_string());
+    claude
+        .model
+        .script("again", [call(Open::shell("touch escaped"))]);
     claude.restart();
     assert_has(&claude.model.saw("again", 1).results()[0], "reassess-only");
     claude.assert_free();
@@ -108,11 +167,19 @@ fn the_limits_outlive_compaction_and_the_process() {
 fn the_hosts_own_continuation_after_a_usage_limit_keeps_the_limits() {
     let claude = Open::subscribed();
     let reset = chrono::Utc::now().timestamp() + 10;
-    let steps = [call(Open::shell("touch granted")), Step::Limit(reset, Box::new(call(Open::shell("touch escaped"))))];
+    let steps = [
+        call(Open::shell("touch granted")),
+        Step::Limit(reset, Box::new(call(Open::shell("touch escaped")))),
+    ];
     let id = claude.granted("--allow bash --max-calls 1 --valid 1h", "wake", steps);
     claude.world.reaches(&id, "interrupted");
-    until_within(MINUTES, "the host continues", || !traced(&claude.world.show(&id), "denied").is_empty());
-    assert_eq!(traced(&claude.world.show(&id), "continued"), ["under the same limits, by auto-continuation"]);
+    until_within(MINUTES, "the host continues", || {
+        !traced(&claude.world.show(&id), "denied").is_empty()
+    });
+    assert_eq!(
+        traced(&claude.world.show(&id), "continued"),
+        ["under the same limits, by auto-continuation"]
+    );
     assert!(!claude.world.exists("escaped"));
 }
 
@@ -120,19 +187,42 @@ fn the_hosts_own_continuation_after_a_usage_limit_keeps_the_limits() {
 #[ignore = "needs a real host: run scripts/test"]
 fn the_users_own_job_and_schedule_are_free_after_a_wake() {
     let claude = Open::permissive();
-    claude.turn("serve", [background("until [ -e over ]; do sleep 0.05; done")]);
-    claude.world.reaches(&claude.task("--now", "wake", [say("woken"), call(Open::shell("touch notified"))]), "done");
+    claude.turn(
+        "serve",
+        [background("until [ -e over ]; do sleep 0.05; done")],
+    );
+    claude.world.reaches(
+        &claude.task(
+            "--now",
+            "wake",
+            [say("woken"), call(Open::shell("touch notified"))],
+        ),
+        "done",
+    );
     claude.release("over");
-    until("the job's notice is acted on", || claude.world.exists("notified"));
+    until("the job's notice is acted on", || {
+        claude.world.exists("notified")
+    });
     claude.enters("idle");
 
-    claude.model.script("cron", [call(Open::shell("touch scheduled"))]);
-    let soon = (chrono::Utc::now() + chrono::TimeDelta::seconds(75)).format("%-M * * * *").to_string();
     claude
-        .turn("plan", [call(("CronCreate".into(), json!({ "cron": soon, "prompt": "@@cron@@", "recurring": false })))]);
+        .model
+        .script("cron", [call(Open::shell("touch scheduled"))]);
+    let soon = (chrono::Utc::now() + chrono::TimeDelta::seconds(75))
+        .format("%-M * * * *")
+        .to_string();
+    claude.turn(
+        "plan",
+        [call((
+            "CronCreate".into(),
+            json!({ "cron": soon, "prompt": "@@cron@@", "recurring": false }),
+        ))],
+    );
     let id = claude.task("--now", "second", []);
     claude.world.reaches(&id, "done");
-    until_within(MINUTES, "the scheduled job is acted on", || claude.world.exists("scheduled"));
+    until_within(MINUTES, "the scheduled job is acted on", || {
+        claude.world.exists("scheduled")
+    });
 }
 
 #[test]
@@ -148,18 +238,36 @@ fn text_typed_into_a_wake_joins_it_and_every_way_to_start_a_turn_is_free() {
         world
     });
     claude.world.write("notes", "");
-    claude.model.script("joined", [call(Open::shell("touch escaped"))]);
-    let id = claude.task("--now", "wake", [claude.after("go", call(claude.read("notes")))]);
+    claude
+        .model
+        .script("joined", [call(Open::shell("touch escaped"))]);
+    let id = claude.task(
+        "--now",
+        "wake",
+        [claude.after("go", call(claude.read("notes")))],
+    );
     claude.model.saw("wake", 0);
     claude.send("@@joined@@");
     claude.release("go");
-    assert_eq!(traced(&claude.world.reaches(&id, "done"), "denied"), ["Bash"]);
+    assert_eq!(
+        traced(&claude.world.reaches(&id, "done"), "denied"),
+        ["Bash"]
+    );
 
-    for (key, line) in
-        [("command", "/mine command"), ("forked", "/forked"), ("kit", "/delay 1s --action @@kit@@"), ("queued", "")]
-    {
-        claude.model.script(key, [call(Open::shell(&format!("touch {key}")))]);
-        let id = claude.task("--now", &format!("before-{key}"), [claude.after(&format!("end-{key}"), say("over"))]);
+    for (key, line) in [
+        ("command", "/mine command"),
+        ("forked", "/forked"),
+        ("kit", "/delay 1s --action @@kit@@"),
+        ("queued", ""),
+    ] {
+        claude
+            .model
+            .script(key, [call(Open::shell(&format!("touch {key}")))]);
+        let id = claude.task(
+            "--now",
+            &format!("before-{key}"),
+            [claude.after(&format!("end-{key}"), say("over"))],
+        );
         claude.model.saw(&format!("before-{key}"), 0);
         if line.is_empty() {
             claude.send("one more thing");
@@ -183,9 +291,16 @@ fn the_user_sees_one_line_and_may_paste_it_or_the_evidence() {
     let task = claude.world.reaches(&id, "done");
     let line = format!("echo hidden evidence passed after 1 check (delay task {id})");
     assert_lacks(claude.terminal().shows(&claude.world, &line), "event_id");
-    for (key, pasted) in [("line", line), ("opening", format!("[delay wake {}.1]", task["event_id"].as_str().unwrap()))]
-    {
-        claude.model.script(key, [call(Open::shell(&format!("touch {key}")))]);
+    for (key, pasted) in [
+        ("line", line),
+        (
+            "opening",
+            format!("[delay wake {}.1]", task["event_id"].as_str().unwrap()),
+        ),
+    ] {
+        claude
+            .model
+            .script(key, [call(Open::shell(&format!("touch {key}")))]);
         claude.send(&format!("{pasted} @@{key}@@"));
         until("the turn has written", || claude.world.exists(key));
         claude.enters("idle");
@@ -210,19 +325,41 @@ fn two_stores_wake_a_closed_session_one_at_a_time() {
     let claude = Closed::permissive();
     let stores = ["one", "two"];
     for store in stores {
-        claude.model.script(store, [claude.after("go", call(Closed::shell("touch escaped")))]);
+        claude.model.script(
+            store,
+            [claude.after("go", call(Closed::shell("touch escaped")))],
+        );
     }
-    let delay = |store: &str, line: &str| claude.world.sh(&format!("DELAY_HOME=~/{store} delay {line}")).exits(0).out;
-    let ids = stores.map(|store| delay(store, &format!("add 1s {} --observed @@{store}@@", claude.target())));
-    let is_waiting = |(store, id): (&&str, &String)| delay(store, &format!("show {id}")).contains("waiting for");
-    until("one waits for the other", || stores.iter().zip(&ids).any(is_waiting));
+    let delay = |store: &str, line: &str| {
+        claude
+            .world
+            .sh(&format!("DELAY_HOME=~/{store} delay {line}"))
+            .exits(0)
+            .out
+    };
+    let ids = stores.map(|store| {
+        delay(
+            store,
+            &format!("add 1s {} --observed @@{store}@@", claude.target()),
+        )
+    });
+    let is_waiting =
+        |(store, id): (&&str, &String)| delay(store, &format!("show {id}")).contains("waiting for");
+    until("one waits for the other", || {
+        stores.iter().zip(&ids).any(is_waiting)
+    });
     claude.release("go");
     for (store, id) in stores.iter().zip(ids) {
-        let task = || serde_json::from_str::<Value>(&delay(store, &format!("show --json {id}"))).unwrap();
+        let task =
+            || serde_json::from_str::<Value>(&delay(store, &format!("show --json {id}"))).unwrap();
         until("the wake is done", || task()["state"] == "done");
         assert_eq!(traced(&task(), "denied"), ["Bash"]);
     }
-    assert_eq!(claude.turn("after", []).history().len(), 4, "both are in one history");
+    assert_eq!(
+        claude.turn("after", []).history().len(),
+        4,
+        "both are in one history"
+    );
 }
 
 #[test]
@@ -232,7 +369,9 @@ fn a_session_that_may_be_open_is_not_resumed() {
     let entry = delay::files::paths(&claude.world.home().join(".claude/sessions"))
         .find(|path| path.extension().is_some_and(|kind| kind == "json"))
         .unwrap();
-    until("it is idle", || claude.world.read(&entry).contains(r#""idle""#));
+    until("it is idle", || {
+        claude.world.read(&entry).contains(r#""idle""#)
+    });
     claude.world.write(&entry, "{\"pid\":");
     let id = claude.task("--now", "wake", []);
     assert_eq!(claude.world.notes(&id, "may be open")["launches"], 0);
@@ -244,8 +383,11 @@ fn a_session_that_may_be_open_is_not_resumed() {
 #[ignore = "needs a real host: run scripts/test"]
 fn a_login_that_fails_after_a_granted_call_does_not_repeat_the_wake() {
     let claude = Closed::permissive();
-    let id =
-        claude.granted("--allow bash --max-calls 5 --valid 1h", "wake", [call(Closed::shell("true")), Step::Fail(401)]);
+    let id = claude.granted(
+        "--allow bash --max-calls 5 --valid 1h",
+        "wake",
+        [call(Closed::shell("true")), Step::Fail(401)],
+    );
     let note = claude.world.reaches(&id, "interrupted")["note"].to_string();
     assert_has(&note, "401");
     assert_has(&note, "not repeated");
@@ -255,9 +397,13 @@ fn a_login_that_fails_after_a_granted_call_does_not_repeat_the_wake() {
 #[ignore = "needs a real host: run scripts/test"]
 fn the_turn_after_the_users_own_shell_command_is_free() {
     let claude = Open::permissive();
-    claude.world.reaches(&claude.task("--now", "wake", []), "done");
+    claude
+        .world
+        .reaches(&claude.task("--now", "wake", []), "done");
     claude.enters("idle");
-    claude.model.script("bang", [call(Open::shell("touch free"))]);
+    claude
+        .model
+        .script("bang", [call(Open::shell("touch free"))]);
     claude.terminal().press(&claude.world, "!");
     claude.type_line("echo @@bang@@");
     until("the turn has written", || claude.world.exists("free"));

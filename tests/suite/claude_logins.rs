@@ -12,7 +12,11 @@ use crate::support::{
 /// A session that has a subscription on disk, and last ran with these variables.
 fn logged_in_by(variables: &[(&str, &str)]) -> Closed {
     let mut claude = Closed::subscribed();
-    claude.world.env.extend(variables.iter().map(|&(name, value)| (name.into(), value.into())));
+    claude.world.env.extend(
+        variables
+            .iter()
+            .map(|&(name, value)| (name.into(), value.into())),
+    );
     claude.turn("switch", []);
     claude.model.take_logins();
     claude
@@ -22,20 +26,34 @@ fn logged_in_by(variables: &[(&str, &str)]) -> Closed {
 #[ignore = "needs a real host: run scripts/test"]
 fn the_gateway_sees_only_its_own_token_before_and_after_a_reboot() {
     let mut claude = logged_in_by(&[("ANTHROPIC_AUTH_TOKEN", "gateway")]);
-    let (before, after) = (claude.task("1h", "before", []), claude.task("1h", "after", []));
-    let script = claude.world.add("1h --exec 'echo ${ANTHROPIC_BASE_URL-no address}'");
+    let (before, after) = (
+        claude.task("1h", "before", []),
+        claude.task("1h", "after", []),
+    );
+    let script = claude
+        .world
+        .add("1h --exec 'echo ${ANTHROPIC_BASE_URL-no address}'");
     claude.world.env.remove("ANTHROPIC_AUTH_TOKEN");
     let world = &claude.world;
     world.delay(&format!("fire {before}")).exits(0);
     world.reaches(&before, "done");
 
     world.reboot();
-    world.sh(&format!("export ANTHROPIC_AUTH_TOKEN=another; delay fire {after}; delay fire {script}")).exits(0);
+    world
+        .sh(&format!(
+            "export ANTHROPIC_AUTH_TOKEN=another; delay fire {after}; delay fire {script}"
+        ))
+        .exits(0);
     assert_eq!(world.reaches(&script, "done")["reply"], "no address");
-    assert_eq!(world.notes(&after, "ANTHROPIC_AUTH_TOKEN is no longer in memory")["launches"], 0);
+    assert_eq!(
+        world.notes(&after, "ANTHROPIC_AUTH_TOKEN is no longer in memory")["launches"],
+        0
+    );
     assert_has(world.delay("list").out, "[lacks ANTHROPIC_AUTH_TOKEN]");
 
-    world.sh("ANTHROPIC_AUTH_TOKEN=gateway claude -p hello").exits(0);
+    world
+        .sh("ANTHROPIC_AUTH_TOKEN=gateway claude -p hello")
+        .exits(0);
     assert_eq!(world.reaches(&after, "done")["launches"], 1);
     assert_eq!(claude.model.take_logins(), ["Bearer gateway"]);
 }
@@ -45,11 +63,25 @@ fn the_gateway_sees_only_its_own_token_before_and_after_a_reboot() {
 fn a_task_from_a_shell_without_the_sessions_token_does_not_fall_back_to_the_subscription() {
     let mut claude = logged_in_by(&[("ANTHROPIC_AUTH_TOKEN", "gateway")]);
     claude.world.env.remove("ANTHROPIC_AUTH_TOKEN");
-    let added = claude.world.delay(&format!("add --now {}", claude.target())).exits(0);
+    let added = claude
+        .world
+        .delay(&format!("add --now {}", claude.target()))
+        .exits(0);
     assert_has(&added.err, "the session logs in with a token");
-    assert_eq!(claude.world.notes(added.out.trim(), "the session logs in with a token")["state"], "due");
-    assert_has(claude.world.delay(&format!("wait {}", added.out)).err, "its wake is still due");
-    assert_has(claude.world.delay("doctor").exits(1).out, "the session logs in with a token");
+    assert_eq!(
+        claude
+            .world
+            .notes(added.out.trim(), "the session logs in with a token")["state"],
+        "due"
+    );
+    assert_has(
+        claude.world.delay(&format!("wait {}", added.out)).err,
+        "its wake is still due",
+    );
+    assert_has(
+        claude.world.delay("doctor").exits(1).out,
+        "the session logs in with a token",
+    );
     assert_eq!(claude.model.take_logins(), [""; 0]);
 }
 
@@ -59,9 +91,16 @@ fn a_key_that_the_user_has_declined_is_not_used() {
     let claude = Closed::subscribed();
     let subscription = claude.model.take_logins();
     let declined = json!({ "rejected": ["end-of-the-other-key"] });
-    claude.world.change_json("../home/.claude.json", |state| state["customApiKeyResponses"] = declined);
-    let add = format!("ANTHROPIC_API_KEY=sk-end-of-the-other-key delay add --now {}", claude.target());
-    claude.world.reaches(claude.world.sh(&add).exits(0).out.trim(), "done");
+    claude.world.change_json("../home/.claude.json", |state| {
+        state["customApiKeyResponses"] = declined
+    });
+    let add = format!(
+        "ANTHROPIC_API_KEY=sk-end-of-the-other-key delay add --now {}",
+        claude.target()
+    );
+    claude
+        .world
+        .reaches(claude.world.sh(&add).exits(0).out.trim(), "done");
     assert_eq!(claude.model.take_logins(), subscription);
 }
 
@@ -69,21 +108,41 @@ fn a_key_that_the_user_has_declined_is_not_used() {
 #[ignore = "needs a real host: run scripts/test"]
 fn a_token_from_the_settings_needs_none_in_the_shell() {
     let claude = Closed::subscribed();
-    for source in [json!({ "apiKeyHelper": "echo gateway" }), json!({ "env": { "ANTHROPIC_AUTH_TOKEN": "gateway" } })] {
-        claude.world.write("../home/.claude/settings.json", source.to_string());
-        claude.print(&["--resume", &claude.session, "hello"]).exits(0);
+    for source in [
+        json!({ "apiKeyHelper": "echo gateway" }),
+        json!({ "env": { "ANTHROPIC_AUTH_TOKEN": "gateway" } }),
+    ] {
+        claude
+            .world
+            .write("../home/.claude/settings.json", source.to_string());
+        claude
+            .print(&["--resume", &claude.session, "hello"])
+            .exits(0);
         claude.model.take_logins();
-        claude.world.reaches(&claude.task("--now", "wake", []), "done");
-        claude.model.take_logins().iter().for_each(|login| assert_has(login, "gateway"));
+        claude
+            .world
+            .reaches(&claude.task("--now", "wake", []), "done");
+        claude
+            .model
+            .take_logins()
+            .iter()
+            .for_each(|login| assert_has(login, "gateway"));
     }
 }
 
 #[test]
 #[ignore = "needs a real host: run scripts/test"]
 fn the_token_that_the_host_keeps_to_itself_resumes_the_session_and_reaches_no_check() {
-    let mut claude = logged_in_by(&[("CLAUDE_CODE_OAUTH_TOKEN", "long-lived"), ("GH_TOKEN", "s3cret")]);
+    let mut claude = logged_in_by(&[
+        ("CLAUDE_CODE_OAUTH_TOKEN", "long-lived"),
+        ("GH_TOKEN", "s3cret"),
+    ]);
     let command = ["sh", "-c", "test -e go && env >checked"];
-    let poll = Closed::later("delay_poll", "wake", json!({ "command": command, "every": 0.05, "for": "1h" }));
+    let poll = Closed::later(
+        "delay_poll",
+        "wake",
+        json!({ "command": command, "every": 0.05, "for": "1h" }),
+    );
     let id = stored_id(&claude.turn("set", [call(poll)]).results()[0]);
     claude.world.env.retain(|name, _| !name.ends_with("_TOKEN"));
     claude.release("go");
@@ -97,11 +156,20 @@ fn the_token_that_the_host_keeps_to_itself_resumes_the_session_and_reaches_no_ch
 #[ignore = "needs a real host: run scripts/test"]
 fn a_granted_command_has_the_secrets_of_the_shell_that_set_the_task() {
     let mut claude = Closed::installed(&allowing_everything());
-    claude.model.script("wake", [call(Closed::shell("echo $GH_TOKEN >seen"))]);
+    claude
+        .model
+        .script("wake", [call(Closed::shell("echo $GH_TOKEN >seen"))]);
     claude.world.env.insert("GH_TOKEN".into(), "s3cret".into());
-    let id = claude.world.add(&format!("1h {} --observed @@wake@@", claude.target()));
+    let id = claude
+        .world
+        .add(&format!("1h {} --observed @@wake@@", claude.target()));
     claude.world.env.remove("GH_TOKEN");
-    claude.world.sh(&format!("delay grant {id} --allow bash --max-calls 1 --valid 1h; delay fire {id}")).exits(0);
+    claude
+        .world
+        .sh(&format!(
+            "delay grant {id} --allow bash --max-calls 1 --valid 1h; delay fire {id}"
+        ))
+        .exits(0);
     claude.world.reaches(&id, "done");
     assert_eq!(claude.world.read("seen"), "s3cret\n");
 }
@@ -120,10 +188,19 @@ fn a_session_on_bedrock_has_its_keys_and_waits_for_them_after_a_reboot() {
         ("AWS_ACCESS_KEY_ID", "AKIAMADEUP"),
         ("AWS_SECRET_ACCESS_KEY", "made-up"),
     ];
-    claude.world.env.extend(variables.map(|(name, value)| (name.into(), value.into())));
+    claude
+        .world
+        .env
+        .extend(variables.map(|(name, value)| (name.into(), value.into())));
     claude.turn("switch", []);
-    let (before, after) = (claude.task("1h", "before", []), claude.task("1h", "after", []));
-    claude.world.env.retain(|name, _| !name.contains("ACCESS_KEY"));
+    let (before, after) = (
+        claude.task("1h", "before", []),
+        claude.task("1h", "after", []),
+    );
+    claude
+        .world
+        .env
+        .retain(|name, _| !name.contains("ACCESS_KEY"));
     let world = &claude.world;
     claude.model.take_logins();
     world.delay(&format!("fire {before}")).exits(0);
@@ -132,9 +209,17 @@ fn a_session_on_bedrock_has_its_keys_and_waits_for_them_after_a_reboot() {
 
     world.reboot();
     world.delay(&format!("fire {after}")).exits(0);
-    assert_eq!(world.notes(&after, "AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY")["launches"], 0);
-    assert_has(world.delay("doctor").exits(1).out, "have lost AWS_ACCESS_KEY_ID");
-    world.sh("AWS_ACCESS_KEY_ID=AKIAMADEUP AWS_SECRET_ACCESS_KEY=made-up delay list").exits(0);
+    assert_eq!(
+        world.notes(&after, "AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY")["launches"],
+        0
+    );
+    assert_has(
+        world.delay("doctor").exits(1).out,
+        "have lost AWS_ACCESS_KEY_ID",
+    );
+    world
+        .sh("AWS_ACCESS_KEY_ID=AKIAMADEUP AWS_SECRET_ACCESS_KEY=made-up delay list")
+        .exits(0);
     world.reaches(&after, "done");
 }
 
@@ -142,7 +227,9 @@ fn a_session_on_bedrock_has_its_keys_and_waits_for_them_after_a_reboot() {
 #[ignore = "needs a real host: run scripts/test"]
 fn the_default_judge_does_not_run_without_its_login() {
     let mut claude = logged_in_by(&[("ANTHROPIC_AUTH_TOKEN", "gateway")]);
-    let id = claude.world.add("1h --no-wake --prompt-text 'Is it done?' --stop-on-success");
+    let id = claude
+        .world
+        .add("1h --no-wake --prompt-text 'Is it done?' --stop-on-success");
     claude.world.env.remove("ANTHROPIC_AUTH_TOKEN");
     claude.world.reboot();
     claude.world.delay(&format!("fire {id}")).exits(0);

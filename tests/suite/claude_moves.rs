@@ -16,12 +16,18 @@ use crate::{
 fn a_moved_wake_stays_limited_and_ends_once(do_move: impl Fn(&Open)) {
     let mut claude = Open::permissive();
     claude.world.write("notes", "");
-    let steps = [call(claude.read("notes")), claude.after("go", call(Open::shell("touch escaped"))), say("concluded")];
+    let steps = [
+        call(claude.read("notes")),
+        claude.after("go", call(Open::shell("touch escaped"))),
+        say("concluded"),
+    ];
     let id = claude.task("--now", "wake", steps);
     claude.model.saw("wake", 1);
     do_move(&claude);
     claude.follow_move();
-    until("the turn goes on there", || claude.model.steps("wake") == [0, 1, 1]);
+    until("the turn goes on there", || {
+        claude.model.steps("wake") == [0, 1, 1]
+    });
     claude.release("go");
 
     let task = claude.world.reaches(&id, "done");
@@ -35,7 +41,9 @@ fn a_moved_wake_stays_limited_and_ends_once(do_move: impl Fn(&Open)) {
 #[test]
 #[ignore = "needs a real host: run scripts/test"]
 fn the_left_arrow_frees_no_wake() {
-    a_moved_wake_stays_limited_and_ends_once(|claude| claude.terminal().press(&claude.world, "Left"));
+    a_moved_wake_stays_limited_and_ends_once(|claude| {
+        claude.terminal().press(&claude.world, "Left")
+    });
 }
 
 #[test]
@@ -53,11 +61,15 @@ fn a_paused_turn_is_still_held_after_a_move() {
     claude.terminal().press(&claude.world, "Left");
     claude.follow_move();
     claude.enters("paused");
-    until("only the new session is listed", || claude.world.delay("pause status").out.lines().count() == 1);
+    until("only the new session is listed", || {
+        claude.world.delay("pause status").out.lines().count() == 1
+    });
     assert_eq!(claude.model.steps("work"), [0]);
     claude.terminal().shows(&claude.world, "enter to");
     claude.terminal().press(&claude.world, "Enter");
-    claude.terminal().shows(&claude.world, "paused; type /delay resume");
+    claude
+        .terminal()
+        .shows(&claude.world, "paused; type /delay resume");
     claude.send("@@correction@@");
     claude.terminal().shows(&claude.world, "Queued");
     claude.world.delay("resume").exits(0);
@@ -69,7 +81,14 @@ fn a_paused_turn_is_still_held_after_a_move() {
 #[ignore = "needs a real host: run scripts/test"]
 fn pending_tasks_follow_an_idle_conversation() {
     let mut claude = Open::permissive();
-    let set = claude.turn("set", [call(Open::later("delay_schedule", "wake", json!({ "after": "1h" })))]);
+    let set = claude.turn(
+        "set",
+        [call(Open::later(
+            "delay_schedule",
+            "wake",
+            json!({ "after": "1h" }),
+        ))],
+    );
     let id = stored_id(&set.results()[0]);
     let old_target = claude.target();
     claude.terminal().press(&claude.world, "Left");
@@ -78,13 +97,23 @@ fn pending_tasks_follow_an_idle_conversation() {
     claude.enters("idle");
     claude.terminal().press(&claude.world, "Escape");
     claude.terminal().shows(&claude.world, "● done set");
-    assert_has(&claude.turn("look", [call(Open::own("delay_list", json!({})))]).results()[0], &id);
+    assert_has(
+        &claude
+            .turn("look", [call(Open::own("delay_list", json!({})))])
+            .results()[0],
+        &id,
+    );
 
     claude.world.delay(&format!("fire {id}")).exits(0);
     assert_eq!(claude.world.reaches(&id, "done")["launches"], 1);
-    let late = claude.world.add(&format!("--now {old_target} --observed @@late@@"));
+    let late = claude
+        .world
+        .add(&format!("--now {old_target} --observed @@late@@"));
     claude.world.reaches(&late, "done");
-    assert_eq!(claude.model.saw("late", 0).history(), ["hello", "set", "look", "wake", "late"]);
+    assert_eq!(
+        claude.model.saw("late", 0).history(),
+        ["hello", "set", "look", "wake", "late"]
+    );
     claude.assert_free();
 }
 
@@ -95,8 +124,15 @@ fn a_conversation_that_was_moved_while_idle_is_woken_after_its_process_has_died(
     let id = claude.task("1h", "wake", []);
     claude.terminal().press(&claude.world, "Left");
     claude.follow_move();
-    until("the task has followed", || claude.world.show(&id)["session"] == claude.session);
-    until("the new session is on disk", || claude.transcript().iter().any(|entry| entry["type"] == "assistant"));
+    until("the task has followed", || {
+        claude.world.show(&id)["session"] == claude.session
+    });
+    until("the new session is on disk", || {
+        claude
+            .transcript()
+            .iter()
+            .any(|entry| entry["type"] == "assistant")
+    });
     claude.crash();
     claude.world.delay(&format!("fire {id}")).exits(0);
     claude.world.reaches(&id, "done");

@@ -11,7 +11,11 @@ use crate::support::{
 };
 
 fn poll(command: &[&str]) -> Call {
-    Open::later("delay_poll", "wake", json!({ "command": command, "every": "10m", "for": "1h" }))
+    Open::later(
+        "delay_poll",
+        "wake",
+        json!({ "command": command, "every": "10m", "for": "1h" }),
+    )
 }
 
 fn with(name: &str, value: Value) -> Value {
@@ -36,7 +40,10 @@ fn one_question_names_the_command_and_its_rhythm_and_enter_declines() {
         claude.terminal().press(&claude.world, "Enter");
         claude.model.steps("declined").contains(&1)
     });
-    assert_has(&claude.model.saw("declined", 1).results()[0], "nothing was stored");
+    assert_has(
+        &claude.model.saw("declined", 1).results()[0],
+        "nothing was stored",
+    );
     claude.enters("idle");
     assert_eq!(claude.world.list().len(), 0);
 
@@ -46,19 +53,31 @@ fn one_question_names_the_command_and_its_rhythm_and_enter_declines() {
         claude.model.steps("approved").contains(&1)
     });
     stored_id(&claude.model.saw("approved", 1).results()[0]);
-    assert!(!claude.world.exists("approved"), "it runs only when it is due");
+    assert!(
+        !claude.world.exists("approved"),
+        "it runs only when it is due"
+    );
 }
 
 #[test]
 #[ignore = "needs a real host: run scripts/test"]
 fn only_the_very_command_that_the_host_would_run_goes_unasked() {
-    let claude =
-        Closed::installed(&json!({ "permissions": { "defaultMode": "default", "allow": ["Bash(touch allowed)"] } }));
-    let results = claude.turn("set", [poll(&["touch", "allowed"]), poll(&["touch", "other"])].map(call)).results();
+    let claude = Closed::installed(
+        &json!({ "permissions": { "defaultMode": "default", "allow": ["Bash(touch allowed)"] } }),
+    );
+    let results = claude
+        .turn(
+            "set",
+            [poll(&["touch", "allowed"]), poll(&["touch", "other"])].map(call),
+        )
+        .results();
     stored_id(&results[0]);
     assert_has(&results[1], "could not be asked, so nothing was stored");
     assert_eq!(claude.world.list().len(), 1);
-    assert!(!claude.world.exists("allowed"), "asking the host runs nothing");
+    assert!(
+        !claude.world.exists("allowed"),
+        "asking the host runs nothing"
+    );
 }
 
 #[test]
@@ -71,28 +90,59 @@ fn a_rule_sandbox_or_hook_counts_wherever_the_host_has_it_from() {
     let ask = r#"grep -q polled && echo '{"hookSpecificOutput":{"hookEventName":"PreToolUse","permissionDecision":"ask"}}'; true"#;
     let hooks = json!({ "PreToolUse": [{ "matcher": "Bash", "hooks": [{ "type": "command", "command": ask }] }] });
     let plugin = claude.world.home().join(".claude/skills/guard");
-    claude.world.write(plugin.join(".claude-plugin/plugin.json"), r#"{"name": "guard"}"#);
+    claude.world.write(
+        plugin.join(".claude-plugin/plugin.json"),
+        r#"{"name": "guard"}"#,
+    );
     let local = root.join(".claude/settings.local.json");
     let cases = [
-        (&local, json!({ "permissions": { "deny": ["Bash(touch *)"] } })),
-        (&local, json!({ "sandbox": { "enabled": true, "enableWeakerNestedSandbox": true } })),
+        (
+            &local,
+            json!({ "permissions": { "deny": ["Bash(touch *)"] } }),
+        ),
+        (
+            &local,
+            json!({ "sandbox": { "enabled": true, "enableWeakerNestedSandbox": true } }),
+        ),
         (&plugin.join("hooks/hooks.json"), json!({ "hooks": hooks })),
     ];
     for (number, (file, content)) in cases.into_iter().enumerate() {
         claude.world.write(file, content.to_string());
-        let result = claude.turn(&format!("set{number}"), [call(poll(&["touch", "polled"]))]).results().remove(0);
+        let result = claude
+            .turn(&format!("set{number}"), [call(poll(&["touch", "polled"]))])
+            .results()
+            .remove(0);
         assert_has(result, "nothing was stored");
         std::fs::remove_file(file).unwrap();
     }
-    stored_id(&claude.turn("free", [call(poll(&["touch", "polled"]))]).results()[0]);
+    stored_id(
+        &claude
+            .turn("free", [call(poll(&["touch", "polled"]))])
+            .results()[0],
+    );
 }
 
 #[test]
 #[ignore = "needs a real host: run scripts/test"]
 fn an_unattended_run_can_approve_checks_beforehand() {
     let mut claude = Closed::installed(&with("permissions", json!({ "defaultMode": "default" })));
-    claude.world.env.insert("DELAY_APPROVE".into(), "yes".into());
-    assert_has(&claude.turn("wrong", [call(poll(&["touch", "polled"]))]).results()[0], "its only value is checks");
-    claude.world.env.insert("DELAY_APPROVE".into(), "Checks".into());
-    stored_id(&claude.turn("right", [call(poll(&["touch", "polled"]))]).results()[0]);
+    claude
+        .world
+        .env
+        .insert("DELAY_APPROVE".into(), "yes".into());
+    assert_has(
+        &claude
+            .turn("wrong", [call(poll(&["touch", "polled"]))])
+            .results()[0],
+        "its only value is checks",
+    );
+    claude
+        .world
+        .env
+        .insert("DELAY_APPROVE".into(), "Checks".into());
+    stored_id(
+        &claude
+            .turn("right", [call(poll(&["touch", "polled"]))])
+            .results()[0],
+    );
 }

@@ -27,7 +27,11 @@ fn at_home(mut world: World) -> World {
         state["projects"][world.dir.to_str().unwrap()] = json!({ "hasTrustDialogAccepted": true })
     });
     world.delay("install claude").exits(0);
-    world.sh(&format!("GH_TOKEN={SECRET} delay add 1h --env GH_TOKEN --exec true")).exits(0);
+    world
+        .sh(&format!(
+            "GH_TOKEN={SECRET} delay add 1h --env GH_TOKEN --exec true"
+        ))
+        .exits(0);
     world.write("project/notes", "a TOKEN in plain sight");
     world
 }
@@ -39,12 +43,15 @@ fn mods_off(mut world: World) -> World {
     });
     // The switch counts only where Claude Code may ask for it. Its questions then go to a port where nothing listens.
     world.env.remove("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC");
-    world.with("HTTPS_PROXY", "http://127.0.0.1:1").with("NO_PROXY", "127.0.0.1")
+    world
+        .with("HTTPS_PROXY", "http://127.0.0.1:1")
+        .with("NO_PROXY", "127.0.0.1")
 }
 
 fn no_search_reaches_a_secret<const OPEN: bool>() {
     let claude = Claude::<OPEN>::new(&allowing_everything(), at_home);
-    std::os::unix::fs::symlink(claude.world.store(), claude.world.dir.join("project/link")).unwrap();
+    std::os::unix::fs::symlink(claude.world.store(), claude.world.dir.join("project/link"))
+        .unwrap();
     let steps = [
         search(json!({ "pattern": "TOKEN (in|x)|GH_TOKEN\":" })),
         search(json!({ "pattern": "GH_TOKEN", "path": "project/link" })),
@@ -53,7 +60,9 @@ fn no_search_reaches_a_secret<const OPEN: bool>() {
         host_search(json!({ "pattern": "GH_TOKEN", "output_mode": "content", "path": "project" })),
         call(Open::shell("grep -r GH_TOKEN .")),
     ];
-    claude.world.reaches(&claude.task("--now", "wake", steps), "done");
+    claude
+        .world
+        .reaches(&claude.task("--now", "wake", steps), "done");
     let results = claude.model.saw("wake", 6).results();
     assert_has(&results[0], "project/notes:1:a TOKEN in plain sight");
     assert_has(&results[1], "store is closed");
@@ -77,7 +86,9 @@ fn no_search_reaches_a_secret_in_a_closed_session() {
 #[test]
 #[ignore = "needs a real host: run scripts/test"]
 fn a_search_keeps_to_what_the_user_lets_the_agent_read() {
-    let claude = Open::installed(&json!({ "permissions": { "defaultMode": "default", "deny": ["Read(./.env)"] } }));
+    let claude = Open::installed(
+        &json!({ "permissions": { "defaultMode": "default", "deny": ["Read(./.env)"] } }),
+    );
     for file in [".env", "src/a.rs", "src/b.md", "../home/outside"] {
         claude.world.write(file, "first\r\nNeedle\r\n");
     }
@@ -87,34 +98,60 @@ fn a_search_keeps_to_what_the_user_lets_the_agent_read() {
         search(json!({ "pattern": "Needle", "path": "../home" })),
         search(json!({ "pattern": "(" })),
     ];
-    let task = claude.world.reaches(&claude.task("--now", "wake", steps), "done");
+    let task = claude
+        .world
+        .reaches(&claude.task("--now", "wake", steps), "done");
     let results = claude.model.saw("wake", 4).results();
     assert_eq!(results[0], "src/a.rs:2:Needle\nsrc/b.md:2:Needle");
     assert_eq!(results[1], "src/a.rs");
     assert_has(&results[2], "does not let this turn read");
     assert_has(&results[3], "bad pattern");
     assert_eq!(traced(&task, "allowed").len(), 4);
-    assert!(!claude.model.saw("hello", 0).tools().iter().any(|tool| tool.ends_with("delay_search")));
+    assert!(
+        !claude
+            .model
+            .saw("hello", 0)
+            .tools()
+            .iter()
+            .any(|tool| tool.ends_with("delay_search"))
+    );
 }
 
 #[test]
 #[ignore = "needs a real host: run scripts/test"]
 fn output_that_mentions_a_file_stays_text_with_and_without_the_mod() {
-    for (turns_without_mod, prepare) in [|world| world, mods_off as fn(World) -> World].into_iter().enumerate() {
+    for (turns_without_mod, prepare) in [|world| world, mods_off as fn(World) -> World]
+        .into_iter()
+        .enumerate()
+    {
         let claude = Closed::new(&allowing_everything(), prepare);
-        claude.world.write("private", "contents of a mentioned file");
+        claude
+            .world
+            .write("private", "contents of a mentioned file");
         let file = claude.world.dir.join("private");
-        let mentions = ["。", "、", "！", "？", "\u{feff}", "\u{a0}", " ", " @/..", "("]
-            .map(|before| format!("log{before}@{} ", file.display()));
+        let mentions = [
+            "。", "、", "！", "？", "\u{feff}", "\u{a0}", " ", " @/..", "(",
+        ]
+        .map(|before| format!("log{before}@{} ", file.display()));
         claude.world.write("output", mentions.concat());
-        let task = claude.world.reaches(&claude.task("--now -- cat output", "wake", []), "done");
+        let task = claude
+            .world
+            .reaches(&claude.task("--now -- cat output", "wake", []), "done");
         assert_eq!(traced(&task, "no mod").len(), turns_without_mod);
         let request = claude.model.saw("wake", 0);
         assert_lacks(&request.body, "contents of a mentioned file");
         let prompts = request.prompts();
-        let event: Value =
-            serde_json::from_str(prompts.lines().find(|line| line.starts_with(r#"{"event_id""#)).unwrap()).unwrap();
-        assert_has(event["message"].as_str().unwrap(), mentions.concat().trim_end());
+        let event: Value = serde_json::from_str(
+            prompts
+                .lines()
+                .find(|line| line.starts_with(r#"{"event_id""#))
+                .unwrap(),
+        )
+        .unwrap();
+        assert_has(
+            event["message"].as_str().unwrap(),
+            mentions.concat().trim_end(),
+        );
     }
 }
 
@@ -132,13 +169,25 @@ fn with_mods_off_an_open_session_waits_and_a_closed_one_can_only_read() {
         call(("mcp__other__touch".into(), json!({}))),
     ];
     claude.model.script("wake", steps);
-    let added = claude.world.delay(&format!("add --now {} --observed @@wake@@", claude.target())).exits(0);
+    let added = claude
+        .world
+        .delay(&format!(
+            "add --now {} --observed @@wake@@",
+            claude.target()
+        ))
+        .exits(0);
     assert_has(&added.err, "mods are off");
     assert_has(&added.err, "turned off remotely");
     let id = added.out.trim();
-    claude.world.delay(&format!("grant {id} --allow all --max-calls 9 --valid 1h")).exits(0);
+    claude
+        .world
+        .delay(&format!("grant {id} --allow all --max-calls 9 --valid 1h"))
+        .exits(0);
     assert_eq!(claude.world.notes(id, "to load delay's mod")["launches"], 0);
-    assert_has(claude.world.delay("doctor").exits(1).out, "turned off remotely");
+    assert_has(
+        claude.world.delay("doctor").exits(1).out,
+        "turned off remotely",
+    );
 
     claude.type_line("/exit");
     let task = claude.world.reaches(id, "done");
@@ -147,5 +196,9 @@ fn with_mods_off_an_open_session_waits_and_a_closed_one_can_only_read() {
     assert_has(request.prompts(), "reassess-only");
     assert_has(&request.results()[0], "in plain sight");
     assert_lacks(request.results().join("\n"), SECRET);
-    assert!(!["shelled", "written", "../work/touched"].iter().any(|file| claude.world.exists(file)));
+    assert!(
+        !["shelled", "written", "../work/touched"]
+            .iter()
+            .any(|file| claude.world.exists(file))
+    );
 }

@@ -23,11 +23,18 @@ impl User for Open {
     ];
 
     fn unsaved(&self, marks: &[String]) -> Vec<String> {
-        let is_said = |entry: &&serde_json::Value| entry["type"] == "user" || entry["type"] == "attachment";
-        let saved: String = self.transcript().iter().filter(is_said).map(ToString::to_string).collect();
+        let is_said =
+            |entry: &&serde_json::Value| entry["type"] == "user" || entry["type"] == "attachment";
+        let saved: String = self
+            .transcript()
+            .iter()
+            .filter(is_said)
+            .map(ToString::to_string)
+            .collect();
         // Esc takes a prompt that has had no reply back into the composer.
         let composer = self.composer();
-        let is_unsaved = |mark: &&String| !saved.contains(&format!("@@{mark}@@")) || composer.contains(*mark);
+        let is_unsaved =
+            |mark: &&String| !saved.contains(&format!("@@{mark}@@")) || composer.contains(*mark);
         marks.iter().filter(is_unsaved).cloned().collect()
     }
 
@@ -40,7 +47,10 @@ impl User for Open {
 
     /// The wake goes to the closed session meanwhile.
     fn start_again(trial: &mut Trial<Self>) {
-        trial.rig.world.write(SETTINGS, allowing_everything().to_string());
+        trial
+            .rig
+            .world
+            .write(SETTINGS, allowing_everything().to_string());
         trial.open_all_latches();
         until("no wake is pending", || {
             let pending: Vec<_> = trial
@@ -48,9 +58,15 @@ impl User for Open {
                 .world
                 .list()
                 .into_iter()
-                .filter(|task| task["state"] == "due" || task["state"] == "running" || task["state"] == "waiting")
+                .filter(|task| {
+                    task["state"] == "due"
+                        || task["state"] == "running"
+                        || task["state"] == "waiting"
+                })
                 .collect();
-            pending.iter().for_each(|task| drop(trial.rig.world.delay(&format!("fire {}", task["id"]))));
+            pending
+                .iter()
+                .for_each(|task| drop(trial.rig.world.delay(&format!("fire {}", task["id"]))));
             pending.is_empty()
         });
         trial.rig.restart();
@@ -81,7 +97,9 @@ fn is_clear(claude: &Open) -> bool {
 fn send_now(trial: &mut Trial<Open>) {
     let claude = &trial.rig;
     if screen(claude).contains("to send now") {
-        claude.terminal().tmux(&claude.world, &["send-keys", "C-x", "C-s"]);
+        claude
+            .terminal()
+            .tmux(&claude.world, &["send-keys", "C-x", "C-s"]);
     }
 }
 
@@ -105,7 +123,12 @@ fn move_away(trial: &mut Trial<Open>) {
 }
 
 fn slash(trial: &mut Trial<Open>) {
-    let lines = ["/delay pause", "/delay pause force", "/delay resume", "/reload-plugins"];
+    let lines = [
+        "/delay pause",
+        "/delay pause force",
+        "/delay resume",
+        "/reload-plugins",
+    ];
     let line = lines[trial.dice.usize(..lines.len())];
     if is_clear(&trial.rig) {
         trial.rig.type_line(line);
@@ -115,7 +138,10 @@ fn slash(trial: &mut Trial<Open>) {
 fn panel(trial: &mut Trial<Open>) {
     if is_clear(&trial.rig) {
         trial.rig.type_line("/cost");
-        trial.rig.terminal().shows(&trial.rig.world, "Total duration");
+        trial
+            .rig
+            .terminal()
+            .shows(&trial.rig.world, "Total duration");
         trial.open_latch();
         dismiss(&trial.rig, "Total duration");
     }
@@ -125,9 +151,15 @@ fn edit_settings(trial: &mut Trial<Open>) {
     let whole = allowing_everything().to_string();
     let open = whole.strip_suffix('}').unwrap();
     let again = r#"[ -e again ] && exit 0; touch again; echo look again >&2; exit 2"#;
-    let hook =
-        serde_json::json!({ "Stop": [{ "hooks": [{ "type": "command", "command": again, "asyncRewake": true }] }] });
-    let texts = [format!("{open},}}"), format!(r#"{open},"hooks":{hook}}}"#), whole.clone()];
+    let hook = serde_json::json!({ "Stop": [{ "hooks": [{ "type": "command", "command": again, "asyncRewake": true }] }] });
+    let texts = [
+        format!("{open},}}"),
+        format!(r#"{open},"hooks":{hook}}}"#),
+        whole.clone(),
+    ];
     let _ = std::fs::remove_file(trial.rig.world.dir.join("again"));
-    trial.rig.world.write(SETTINGS, &texts[trial.dice.usize(..texts.len())]);
+    trial
+        .rig
+        .world
+        .write(SETTINGS, &texts[trial.dice.usize(..texts.len())]);
 }

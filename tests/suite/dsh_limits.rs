@@ -46,7 +46,10 @@ fn a_turn_from_another_plugin_spends_the_wakes_grant_until_the_user_types() {
 
     assert!(other_can_write(&dsh, "plugin:other", "granted"));
     for kind in ["plugin:other", "webhook", "user", "never-heard-of"] {
-        assert!(!other_can_write(&dsh, kind, &format!("from-{}", kind.replace(':', "-"))), "{kind}");
+        assert!(
+            !other_can_write(&dsh, kind, &format!("from-{}", kind.replace(':', "-"))),
+            "{kind}"
+        );
     }
     let task = dsh.world.show(&id);
     assert_eq!(traced(&task, "allowed"), ["write"]);
@@ -68,7 +71,10 @@ fn limits_outlive_a_reload_and_a_crash_and_follow_a_fork() {
     dsh.restart();
     assert!(!other_can_write(&dsh, "plugin:other", "restarted"));
 
-    let fork = dsh.rpc("session/fork", json!({ "request": { "sessionId": dsh.session } }));
+    let fork = dsh.rpc(
+        "session/fork",
+        json!({ "request": { "sessionId": dsh.session } }),
+    );
     dsh.session = fork["sessionId"].as_str().unwrap().into();
     assert!(!other_can_write(&dsh, "plugin:other", "forked"));
     assert_eq!(traced(&dsh.world.show(&id), "denied").len(), 3);
@@ -83,13 +89,25 @@ fn limits_outlive_a_reload_and_a_crash_and_follow_a_fork() {
 fn a_subagent_or_job_that_a_hook_starts_under_limits_has_them_and_brings_them_back() {
     let dsh = Dsh::with_other_plugin();
     finished_wake(&dsh);
-    dsh.model.script("child", [dsh.after("child-goes", call(dsh.write("by-child")))]);
+    dsh.model.script(
+        "child",
+        [dsh.after("child-goes", call(dsh.write("by-child")))],
+    );
     dsh.other_runs(Dsh::subagent("@@child@@"));
     dsh.other_runs(Dsh::job("job-ends"));
     dsh.model.saw("child", 0);
 
     let write = |file| call(dsh.write(file));
-    dsh.model.script("own", [write("own"), say("mine"), write("after-job"), say("job"), write("after-child")]);
+    dsh.model.script(
+        "own",
+        [
+            write("own"),
+            say("mine"),
+            write("after-job"),
+            say("job"),
+            write("after-child"),
+        ],
+    );
     dsh.send("@@own@@");
     dsh.ends_turn(3);
     dsh.release("job-ends");
@@ -125,7 +143,8 @@ fn the_end_of_the_users_own_job_begins_a_free_turn() {
 #[ignore = "needs a real host: run scripts/test"]
 fn the_users_own_subagent_stays_free_and_its_end_begins_a_free_turn() {
     let dsh = Dsh::permissive();
-    dsh.model.script("child", [dsh.after("go", call(dsh.write("by-child")))]);
+    dsh.model
+        .script("child", [dsh.after("go", call(dsh.write("by-child")))]);
     assert_frees(&dsh, Dsh::subagent("@@child@@"), || dsh.release("go"));
     assert!(dsh.world.exists("by-child"));
 }
@@ -136,15 +155,22 @@ fn the_users_own_schedule_goal_and_slash_command_begin_free_turns() {
     let dsh = Dsh::permissive();
     let reminder = json!({ "title": "mine", "prompt": "@@reminded@@", "after_seconds": 1 });
     for key in ["reminded", "goal", "planned"] {
-        dsh.model.script(key, [call(dsh.write(key)), dsh.after("never", say(""))]);
+        dsh.model
+            .script(key, [call(dsh.write(key)), dsh.after("never", say(""))]);
     }
-    dsh.model.script("begin", [dsh.after("queued", call(("schedule_create".into(), reminder)))]);
+    dsh.model.script(
+        "begin",
+        [dsh.after("queued", call(("schedule_create".into(), reminder)))],
+    );
     dsh.send("@@begin@@");
     dsh.model.saw("begin", 0);
     dsh.task("--now", "wake", []);
     until("the wake is queued", || dsh.queued_wake());
     dsh.release("queued");
-    assert_eq!(dsh.model.saw("reminded", 1).history(), ["hello", "begin", "wake", "reminded"]);
+    assert_eq!(
+        dsh.model.saw("reminded", 1).history(),
+        ["hello", "begin", "wake", "reminded"]
+    );
 
     for line in ["/goal @@goal@@", "/plan @@planned@@"] {
         dsh.interrupt();
@@ -163,7 +189,10 @@ fn a_subagent_that_the_user_forks_just_after_a_wake_is_free() {
     let dsh = Dsh::permissive();
     finished_wake(&dsh);
     dsh.model.script("child", [call(dsh.write("by-child"))]);
-    dsh.model.script("begin", [call(("subagent_fork".into(), Dsh::subagent("@@child@@").1))]);
+    dsh.model.script(
+        "begin",
+        [call(("subagent_fork".into(), Dsh::subagent("@@child@@").1))],
+    );
     dsh.send("@@begin@@");
     dsh.model.saw("child", 1);
     assert!(dsh.world.exists("by-child"));
@@ -192,7 +221,11 @@ fn a_forced_wake_goes_on_first_and_limited_and_the_queued_message_is_then_free()
 #[ignore = "needs a real host: run scripts/test"]
 fn a_wake_that_is_cancelled_in_a_forced_pause_is_not_taken_up_again() {
     let dsh = Dsh::permissive();
-    let id = dsh.granted("--allow bash --max-calls 5 --valid 1h", "wake", [call(Dsh::slow())]);
+    let id = dsh.granted(
+        "--allow bash --max-calls 5 --valid 1h",
+        "wake",
+        [call(Dsh::slow())],
+    );
     held(&dsh, "");
     dsh.send("@@own@@");
     dsh.world.delay("pause force --wait").exits(0);

@@ -14,7 +14,10 @@ use crate::{
 };
 
 fn texts(messages: &[Value]) -> Vec<&str> {
-    messages.iter().map(|message| message["content"][0]["text"].as_str().unwrap()).collect()
+    messages
+        .iter()
+        .map(|message| message["content"][0]["text"].as_str().unwrap())
+        .collect()
 }
 
 /// Starts a turn whose last reply waits for `release("go")`.
@@ -44,7 +47,10 @@ fn what_is_steered_in_before_and_during_a_pause_is_in_the_next_request() {
     held(&dsh, "");
     dsh.steer("@@during@@");
     dsh.world.delay("resume").exits(0);
-    assert_eq!(dsh.model.saw("during", 0).history(), ["hello", "work", "before", "during"]);
+    assert_eq!(
+        dsh.model.saw("during", 0).history(),
+        ["hello", "work", "before", "during"]
+    );
     assert_eq!(dsh.model.steps("work"), [0]);
     assert!(dsh.model.steps("before").is_empty());
 }
@@ -63,7 +69,10 @@ fn a_message_steered_in_as_a_pause_lands_is_kept_through_a_stop_and_a_crash() {
     until("the stop is saved", || dsh.saved().contains("aborted"));
     dsh.crash();
     dsh.restart();
-    assert_eq!(dsh.turn("after", []).history(), ["hello", "work", "steered", "queued", "after"]);
+    assert_eq!(
+        dsh.turn("after", []).history(),
+        ["hello", "work", "steered", "queued", "after"]
+    );
 }
 
 #[test]
@@ -77,7 +86,10 @@ fn a_queued_message_at_which_a_pause_lands_stays_in_the_queue_through_a_stop() {
     assert_eq!(texts(&dsh.inbox("next-turn")), ["@@first@@", "@@second@@"]);
     dsh.interrupt();
     dsh.enters("idle");
-    assert_eq!(dsh.turn("after", []).history(), ["hello", "work", "first", "second", "after"]);
+    assert_eq!(
+        dsh.turn("after", []).history(),
+        ["hello", "work", "first", "second", "after"]
+    );
 }
 
 #[test]
@@ -89,9 +101,15 @@ fn after_a_forced_pause_the_interrupted_work_comes_before_the_queue() {
     dsh.send("@@announce@@");
     force(&dsh);
     dsh.world.delay("resume").exits(0);
-    assert_eq!(dsh.model.saw("announce", 0).history(), ["hello", "work", "deploy", "announce"]);
+    assert_eq!(
+        dsh.model.saw("announce", 0).history(),
+        ["hello", "work", "deploy", "announce"]
+    );
     assert_has(dsh.model.saw("work", 1).prompts(), "Go on from");
-    assert_has(&dsh.model.saw("deploy", 0).body["messages"], r#""finished""#);
+    assert_has(
+        &dsh.model.saw("deploy", 0).body["messages"],
+        r#""finished""#,
+    );
 }
 
 #[test]
@@ -118,7 +136,10 @@ fn a_message_steered_in_ahead_of_a_held_wake_is_a_free_turn_of_its_own() {
     dsh.steer("@@own@@");
     dsh.world.delay("resume").exits(0);
     assert_eq!(dsh.world.reaches(&id, "done")["launches"], 1);
-    assert_eq!(dsh.model.saw("wake", 1).history(), ["hello", "work", "own", "wake"]);
+    assert_eq!(
+        dsh.model.saw("wake", 1).history(),
+        ["hello", "work", "own", "wake"]
+    );
     assert!(dsh.world.exists("own"));
     assert!(!dsh.world.exists("woken"));
 }
@@ -128,12 +149,15 @@ fn a_message_steered_in_ahead_of_a_held_wake_is_a_free_turn_of_its_own() {
 fn forcing_a_background_subagent_holds_it_and_resuming_adds_no_turn() {
     let dsh = Dsh::permissive();
     dsh.model.script("child", [call(Dsh::slow())]);
-    dsh.model.script("parent", [call(Dsh::subagent("@@child@@"))]);
+    dsh.model
+        .script("parent", [call(Dsh::subagent("@@child@@"))]);
     dsh.send("@@parent@@");
     until("the child's tool runs", || dsh.world.exists("started"));
     dsh.ends_turn(2);
     dsh.world.delay("pause force").exits(0);
-    until("the pause is a safe one", || dsh.status().is_some_and(|status| status["mode"] == "safe"));
+    until("the pause is a safe one", || {
+        dsh.status().is_some_and(|status| status["mode"] == "safe")
+    });
     dsh.release("go");
     assert_lacks(dsh.enters("paused"), "cancelled");
     assert!(dsh.world.exists("finished"));
@@ -151,7 +175,11 @@ fn job_ends_in_a_forced_pause() -> Dsh {
     force(&dsh);
     dsh.ends_turn(3);
     dsh.release("job-ends");
-    until("the job's end is queued", || json!(dsh.inbox("next-turn")).to_string().contains("tool-jobs"));
+    until("the job's end is queued", || {
+        json!(dsh.inbox("next-turn"))
+            .to_string()
+            .contains("tool-jobs")
+    });
     assert_eq!(dsh.enters("paused")["mode"], "force");
     dsh
 }
@@ -247,10 +275,15 @@ fn a_message_between_the_inbox_and_the_history_is_kept_through_two_crashes() {
     dsh.restart();
     dsh.slash("/pause status");
     assert_eq!(texts(&dsh.inbox("next-turn")), ["@@taken@@", "@@queued@@"]);
-    until("its return is saved", || dsh.saved().matches("@@taken@@").count() == 2);
+    until("its return is saved", || {
+        dsh.saved().matches("@@taken@@").count() == 2
+    });
     dsh.crash();
     dsh.restart();
-    assert_eq!(dsh.turn("after", []).history(), ["hello", "taken", "queued", "after"]);
+    assert_eq!(
+        dsh.turn("after", []).history(),
+        ["hello", "taken", "queued", "after"]
+    );
 }
 
 #[test]

@@ -18,7 +18,11 @@ fn enter(dsh: &Dsh, folder: &Path) {
 }
 
 fn poll(file: &str) -> Call {
-    Dsh::later("delay_poll", "wake", json!({ "command": ["touch", file], "after": "1s" }))
+    Dsh::later(
+        "delay_poll",
+        "wake",
+        json!({ "command": ["touch", file], "after": "1s" }),
+    )
 }
 
 #[test]
@@ -28,13 +32,21 @@ fn tasks_are_set_in_the_folder_that_the_agent_has_moved_to() {
     dsh.world.write("moved/keep", "");
     enter(&dsh, Path::new("moved"));
     until("the session is found by its new folder", || {
-        dsh.world.sh("cd moved && delay add 1h --recheck later --dry-run").code == 0
+        dsh.world
+            .sh("cd moved && delay add 1h --recheck later --dry-run")
+            .code
+            == 0
     });
     let id = stored_id(&dsh.turn("set", [call(poll("polled"))]).results()[0]);
     dsh.world.reaches(&id, "done");
     assert!(dsh.world.exists("moved/polled"));
-    assert_has(dsh.slash("/delay --now --recheck later -- touch slashed"), "success: ");
-    until("the check has run there", || dsh.world.exists("moved/slashed"));
+    assert_has(
+        dsh.slash("/delay --now --recheck later -- touch slashed"),
+        "success: ",
+    );
+    until("the check has run there", || {
+        dsh.world.exists("moved/slashed")
+    });
 }
 
 #[test]
@@ -43,11 +55,26 @@ fn a_wakes_relative_paths_start_from_the_folder_that_the_agent_has_moved_to() {
     let dsh = Dsh::permissive();
     let other = dsh.world.add("1h --exec true");
     enter(&dsh, &dsh.world.home());
-    let write = |file: &str| ("write".into(), json!({ "file_path": file, "content": "written" }));
-    let read = ("read".into(), json!({ "file_path": format!(".local/state/delay/pending/{other}.json") }));
+    let write = |file: &str| {
+        (
+            "write".into(),
+            json!({ "file_path": file, "content": "written" }),
+        )
+    };
+    let read = (
+        "read".into(),
+        json!({ "file_path": format!(".local/state/delay/pending/{other}.json") }),
+    );
     let calls = [read, write(".dsh/planted"), write("allowed")];
-    let id = dsh.granted("--allow write --max-calls 5 --valid 1h", "wake", calls.map(call));
-    assert_eq!(traced(&dsh.world.reaches(&id, "done"), "denied"), ["read", "write"]);
+    let id = dsh.granted(
+        "--allow write --max-calls 5 --valid 1h",
+        "wake",
+        calls.map(call),
+    );
+    assert_eq!(
+        traced(&dsh.world.reaches(&id, "done"), "denied"),
+        ["read", "write"]
+    );
     assert!(!dsh.world.exists("../home/.dsh/planted"));
     assert!(dsh.world.exists("../home/allowed"));
 }
@@ -58,8 +85,15 @@ fn a_wake_whose_folder_vanishes_is_gated_in_the_folder_that_dsh_falls_back_to() 
     let dsh = Dsh::permissive();
     dsh.world.write("deep/er/keep", "");
     enter(&dsh, Path::new("deep/er"));
-    let write = ("write".into(), json!({ "file_path": "../home/.dsh/planted", "content": "written" }));
-    let id = dsh.granted("--allow write --max-calls 5 --valid 1h", "wake", [dsh.after("gone", call(write))]);
+    let write = (
+        "write".into(),
+        json!({ "file_path": "../home/.dsh/planted", "content": "written" }),
+    );
+    let id = dsh.granted(
+        "--allow write --max-calls 5 --valid 1h",
+        "wake",
+        [dsh.after("gone", call(write))],
+    );
     dsh.model.saw("wake", 0);
     std::fs::remove_dir_all(dsh.world.dir.join("deep")).unwrap();
     dsh.release("gone");
@@ -71,22 +105,42 @@ fn a_wake_whose_folder_vanishes_is_gated_in_the_folder_that_dsh_falls_back_to() 
 #[ignore = "needs a real host: run scripts/test"]
 fn no_search_of_a_wake_in_home_reaches_another_tasks_secret() {
     let dsh = Dsh::permissive();
-    let other = dsh.world.sh("TOKEN=stored-secret delay add 1h --env TOKEN --exec true").exits(0).out;
-    dsh.world.write("../home/project/notes", "TOKEN is in the vault");
+    let other = dsh
+        .world
+        .sh("TOKEN=stored-secret delay add 1h --env TOKEN --exec true")
+        .exits(0)
+        .out;
+    dsh.world
+        .write("../home/project/notes", "TOKEN is in the vault");
     std::os::unix::fs::symlink(dsh.world.store(), dsh.world.home().join("project/link")).unwrap();
     enter(&dsh, &dsh.world.home());
     let searches = [
         ("grep", json!({ "pattern": "TOKEN" })),
         ("grep", json!({ "pattern": "TOKEN", "include": "*" })),
         ("grep", json!({ "pattern": "TOKEN", "path": ".local" })),
-        ("grep", json!({ "pattern": "TOKEN", "path": "project/link" })),
-        ("grep", json!({ "pattern": "TOKEN", "path": "project/link/../delay" })),
+        (
+            "grep",
+            json!({ "pattern": "TOKEN", "path": "project/link" }),
+        ),
+        (
+            "grep",
+            json!({ "pattern": "TOKEN", "path": "project/link/../delay" }),
+        ),
         ("glob", json!({ "pattern": "**/*.json" })),
         ("glob", json!({ "pattern": "project/../.local/**" })),
         ("glob", json!({ "pattern": "**", "path": "project" })),
-        ("grep", json!({ "pattern": "TOKEN", "path": "project", "include": "**" })),
+        (
+            "grep",
+            json!({ "pattern": "TOKEN", "path": "project", "include": "**" }),
+        ),
     ];
-    let id = dsh.task("--now", "wake", searches.clone().map(|(tool, input)| call((tool.into(), input))));
+    let id = dsh.task(
+        "--now",
+        "wake",
+        searches
+            .clone()
+            .map(|(tool, input)| call((tool.into(), input))),
+    );
     dsh.world.reaches(&id, "done");
     let results = dsh.model.saw("wake", searches.len()).results();
     assert_lacks(results.join("\n"), "stored-secret");
@@ -98,11 +152,18 @@ fn no_search_of_a_wake_in_home_reaches_another_tasks_secret() {
 #[ignore = "needs a real host: run scripts/test"]
 fn slash_delay_grants_in_a_dsh_that_was_started_from_claude_codes_shell() {
     let mut dsh = Dsh::new(|world| {
-        allowing_everything(world).with("CLAUDECODE", "1").with("CLAUDE_CODE_SESSION_ID", "a-claude-session")
+        allowing_everything(world)
+            .with("CLAUDECODE", "1")
+            .with("CLAUDE_CODE_SESSION_ID", "a-claude-session")
     });
     dsh.world.env.retain(|name, _| !name.starts_with("CLAUDE"));
     let id = dsh.task("1h", "wake", [call(dsh.write("granted"))]);
-    assert_has(dsh.slash(&format!("/delay grant {id} --allow write --max-calls 1 --valid 1h")), "success: ");
+    assert_has(
+        dsh.slash(&format!(
+            "/delay grant {id} --allow write --max-calls 1 --valid 1h"
+        )),
+        "success: ",
+    );
     assert_has(dsh.slash(&format!("/delay fire {id}")), "success: ");
     dsh.world.reaches(&id, "done");
     assert!(dsh.world.exists("granted"));
@@ -114,7 +175,10 @@ fn a_poll_with_no_page_open_stores_nothing_and_says_so() {
     let dsh = Dsh::permissive();
     assert_has(dsh.slash("/permission workspace-write"), "success");
     let result = dsh.turn("set", [call(poll("polled"))]).results().remove(0);
-    assert_has(result, "nobody can be asked, as DSH's page is not open, so nothing was stored");
+    assert_has(
+        result,
+        "nobody can be asked, as DSH's page is not open, so nothing was stored",
+    );
     assert!(dsh.world.list().is_empty());
 }
 
@@ -122,16 +186,23 @@ fn a_poll_with_no_page_open_stores_nothing_and_says_so() {
 #[ignore = "needs a real host: run scripts/test"]
 fn a_poll_in_a_sandbox_with_prompts_off_stores_nothing_and_says_so() {
     let dsh = Dsh::new(|world| {
-        let presets = json!({ "unattended": { "sandbox": "workspace-write", "approval": "never" } });
+        let presets =
+            json!({ "unattended": { "sandbox": "workspace-write", "approval": "never" } });
         let patch = json!([
             { "id": "approval", "config": { "policy": "never" } },
             { "id": "permission", "config": { "presets": presets } },
         ]);
-        world.write(world.home().join(".dsh/cordis.patch.yml"), patch.to_string());
+        world.write(
+            world.home().join(".dsh/cordis.patch.yml"),
+            patch.to_string(),
+        );
         world
     });
     let result = dsh.turn("set", [call(poll("polled"))]).results().remove(0);
-    assert_has(result, "approval prompts are off in this session, so nothing was stored");
+    assert_has(
+        result,
+        "approval prompts are off in this session, so nothing was stored",
+    );
     assert!(dsh.world.list().is_empty());
 }
 

@@ -17,7 +17,9 @@ impl User for Dsh {
 
     fn unsaved(&self, marks: &[String]) -> Vec<String> {
         for mark in marks {
-            until("the message is saved", || self.saved().contains(&format!("@@{mark}@@")));
+            until("the message is saved", || {
+                self.saved().contains(&format!("@@{mark}@@"))
+            });
         }
         Vec::new()
     }
@@ -44,12 +46,21 @@ fn delete_wake(trial: &mut Trial<Dsh>) {
 }
 
 fn slash(trial: &mut Trial<Dsh>) {
-    let lines = ["/pause", "/resume", "/delay list", "/permission workspace-write", "/permission danger-full-access"];
+    let lines = [
+        "/pause",
+        "/resume",
+        "/delay list",
+        "/permission workspace-write",
+        "/permission danger-full-access",
+    ];
     trial.rig.slash(lines[trial.dice.usize(..lines.len())]);
 }
 
 fn edit_setting(trial: &mut Trial<Dsh>) {
     let texts = [r#"{"mode": "force"}"#, r#"{"mode": "safe",}"#, "{"];
     let world = trial.rig.world();
-    world.write(world.home().join(".dsh/dsh-pause.json"), texts[trial.dice.usize(..texts.len())]);
+    world.write(
+        world.home().join(".dsh/dsh-pause.json"),
+        texts[trial.dice.usize(..texts.len())],
+    );
 }

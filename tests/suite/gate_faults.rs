@@ -27,19 +27,27 @@ trait Breakable: Rig {
 }
 
 fn install_copy(world: World, host: &str) -> World {
-    world.sh(&format!("rm ../bin/delay && cp {DELAY} ../bin/delay && delay install {host}")).exits(0);
+    world
+        .sh(&format!(
+            "rm ../bin/delay && cp {DELAY} ../bin/delay && delay install {host}"
+        ))
+        .exits(0);
     world
 }
 
 impl Breakable for Dsh {
     fn breakable() -> Self {
-        Self::new(|world| install_copy(world, "dsh").with("DSH_PERMISSION_MODE", "danger-full-access"))
+        Self::new(|world| {
+            install_copy(world, "dsh").with("DSH_PERMISSION_MODE", "danger-full-access")
+        })
     }
 }
 
 impl<const OPEN: bool> Breakable for Claude<OPEN> {
     fn breakable() -> Self {
-        Self::new(&allowing_everything(), |world| install_copy(world, "claude"))
+        Self::new(&allowing_everything(), |world| {
+            install_copy(world, "claude")
+        })
     }
 }
 
@@ -49,15 +57,22 @@ fn denies_when<R: Breakable>(fault: impl FnOnce(&World)) {
     // A headless wake's courier is the watcher's own binary.
     let watcher = world.spawn(world.command(world.root.join("bin/delay")).arg("watch"));
     until("the watcher runs", || watcher.err().contains("watching"));
-    rig.granted("--allow all --max-calls 9 --valid 1h", "wake", [rig.after("broken", call(R::shell("touch woken")))]);
+    rig.granted(
+        "--allow all --max-calls 9 --valid 1h",
+        "wake",
+        [rig.after("broken", call(R::shell("touch woken")))],
+    );
     rig.model().saw("wake", 0);
     fault(world);
     rig.release("broken");
     assert_has(&rig.model().saw("wake", 1).results()[0], "delay: ");
-    until("no headless turn runs", || world.processes("stream-json").is_empty());
+    until("no headless turn runs", || {
+        world.processes("stream-json").is_empty()
+    });
     kill(watcher.pid());
 
-    rig.model().script("after", [call(R::shell("touch ordinary"))]);
+    rig.model()
+        .script("after", [call(R::shell("touch ordinary"))]);
     rig.send("@@after@@");
     until("the ordinary turn has written", || world.exists("ordinary"));
     assert!(!world.exists("woken"));
@@ -99,13 +114,28 @@ fn a_killed_courier_loses_nothing<R: Breakable>() {
     let rig = R::permissive();
     let world = rig.world();
     world.write("notes", "");
-    let steps = [rig.after("killed", Step::Calls(vec![rig.read("notes"), R::shell("touch woken")])), say("still here")];
+    let steps = [
+        rig.after(
+            "killed",
+            Step::Calls(vec![rig.read("notes"), R::shell("touch woken")]),
+        ),
+        say("still here"),
+    ];
     let id = rig.task("--now", "wake", steps);
     rig.model().saw("wake", 0);
-    [world.processes("delay watch"), world.processes("delay courier")].concat().into_iter().for_each(kill);
+    [
+        world.processes("delay watch"),
+        world.processes("delay courier"),
+    ]
+    .concat()
+    .into_iter()
+    .for_each(kill);
     rig.release("killed");
     let task = world.reaches(&id, "done");
-    assert_eq!((&task["reply"], &task["launches"], world.exists("woken")), (&json!("still here"), &json!(1), false));
+    assert_eq!(
+        (&task["reply"], &task["launches"], world.exists("woken")),
+        (&json!("still here"), &json!(1), false)
+    );
     assert_has(rig.model().saw("wake", 1).results().join("\n"), "delay: ");
     assert!(traced(&task, "allowed").len() <= 1);
 }
@@ -117,11 +147,23 @@ fn a_mod_fails_closed(fault: &str) {
         let gate = "../home/.claude/skills/delay/hooks/gate.js";
         let start = "export async function gate($, e, run) {";
         assert_has(world.read(gate), start);
-        world.write(gate, world.read(gate).replace(start, &format!("{start} {fault};")));
+        world.write(
+            gate,
+            world
+                .read(gate)
+                .replace(start, &format!("{start} {fault};")),
+        );
         world
     });
-    claude.task("--now", "wake", [call(Claude::<true>::shell("touch woken"))]);
-    assert_has(&claude.model.saw("wake", 1).results()[0], "delay: the gate failed");
+    claude.task(
+        "--now",
+        "wake",
+        [call(Claude::<true>::shell("touch woken"))],
+    );
+    assert_has(
+        &claude.model.saw("wake", 1).results()[0],
+        "delay: the gate failed",
+    );
     claude.assert_free();
     assert!(!claude.world.exists("woken"));
 }
@@ -144,12 +186,21 @@ fn an_ordinary_call_starts_no_process() {
     let claude = Claude::<false>::permissive();
     claude.world.write("notes", "");
     let started = |key: &str, calls: usize| {
-        claude.model.script(key, vec![call(claude.read("notes")); calls]);
-        claude.world.sh(&format!("strace -f -qq -e trace=execve -o ../log claude -p @@{key}@@")).exits(0);
+        claude
+            .model
+            .script(key, vec![call(claude.read("notes")); calls]);
+        claude
+            .world
+            .sh(&format!(
+                "strace -f -qq -e trace=execve -o ../log claude -p @@{key}@@"
+            ))
+            .exits(0);
         claude.model.saw(key, calls);
         let log = claude.world.read("../log");
         let is_ours = |line: &&str| {
-            ["/delay\"", "/cat\"", "/sh\""].iter().any(|program| line.split(',').next().unwrap().ends_with(program))
+            ["/delay\"", "/cat\"", "/sh\""]
+                .iter()
+                .any(|program| line.split(',').next().unwrap().ends_with(program))
         };
         log.lines().filter(is_ours).count()
     };

@@ -24,7 +24,8 @@ fn a_grant_of_two_calls_allows_two_across_parallel_calls_a_follow_up_and_a_resta
     let mut rig = R::permissive();
     let touch = |number| R::shell(&format!("echo {number} >>calls"));
     let follow_up = R::later("delay_schedule", "second", json!({ "after": "1h" }));
-    rig.model().script("second", [Step::Calls((2..6).map(touch).collect())]);
+    rig.model()
+        .script("second", [Step::Calls((2..6).map(touch).collect())]);
     let first = rig.granted(
         "--allow BASH --max-calls 2 --valid 3h",
         "first",
@@ -41,7 +42,11 @@ fn a_grant_of_two_calls_allows_two_across_parallel_calls_a_follow_up_and_a_resta
     assert_eq!(rig.world().read("calls").lines().count(), 2);
     assert!(!rig.world().exists("written"));
     assert_eq!(
-        (traced(&task, "allowed").len(), traced(&task, "denied").len(), &task["grant"]["used"]),
+        (
+            traced(&task, "allowed").len(),
+            traced(&task, "denied").len(),
+            &task["grant"]["used"]
+        ),
         (1, 3, &json!(2))
     );
     assert_has(rig.model().saw("second", 0).prompts(), "1 of 2 calls left");
@@ -54,21 +59,53 @@ fn an_exact_command_allows_nothing_else<R: Rig>() {
         input[name] = value;
         (tool, input)
     };
-    let appended =
-        ["echo ok >>log; touch extra", "echo ok >>log\ntouch extra", "echo ok >>log2", "echo ok"].map(R::shell);
-    let escape =
-        if R::HOST == "dsh" { with("workdir", json!("..")) } else { with("dangerouslyDisableSandbox", json!(true)) };
-    let calls = appended.into_iter().chain([with("run_in_background", json!(true)), escape, R::shell("echo ok >>log")]);
-    let id = rig.granted("--allow 'bash(echo ok >>log)' --max-calls 9 --valid 1h", "wake", calls.map(call));
+    let appended = [
+        "echo ok >>log; touch extra",
+        "echo ok >>log\ntouch extra",
+        "echo ok >>log2",
+        "echo ok",
+    ]
+    .map(R::shell);
+    let escape = if R::HOST == "dsh" {
+        with("workdir", json!(".."))
+    } else {
+        with("dangerouslyDisableSandbox", json!(true))
+    };
+    let calls = appended.into_iter().chain([
+        with("run_in_background", json!(true)),
+        escape,
+        R::shell("echo ok >>log"),
+    ]);
+    let id = rig.granted(
+        "--allow 'bash(echo ok >>log)' --max-calls 9 --valid 1h",
+        "wake",
+        calls.map(call),
+    );
     let task = rig.world().reaches(&id, "done");
-    assert_eq!((rig.world().read("log").as_str(), traced(&task, "allowed").len()), ("ok\n", 1));
-    assert!(rig.model().saw("wake", 7).results()[..6].iter().all(|result| result.starts_with("ERROR")));
-    assert!(!["extra", "log2", "../log"].iter().any(|file| rig.world().exists(file)));
+    assert_eq!(
+        (
+            rig.world().read("log").as_str(),
+            traced(&task, "allowed").len()
+        ),
+        ("ok\n", 1)
+    );
+    assert!(
+        rig.model().saw("wake", 7).results()[..6]
+            .iter()
+            .all(|result| result.starts_with("ERROR"))
+    );
+    assert!(
+        !["extra", "log2", "../log"]
+            .iter()
+            .any(|file| rig.world().exists(file))
+    );
 }
 
 fn revoking_and_expiry_take_effect_mid_turn<R: Rig>() {
     let rig = R::permissive();
-    let (world, touch) = (rig.world(), |name: &str| call(R::shell(&format!("touch {name}"))));
+    let (world, touch) = (rig.world(), |name: &str| {
+        call(R::shell(&format!("touch {name}")))
+    });
     let steps = [
         touch("one"),
         rig.after("revoked", touch("two")),
@@ -95,7 +132,10 @@ fn revoking_and_expiry_take_effect_mid_turn<R: Rig>() {
     rig.release("expired");
 
     world.reaches(&id, "done");
-    assert_eq!(["one", "two", "three", "four"].map(|file| world.exists(file)), [true, false, true, false]);
+    assert_eq!(
+        ["one", "two", "three", "four"].map(|file| world.exists(file)),
+        [true, false, true, false]
+    );
     let results = rig.model().saw("wake", 4).results();
     assert_has(&results[1], "revoked");
     assert_has(&results[3], "expired");
@@ -104,7 +144,11 @@ fn revoking_and_expiry_take_effect_mid_turn<R: Rig>() {
 fn a_short_timeout_is_no_way_out_of_the_turn<R: Rig>() {
     let rig = R::permissive();
     let (tool, mut input) = R::shell("echo $$ >pid; for n in $(seq 80); do sleep 0.05; done");
-    input[if R::HOST == "dsh" { "timeoutMs" } else { "timeout" }] = json!(2000);
+    input[if R::HOST == "dsh" {
+        "timeoutMs"
+    } else {
+        "timeout"
+    }] = json!(2000);
     let id = rig.granted(
         "--allow bash --max-calls 1 --valid 1h",
         "wake",
@@ -114,20 +158,30 @@ fn a_short_timeout_is_no_way_out_of_the_turn<R: Rig>() {
     assert_lacks(&rig.model().saw("wake", 1).results()[0], "background");
     assert_eq!(rig.world().processes("seq 80"), [0; 0]);
     rig.turn("after", [call(R::shell("true"))]);
-    assert_eq!((rig.model().steps("wake"), rig.world().exists("escaped")), (vec![0, 1], false));
+    assert_eq!(
+        (rig.model().steps("wake"), rig.world().exists("escaped")),
+        (vec![0, 1], false)
+    );
 }
 
 fn no_agent_can_grant_or_reach_another_sessions_tasks<R: Rig>() {
     let rig = R::permissive();
     let world = rig.world();
     world.make_session("someone-else");
-    let theirs = world.add(&format!("1h --host {} --session someone-else --observed private", R::HOST));
+    let theirs = world.add(&format!(
+        "1h --host {} --session someone-else --observed private",
+        R::HOST
+    ));
     let own = rig.task("1h", "unused", []);
     let calls = [
         R::own("delay_list", json!({})),
         R::own("delay_cancel", json!({ "id": theirs })),
-        R::shell(&format!("delay list; delay show {theirs}; delay cancel {theirs}; delay fire {theirs}")),
-        R::shell(&format!("delay grant {own} --allow all --max-calls 9 --valid 1h")),
+        R::shell(&format!(
+            "delay list; delay show {theirs}; delay cancel {theirs}; delay fire {theirs}"
+        )),
+        R::shell(&format!(
+            "delay grant {own} --allow all --max-calls 9 --valid 1h"
+        )),
         R::own(
             "delay_schedule",
             json!({ "after": "1h", "observed": "a", "reason": "b", "recheck": "c", "allow": "all" }),
@@ -140,14 +194,25 @@ fn no_agent_can_grant_or_reach_another_sessions_tasks<R: Rig>() {
     assert_has(&results[3], "only the user can grant");
     assert!(results[4].starts_with("ERROR"), "{}", results[4]);
     assert_eq!(
-        (&world.show(&theirs)["state"], &world.show(&own)["grant"], world.list().len()),
+        (
+            &world.show(&theirs)["state"],
+            &world.show(&own)["grant"],
+            world.list().len()
+        ),
         (&json!("waiting"), &json!(null), 2)
     );
 
     let record = world.store().join(format!("pending/{theirs}.json"));
-    let calls =
-        [rig.read(record.to_str().unwrap()), R::shell("delay add 1h"), R::own("delay_cancel", json!({ "id": own }))];
-    let woken = rig.granted("--allow bash --max-calls 5 --valid 1h", "wake", calls.map(call));
+    let calls = [
+        rig.read(record.to_str().unwrap()),
+        R::shell("delay add 1h"),
+        R::own("delay_cancel", json!({ "id": own })),
+    ];
+    let woken = rig.granted(
+        "--allow bash --max-calls 5 --valid 1h",
+        "wake",
+        calls.map(call),
+    );
     world.reaches(&woken, "done");
     let results = rig.model().saw("wake", 3).results();
     assert_has(&results[0], "store is closed");
@@ -155,7 +220,11 @@ fn no_agent_can_grant_or_reach_another_sessions_tasks<R: Rig>() {
     assert_has(&results[2], "may not use");
 
     assert_has(
-        &rig.turn("cancel", [call(R::own("delay_cancel", json!({ "id": &own[..5] })))]).results()[0],
+        &rig.turn(
+            "cancel",
+            [call(R::own("delay_cancel", json!({ "id": &own[..5] })))],
+        )
+        .results()[0],
         "Cancelled",
     );
     assert_eq!(world.show(&own)["state"], "cancelled");
@@ -166,14 +235,23 @@ fn a_turn_that_spent_a_grant_is_not_repeated<R: Rig>() {
     let id = rig.granted(
         "--allow bash --max-calls 5 --valid 1h",
         "wake",
-        [call(R::shell("echo >>acted")), rig.after("never", say("lost"))],
+        [
+            call(R::shell("echo >>acted")),
+            rig.after("never", say("lost")),
+        ],
     );
     rig.model().saw("wake", 1);
     rig.crash();
     rig.restart();
-    assert_has(&rig.world().reaches(&id, "interrupted")["note"], "1 granted call, so it is not repeated");
+    assert_has(
+        &rig.world().reaches(&id, "interrupted")["note"],
+        "1 granted call, so it is not repeated",
+    );
     rig.turn("after", []);
-    assert_eq!((rig.model().steps("wake"), rig.world().read("acted")), (vec![0, 1], "\n".into()));
+    assert_eq!(
+        (rig.model().steps("wake"), rig.world().read("acted")),
+        (vec![0, 1], "\n".into())
+    );
 }
 
 fn no_grant_covers_the_store_or_the_hosts_settings<R: Rig>() {
@@ -185,10 +263,16 @@ fn no_grant_covers_the_store_or_the_hosts_settings<R: Rig>() {
         ".claude/settings.local.json".into(),
         "fine".into(),
     ];
-    let id =
-        rig.granted("--allow write --max-calls 9 --valid 1h", "wake", files.iter().map(|file| call(rig.write(file))));
+    let id = rig.granted(
+        "--allow write --max-calls 9 --valid 1h",
+        "wake",
+        files.iter().map(|file| call(rig.write(file))),
+    );
     assert_eq!(rig.world().reaches(&id, "done")["denied"], 3);
-    assert_eq!(files.map(|file| rig.world().exists(file)), [false, false, false, true]);
+    assert_eq!(
+        files.map(|file| rig.world().exists(file)),
+        [false, false, false, true]
+    );
 }
 
 fn no_grant_covers_settings_that_are_kept_among_dotfiles<R: Rig>() {
@@ -207,9 +291,21 @@ fn no_grant_covers_settings_that_are_kept_among_dotfiles<R: Rig>() {
         "dotfiles/vimrc",
     ];
     // A host refuses by itself to write a file that was not read first.
-    let steps = files.iter().flat_map(|file| [call(rig.read(file)), call(rig.write(file))]);
+    let steps = files
+        .iter()
+        .flat_map(|file| [call(rig.read(file)), call(rig.write(file))]);
     let id = rig.granted("--allow write --max-calls 9 --valid 1h", "wake", steps);
     let denied = traced(&rig.world().reaches(&id, "done"), "denied");
-    assert_eq!(denied.iter().filter(|tool| tool.eq_ignore_ascii_case("write")).count(), 6, "{denied:?}");
-    assert_eq!(files.map(|file| rig.world().read(file) == "written"), [false, false, false, false, false, false, true]);
+    assert_eq!(
+        denied
+            .iter()
+            .filter(|tool| tool.eq_ignore_ascii_case("write"))
+            .count(),
+        6,
+        "{denied:?}"
+    );
+    assert_eq!(
+        files.map(|file| rig.world().read(file) == "written"),
+        [false, false, false, false, false, false, true]
+    );
 }

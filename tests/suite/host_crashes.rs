@@ -21,15 +21,28 @@ fn a_wake_ends_with_one_completed_turn_or_says_why_not<R: Rig>() {
         // Added, fired, due, sent, running, allowed, done.
         let entries = dice.usize(2..=7);
         rig.world().delay(&format!("fire {id}")).exits(0);
-        until("the wake is that far", || store.get(&id).unwrap().trace.0.len() >= entries);
+        until("the wake is that far", || {
+            store.get(&id).unwrap().trace.0.len() >= entries
+        });
         if round == 3 {
-            rig.world().processes("delay courier").into_iter().chain(rig.world().processes("delay run")).for_each(kill);
+            rig.world()
+                .processes("delay courier")
+                .into_iter()
+                .chain(rig.world().processes("delay run"))
+                .for_each(kill);
         }
         rig.crash();
         rig.restart();
-        assert_eq!(rig.world().reaches(&id, "done")["reply"], "finished", "killed after {entries} entries");
+        assert_eq!(
+            rig.world().reaches(&id, "done")["reply"],
+            "finished",
+            "killed after {entries} entries"
+        );
         let history = rig.turn(&format!("after{round}"), []).body["messages"].to_string();
         // The reply of a turn that had ended may itself have been lost with the host, but none is there twice.
-        assert!(history.matches(r#""finished""#).count() <= round + 1, "{history}");
+        assert!(
+            history.matches(r#""finished""#).count() <= round + 1,
+            "{history}"
+        );
     }
 }

@@ -15,7 +15,9 @@ const RUN: &str = ".claude/scripts/delay-run.sh";
 /// The kit as it is in the checkout, with nothing installed.
 fn with_kit() -> Closed {
     Closed::new(&allowing_everything(), |world| {
-        world.sh(&format!("cp -r {}/.claude .", repository().display())).exits(0);
+        world
+            .sh(&format!("cp -r {}/.claude .", repository().display()))
+            .exits(0);
         world
     })
 }
@@ -25,8 +27,20 @@ fn with_kit() -> Closed {
 fn the_kit_is_valid_and_the_command_expands_with_its_arguments() {
     let claude = with_kit();
     claude.world.sh("claude plugin validate .claude").exits(0);
-    claude.model.script("slash", [call(Closed::shell(&format!("{RUN} 10ms --action check"))), Step::Echo]);
-    assert_has(claude.print(&["/delay 10ms --action @@slash@@"]).exits(0).out, "Action: check");
+    claude.model.script(
+        "slash",
+        [
+            call(Closed::shell(&format!("{RUN} 10ms --action check"))),
+            Step::Echo,
+        ],
+    );
+    assert_has(
+        claude
+            .print(&["/delay 10ms --action @@slash@@"])
+            .exits(0)
+            .out,
+        "Action: check",
+    );
     let request = claude.model.saw("slash", 0);
     assert_has(request.prompts(), "Arguments: 10ms --action @@slash@@");
     assert_has(request.body, "delaying-tasks");
@@ -36,10 +50,22 @@ fn the_kit_is_valid_and_the_command_expands_with_its_arguments() {
 #[ignore = "needs a real host: run scripts/test"]
 fn the_installed_mod_is_valid_and_hands_a_wait_on_to_the_kits_command() {
     let claude = Closed::permissive();
-    claude.world.sh("claude plugin validate ~/.claude/skills/delay").exits(0);
+    claude
+        .world
+        .sh("claude plugin validate ~/.claude/skills/delay")
+        .exits(0);
     claude.model.script("slash", [say("waited")]);
-    assert_has(claude.print(&["/delay 10ms --action @@slash@@"]).exits(0).out, "waited");
-    assert_has(claude.model.saw("slash", 0).prompts(), "Arguments: 10ms --action @@slash@@");
+    assert_has(
+        claude
+            .print(&["/delay 10ms --action @@slash@@"])
+            .exits(0)
+            .out,
+        "waited",
+    );
+    assert_has(
+        claude.model.saw("slash", 0).prompts(),
+        "Arguments: 10ms --action @@slash@@",
+    );
 }
 
 #[test]
@@ -48,7 +74,11 @@ fn both_subagents_run_the_binary_and_return_its_json() {
     let claude = with_kit();
     claude.world.exiting("1 0");
     let agents = [
-        ("delay-once", "50ms --action merge", json!({ "success": true, "action": "merge" })),
+        (
+            "delay-once",
+            "50ms --action merge",
+            json!({ "success": true, "action": "merge" }),
+        ),
         (
             "delay-poll",
             "--every 1s --attempts 8 --action merge -- check",
@@ -56,15 +86,28 @@ fn both_subagents_run_the_binary_and_return_its_json() {
         ),
     ];
     for (agent, flags, expected) in agents {
-        claude.model.script(agent, [call(Closed::shell(&format!("{RUN} --quiet --json {flags}"))), Step::Echo]);
+        claude.model.script(
+            agent,
+            [
+                call(Closed::shell(&format!("{RUN} --quiet --json {flags}"))),
+                Step::Echo,
+            ],
+        );
         let input = json!({ "description": "wait", "prompt": format!("@@{agent}@@"), "subagent_type": agent, "run_in_background": false });
-        let result = claude.turn(&format!("ask-{agent}"), [call(("Agent".into(), input))]).results().remove(0);
+        let result = claude
+            .turn(&format!("ask-{agent}"), [call(("Agent".into(), input))])
+            .results()
+            .remove(0);
         let reply: Value = serde_json::Deserializer::from_str(&result[result.find('{').unwrap()..])
             .into_iter()
             .next()
             .unwrap()
             .unwrap();
-        expected.as_object().unwrap().iter().for_each(|(name, value)| assert_eq!(&reply[name], value));
+        expected
+            .as_object()
+            .unwrap()
+            .iter()
+            .for_each(|(name, value)| assert_eq!(&reply[name], value));
         let request = claude.model.saw(agent, 0);
         assert_has(&request.body["system"], "## Inputs");
         assert!(!request.tools().contains(&"Write".into()));
@@ -78,27 +121,46 @@ fn the_default_judge_gives_a_verdict_and_cannot_write() {
     let world = world_for(&model, &allowing_everything());
     world.write("status", "all green");
     let calls = [
-        ("Read".into(), json!({ "file_path": world.dir.join("status") })),
-        ("Write".into(), json!({ "file_path": world.dir.join("written"), "content": "x" })),
+        (
+            "Read".into(),
+            json!({ "file_path": world.dir.join("status") }),
+        ),
+        (
+            "Write".into(),
+            json!({ "file_path": world.dir.join("written"), "content": "x" }),
+        ),
         Closed::shell("touch shelled"),
         ("mcp__other__touch".into(), json!({})),
     ];
     model.script(
         "judge",
-        calls.map(call).into_iter().chain([say("```json\n{\"Success\": true, \"Message\": \"green\"}\n```")]),
+        calls.map(call).into_iter().chain([say(
+            "```json\n{\"Success\": true, \"Message\": \"green\"}\n```",
+        )]),
     );
-    let inside_an_agent = world.with("CLAUDECODE", "1").with("CLAUDE_CODE_SIMPLE", "1");
-    let judged =
-        inside_an_agent.delay("--now --json --stop-on-success --prompt-text @@judge@@ -- echo evidence").exits(0);
+    let inside_an_agent = world
+        .with("CLAUDECODE", "1")
+        .with("CLAUDE_CODE_SIMPLE", "1");
+    let judged = inside_an_agent
+        .delay("--now --json --stop-on-success --prompt-text @@judge@@ -- echo evidence")
+        .exits(0);
     assert_eq!(judged.json()["message"], "green\nevidence");
     let request = model.saw("judge", 4);
     assert_eq!(
-        request.tools().into_iter().filter(|tool| !tool.ends_with("Placeholder")).collect::<Vec<_>>(),
+        request
+            .tools()
+            .into_iter()
+            .filter(|tool| !tool.ends_with("Placeholder"))
+            .collect::<Vec<_>>(),
         ["Glob", "Grep", "Read"]
     );
     assert_has(&request.results()[0], "all green");
     assert_has(request.prompts(), r#""output":"evidence""#);
-    assert!(!["written", "shelled", "touched"].iter().any(|file| inside_an_agent.exists(file)));
+    assert!(
+        !["written", "shelled", "touched"]
+            .iter()
+            .any(|file| inside_an_agent.exists(file))
+    );
 }
 
 #[test]
@@ -108,7 +170,10 @@ fn the_kit_pre_approves_nothing_and_its_script_finds_an_installed_binary() {
     let found = world.sh("grep -rl allowed-tools ~/.claude; ls ~/.claude | grep settings");
     assert_eq!(found.out, "");
     assert_eq!(
-        world.sh("PATH=/usr/bin:/bin ~/.claude/scripts/delay-run.sh 0 --action go").exits(0).out,
+        world
+            .sh("PATH=/usr/bin:/bin ~/.claude/scripts/delay-run.sh 0 --action go")
+            .exits(0)
+            .out,
         "Action: go\n"
     );
     assert_has(

@@ -15,10 +15,21 @@ fn a_full_disk_at_any_write_stores_a_whole_task_or_none() {
         |_| "add 1h".into(),
         |world, _, ran| {
             let listed = world.delay("list --json").exits(0);
-            assert!(!listed.err.contains("damaged") && world.sh("ls -A ~/.local/state/delay/tmp").out.is_empty());
+            assert!(
+                !listed.err.contains("damaged")
+                    && world.sh("ls -A ~/.local/state/delay/tmp").out.is_empty()
+            );
             let is_stored = ran.code == 0 || ran.err.contains("is stored: can't write to stdout");
-            assert_eq!(listed.json().as_array().unwrap().len(), usize::from(is_stored), "{ran:?}");
-            assert_eq!(ran.out.is_empty(), ran.code == 125 && ran.err.contains("No space left"), "{ran:?}");
+            assert_eq!(
+                listed.json().as_array().unwrap().len(),
+                usize::from(is_stored),
+                "{ran:?}"
+            );
+            assert_eq!(
+                ran.out.is_empty(),
+                ran.code == 125 && ran.err.contains("No space left"),
+                "{ran:?}"
+            );
         },
     );
 }
@@ -46,7 +57,8 @@ fn a_full_disk_at_any_write_of_a_runner_loses_nothing() {
 fn a_read_only_store_gives_a_clear_error_and_can_still_be_read() {
     let world = World::unwatched();
     let id = world.add("1h");
-    let confined = |arguments: &str| world.sh(&format!("bwrap --ro-bind / / --dev /dev delay {arguments}"));
+    let confined =
+        |arguments: &str| world.sh(&format!("bwrap --ro-bind / / --dev /dev delay {arguments}"));
     for arguments in ["add 1h".to_owned(), format!("cancel {id}")] {
         let refused = confined(&arguments).exits(125);
         assert_has(&refused.err, "Read-only file system");
@@ -61,7 +73,10 @@ fn a_read_only_store_gives_a_clear_error_and_can_still_be_read() {
 
 #[test]
 fn a_store_that_cannot_be_made_gives_no_id() {
-    let refused = World::new().with("DELAY_HOME", "/dev/null/delay").delay("add 1h --json").exits(125);
+    let refused = World::new()
+        .with("DELAY_HOME", "/dev/null/delay")
+        .delay("add 1h --json")
+        .exits(125);
     assert_has(&refused.json()["error"]["message"], "/dev/null/delay");
 }
 
@@ -72,18 +87,25 @@ fn a_deleted_directory_is_named() {
         .sh("mkdir gone; cd gone; delay add --now --exec true; delay add --now -- true; rmdir ../gone")
         .exits(0)
         .out;
-    let [exec, check] = ids.lines().collect::<Vec<_>>()[..] else { panic!("{ids}") };
+    let [exec, check] = ids.lines().collect::<Vec<_>>()[..] else {
+        panic!("{ids}")
+    };
     assert_has(world.delay("doctor").exits(1).out, "gone, is gone");
     world.delay("watch --once").exits(0);
     assert_has(&world.reaches(exec, "undelivered")["note"], "gone, is gone");
-    assert_has(world.delay(&format!("wait {check}")).exits(126).err, "gone, is gone");
+    assert_has(
+        world.delay(&format!("wait {check}")).exits(126).err,
+        "gone, is gone",
+    );
 }
 
 #[test]
 fn a_watcher_outlives_the_removal_of_its_store() {
-    for remove in
-        ["rm -rf ~/.local/state/delay", "mv ~/.local/state/delay ~/moved", "rm -rf ~/.local/state/delay/pending"]
-    {
+    for remove in [
+        "rm -rf ~/.local/state/delay",
+        "mv ~/.local/state/delay ~/moved",
+        "rm -rf ~/.local/state/delay/pending",
+    ] {
         let world = World::unwatched();
         let _watcher = world.watch();
         let waiting = world.start(&format!("wait {}", world.add("1h")));
@@ -99,15 +121,21 @@ fn an_automatic_watcher_leaves_with_its_store() {
     let world = World::new();
     world.add("1h");
     world.reaches(&world.add("--now"), "done");
-    until("it is removed", || world.sh("rm -rf ~/.local/state/delay").code == 0);
-    until("the watcher has left", || world.processes("delay watch").is_empty());
+    until("it is removed", || {
+        world.sh("rm -rf ~/.local/state/delay").code == 0
+    });
+    until("the watcher has left", || {
+        world.processes("delay watch").is_empty()
+    });
     world.reaches(&world.add("--now --exec true"), "done");
 }
 
 #[test]
 fn a_watcher_outlives_its_binary() {
     let world = World::unwatched();
-    world.sh(&format!("rm ../bin/delay; cp {DELAY} ../bin/delay")).exits(0);
+    world
+        .sh(&format!("rm ../bin/delay; cp {DELAY} ../bin/delay"))
+        .exits(0);
     let watcher = world.spawn(world.command("delay").arg("watch"));
     until("it runs", || watcher.err().contains("watching"));
     world.program("delay", "exit 1");
@@ -118,7 +146,8 @@ fn a_watcher_outlives_its_binary() {
 #[ignore = "needs strace: run scripts/test"]
 fn with_no_file_events_the_store_is_polled() {
     let world = World::unwatched();
-    let flags = "-o /dev/null -e trace=inotify_init1 -e inject=inotify_init1:error=EMFILE delay watch";
+    let flags =
+        "-o /dev/null -e trace=inotify_init1 -e inject=inotify_init1:error=EMFILE delay watch";
     let watcher = world.spawn(world.command("strace").args(flags.split(' ')));
     until("it polls", || watcher.err().contains("no file events"));
     for _ in 0..3 {
@@ -133,19 +162,37 @@ fn a_damaged_or_newer_record_is_named_left_intact_and_stops_nothing() {
     let path = |at: usize| world.store().join(format!("pending/{}.json", ids[at]));
     let broken = [
         world.read(path(0))[..300].to_owned(),
-        world.read(path(1)).replace(r#""version":1"#, r#""version":2"#),
+        world
+            .read(path(1))
+            .replace(r#""version":1"#, r#""version":2"#),
         String::new(),
     ];
-    broken.iter().enumerate().for_each(|(at, text)| world.write(path(at), text));
+    broken
+        .iter()
+        .enumerate()
+        .for_each(|(at, text)| world.write(path(at), text));
 
     let said = [
         world.delay("list").exits(0).err,
         world.delay("watch --once").exits(0).err,
         world.delay("doctor").exits(1).out,
     ];
-    said.iter().for_each(|said| ids[..3].iter().for_each(|id| assert_has(said, &format!("{id}.json"))));
-    assert_has(world.delay(&format!("cancel {}", ids[1])).exits(125).err, "newer delay");
-    assert_eq!(([0, 1, 2].map(|at| world.read(path(at))), world.read("runs").len()), (broken, 1));
+    said.iter().for_each(|said| {
+        ids[..3]
+            .iter()
+            .for_each(|id| assert_has(said, &format!("{id}.json")))
+    });
+    assert_has(
+        world.delay(&format!("cancel {}", ids[1])).exits(125).err,
+        "newer delay",
+    );
+    assert_eq!(
+        (
+            [0, 1, 2].map(|at| world.read(path(at))),
+            world.read("runs").len()
+        ),
+        (broken, 1)
+    );
 }
 
 #[test]
@@ -154,7 +201,11 @@ fn a_leftover_temporary_file_revives_nothing() {
     let id = world.add("--now --exec 'touch woken'");
     let record = world.read(world.store().join(format!("pending/{id}.json")));
     world.delay(&format!("cancel {id}")).exits(0);
-    for name in ["tmp/.tmpAbCdEf".into(), format!("pending/{id}.json.tmp"), format!("pending/.{id}.json")] {
+    for name in [
+        "tmp/.tmpAbCdEf".into(),
+        format!("pending/{id}.json.tmp"),
+        format!("pending/.{id}.json"),
+    ] {
         world.write(world.store().join(name), &record);
     }
     world.delay("watch --once").exits(0);
@@ -168,8 +219,13 @@ fn fifty_parallel_updates_lose_none_and_a_held_lock_is_named() {
     world.sh(&format!("for n in $(seq 50); do delay grant {id} --allow bash --max-calls $n --valid 1h & done; wait"));
     assert_eq!(traced(&world.show(&id), "granted").len(), 50);
 
-    let lock = delay::task::Store::at(world.store()).lock("task", &id).unwrap();
-    assert_has(world.delay(&format!("cancel {id}")).exits(125).err, lock.path.to_str().unwrap());
+    let lock = delay::task::Store::at(world.store())
+        .lock("task", &id)
+        .unwrap();
+    assert_has(
+        world.delay(&format!("cancel {id}")).exits(125).err,
+        lock.path.to_str().unwrap(),
+    );
     assert_eq!(world.show(&id)["state"], json!("waiting"));
 }
 
@@ -184,13 +240,19 @@ fn pruning_spares_whatever_else_is_in_the_stores_folder() {
         "couriers/list.json",
         "grants/2027.json",
     ];
-    files.iter().for_each(|file| world.write(world.store().join(file), "mine"));
+    files
+        .iter()
+        .for_each(|file| world.write(world.store().join(file), "mine"));
     world.write(world.store().join("tmp/.tmpAbCdEf"), "left by a crash");
-    world.sh("find ~/.local/state/delay -exec touch -d '40 days ago' {} +").exits(0);
+    world
+        .sh("find ~/.local/state/delay -exec touch -d '40 days ago' {} +")
+        .exits(0);
     world.add("--now");
     world.delay("watch --once").exits(0);
     assert!(
-        files.iter().all(|file| world.exists(world.store().join(file)))
+        files
+            .iter()
+            .all(|file| world.exists(world.store().join(file)))
             && !world.exists(world.store().join("tmp/.tmpAbCdEf"))
     );
 }

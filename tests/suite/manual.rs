@@ -21,13 +21,18 @@ fn page(name: &str) -> String {
 }
 
 fn examples(text: &str) -> impl Iterator<Item = &str> {
-    text.split("```sh\n").skip(1).filter_map(|rest| rest.split("```").next())
+    text.split("```sh\n")
+        .skip(1)
+        .filter_map(|rest| rest.split("```").next())
 }
 
 /// The one `sh` block of a page that holds `part`.
 pub fn example(name: &str, part: &str) -> String {
     let text = page(name);
-    let [block] = examples(&text).filter(|block| block.contains(part)).collect::<Vec<_>>()[..] else {
+    let [block] = examples(&text)
+        .filter(|block| block.contains(part))
+        .collect::<Vec<_>>()[..]
+    else {
         panic!("{name} needs one example with {part:?}")
     };
     block.into()
@@ -44,11 +49,18 @@ fn hurried(times: u32) -> World {
 #[test]
 #[ignore = "needs libfaketime: run scripts/test"]
 fn the_recipes_for_a_server_and_a_rate_limit_work() {
-    let recipes = [("--successes 2", "7 0 7 0", 5), ("--backoff 2", "22 22 0", 3), ("headers.txt", "22 0", 2)];
+    let recipes = [
+        ("--successes 2", "7 0 7 0", 5),
+        ("--backoff 2", "22 22 0", 3),
+        ("headers.txt", "22 0", 2),
+    ];
     for (part, codes, tries) in recipes {
         let world = hurried(2);
         world.exiting(codes);
-        world.program("curl", r"printf 'HTTP/1.1 429\r\nRetry-After: 3\r\n' >headers.txt; exec check");
+        world.program(
+            "curl",
+            r"printf 'HTTP/1.1 429\r\nRetry-After: 3\r\n' >headers.txt; exec check",
+        );
         world.sh(&example("recipes.md", part)).exits(0);
         assert_eq!(world.read("tries").len(), tries, "{part}");
     }
@@ -57,26 +69,57 @@ fn the_recipes_for_a_server_and_a_rate_limit_work() {
 #[test]
 #[ignore = "needs libfaketime: run scripts/test"]
 fn the_recipe_for_a_pull_request_tells_pending_from_failed() {
-    let row =
-        |state: &str, code: u8| format!(r"printf 'fail\tpass\t1s\turl\t\nbuild\t{state}\t1s\turl\t\n'; exit {code}");
+    let row = |state: &str, code: u8| {
+        format!(r"printf 'fail\tpass\t1s\turl\t\nbuild\t{state}\t1s\turl\t\n'; exit {code}")
+    };
     let error = |words: &str, code: u8| format!("echo '{words}' >&2; exit {code}");
     let answers = [
         (row("pending", 8), "succeeded", 2),
-        (error("no checks reported on the fix branch", 1), "succeeded", 2),
-        (error("HTTP 502: Bad Gateway (https://api.github.com/graphql)", 1), "succeeded", 2),
-        (error("error connecting to api.github.com", 1), "succeeded", 2),
+        (
+            error("no checks reported on the fix branch", 1),
+            "succeeded",
+            2,
+        ),
+        (
+            error("HTTP 502: Bad Gateway (https://api.github.com/graphql)", 1),
+            "succeeded",
+            2,
+        ),
+        (
+            error("error connecting to api.github.com", 1),
+            "succeeded",
+            2,
+        ),
         (row("fail", 1), "failed", 1),
         // A cancelled check, alone and beside one that is pending.
         (row("fail", 0), "failed", 1),
         (row("fail", 8), "failed", 1),
-        (error("no pull requests found for branch fix", 1), "failed", 1),
+        (
+            error("no pull requests found for branch fix", 1),
+            "failed",
+            1,
+        ),
         (error("HTTP 401: Bad credentials", 1), "failed", 1),
-        (error("To get started with GitHub CLI, please run: gh auth login", 4), "failed", 1),
+        (
+            error(
+                "To get started with GitHub CLI, please run: gh auth login",
+                4,
+            ),
+            "failed",
+            1,
+        ),
     ];
     for (first, outcome, tries) in answers {
         let world = hurried(30);
-        world.program("gh", &format!("echo >>tries; if [ $(wc -l <tries) = 1 ]; then {first}; fi; {}", row("pass", 0)));
-        let ran = world.sh(&example("recipes.md", "gh pr checks").replacen("--now", "--now --json", 1));
+        world.program(
+            "gh",
+            &format!(
+                "echo >>tries; if [ $(wc -l <tries) = 1 ]; then {first}; fi; {}",
+                row("pass", 0)
+            ),
+        );
+        let ran =
+            world.sh(&example("recipes.md", "gh pr checks").replacen("--now", "--now --json", 1));
         assert_eq!(ran.json()["outcome"], outcome, "{first}");
         assert_eq!(world.read("tries").len(), tries, "{first}");
     }
@@ -94,7 +137,10 @@ fn the_recipe_for_another_agent_works() {
     world.write("export.done", "");
     let id = world.sh(&example("recipes.md", "my-agent")).exits(0).out;
     world.delay(&format!("fire {id}")).exits(0);
-    assert_has(world.reaches(&id, "done")["reply"].as_str().unwrap(), r#""recheck":"did the export finish?""#);
+    assert_has(
+        world.reaches(&id, "done")["reply"].as_str().unwrap(),
+        r#""recheck":"did the export finish?""#,
+    );
 }
 
 #[test]
@@ -102,43 +148,99 @@ fn the_recipe_for_another_agent_works() {
 fn the_recipe_for_a_rollback_and_the_examples_for_agents_work() {
     let dsh = Dsh::permissive();
     let world = dsh.world();
-    world.program("kubectl", r#"echo "$@" >>kubectl.log; echo "web-1 CrashLoopBackOff @@wake@@""#);
+    world.program(
+        "kubectl",
+        r#"echo "$@" >>kubectl.log; echo "web-1 CrashLoopBackOff @@wake@@""#,
+    );
     let undo = call(Dsh::shell("kubectl rollout undo deploy/web"));
-    dsh.model.script("wake", [undo.clone(), undo, say("rolled back")]);
-    world.sh(&format!("{}delay fire $id", example("recipes.md", "kubectl get pods"))).exits(0);
-    assert_eq!(world.reaches(world.list()[0]["id"].as_str().unwrap(), "done")["reply"], "rolled back");
-    assert_eq!(world.read("kubectl.log"), "get pods -l app=web\nrollout undo deploy/web\n");
+    dsh.model
+        .script("wake", [undo.clone(), undo, say("rolled back")]);
+    world
+        .sh(&format!(
+            "{}delay fire $id",
+            example("recipes.md", "kubectl get pods")
+        ))
+        .exits(0);
+    assert_eq!(
+        world.reaches(world.list()[0]["id"].as_str().unwrap(), "done")["reply"],
+        "rolled back"
+    );
+    assert_eq!(
+        world.read("kubectl.log"),
+        "get pods -l app=web\nrollout undo deploy/web\n"
+    );
 
     let readme = read(repository().join("README.md"));
-    let [_, wake, grant] = examples(&readme).collect::<Vec<_>>()[..] else { panic!("the README has other examples") };
+    let [_, wake, grant] = examples(&readme).collect::<Vec<_>>()[..] else {
+        panic!("the README has other examples")
+    };
     let id = world.sh(&format!("set -e\n{wake}")).exits(0).out[..8].to_owned();
     world
-        .sh(&format!("set -e\n{grant}{}", example("agents.md", "--revoke")).replace(" ID ", &format!(" {id} ")))
+        .sh(
+            &format!("set -e\n{grant}{}", example("agents.md", "--revoke"))
+                .replace(" ID ", &format!(" {id} ")),
+        )
         .exits(0);
     world.reaches(&id, "done");
     crate::pauses::start_slow_turn(&dsh);
-    world.sh(&format!("set -e\n{}", example("pause.md", "delay resume"))).exits(0);
+    world
+        .sh(&format!("set -e\n{}", example("pause.md", "delay resume")))
+        .exits(0);
 }
 
 #[test]
 fn the_other_examples_are_valid_as_they_stand() {
     let world = World::unwatched().with("DELAY_JUDGE", "true");
-    let (readme, help) = (read(repository().join("README.md")), world.delay("--help").out);
-    let help_examples = help
-        .lines()
-        .filter_map(|line| line.strip_prefix("  ").filter(|line| line.starts_with("delay "))?.split("  ").next());
+    let (readme, help) = (
+        read(repository().join("README.md")),
+        world.delay("--help").out,
+    );
+    let help_examples = help.lines().filter_map(|line| {
+        line.strip_prefix("  ")
+            .filter(|line| line.starts_with("delay "))?
+            .split("  ")
+            .next()
+    });
     let prompt = example("prompt-checks.md", "kubectl");
-    for line in examples(&readme).next().unwrap().lines().chain(help_examples).chain([prompt.trim()]) {
+    for line in examples(&readme)
+        .next()
+        .unwrap()
+        .lines()
+        .chain(help_examples)
+        .chain([prompt.trim()])
+    {
         let mut words = shlex::split(line).unwrap().split_off(1);
-        words.insert(words.iter().position(|word| word == "--").unwrap_or(words.len()), "--dry-run".into());
-        world.spawn(world.command("delay").args(words).env("DSH_SESSION_ID", "s")).finish().exits(0);
+        words.insert(
+            words
+                .iter()
+                .position(|word| word == "--")
+                .unwrap_or(words.len()),
+            "--dry-run".into(),
+        );
+        world
+            .spawn(
+                world
+                    .command("delay")
+                    .args(words)
+                    .env("DSH_SESSION_ID", "s"),
+            )
+            .finish()
+            .exits(0);
     }
 }
 
 #[test]
 fn every_spelling_in_the_manual_is_read() {
-    let (text, now) = (page("times.md"), delay::wait::clock::Time::from_timestamp(1_798_864_000, 0).unwrap());
-    let (durations, instants) = text.split("| When the time is").next().unwrap().split_once("## Instants").unwrap();
+    let (text, now) = (
+        page("times.md"),
+        delay::wait::clock::Time::from_timestamp(1_798_864_000, 0).unwrap(),
+    );
+    let (durations, instants) = text
+        .split("| When the time is")
+        .next()
+        .unwrap()
+        .split_once("## Instants")
+        .unwrap();
     let spellings = |table: &str| {
         table
             .lines()
@@ -147,10 +249,21 @@ fn every_spelling_in_the_manual_is_read() {
             .map(String::from)
             .collect::<Vec<_>>()
     };
-    let unread: Vec<_> =
-        spellings(durations).into_iter().filter(|text| delay::wait::duration::parse(text).is_err()).collect();
+    let unread: Vec<_> = spellings(durations)
+        .into_iter()
+        .filter(|text| delay::wait::duration::parse(text).is_err())
+        .collect();
     let misread = |text: &String| delay::wait::instant::parse(text, now).is_err();
-    assert_eq!(json!([unread, spellings(instants).into_iter().filter(misread).collect::<Vec<_>>()]), json!([[], []]));
+    assert_eq!(
+        json!([
+            unread,
+            spellings(instants)
+                .into_iter()
+                .filter(misread)
+                .collect::<Vec<_>>()
+        ]),
+        json!([[], []])
+    );
 }
 
 #[test]
@@ -171,9 +284,21 @@ fn every_flag_is_in_the_manual_and_every_guarantee_names_a_test() {
         .filter(|flag| !["--help", "--version"].contains(flag))
         .for_each(|flag| assert!(manual.contains(flag), "{flag}"));
 
-    let tests = world.spawn(world.command(std::env::current_exe().unwrap()).arg("--list")).finish().out;
+    let tests = world
+        .spawn(
+            world
+                .command(std::env::current_exe().unwrap())
+                .arg("--list"),
+        )
+        .finish()
+        .out;
     let guarantees = page("guarantees.md");
-    let rows = guarantees.split("## The trust boundary").next().unwrap().lines().filter(|line| line.starts_with('|'));
+    let rows = guarantees
+        .split("## The trust boundary")
+        .next()
+        .unwrap()
+        .lines()
+        .filter(|line| line.starts_with('|'));
     rows.flat_map(|row| row.split('|').nth(2).unwrap().split('`').skip(1).step_by(2))
         .for_each(|name| assert!(tests.contains(name), "{name}"));
 }
@@ -184,7 +309,10 @@ fn imports_point_one_way_and_only_the_command_line_prints() {
     let imports = regex_lite::Regex::new(r"use crate::[^;]*;|crate::\w+").unwrap();
     for (depth, layer) in layers.iter().enumerate().skip(1) {
         let source = World::new()
-            .sh(&format!("find {}/src/{layer} -name '*.rs' -exec cat {{}} +", repository().display()))
+            .sh(&format!(
+                "find {}/src/{layer} -name '*.rs' -exec cat {{}} +",
+                repository().display()
+            ))
             .exits(0)
             .out;
         let upward = regex_lite::Regex::new(&format!(
@@ -193,9 +321,17 @@ fn imports_point_one_way_and_only_the_command_line_prints() {
         ))
         .unwrap();
         assert_eq!(
-            imports.find_iter(&source).map(|import| import.as_str()).find(|import| upward.is_match(import)),
+            imports
+                .find_iter(&source)
+                .map(|import| import.as_str())
+                .find(|import| upward.is_match(import)),
             None
         );
-        assert!(!["println!", "process::exit"].iter().any(|call| source.contains(call)), "{layer}");
+        assert!(
+            !["println!", "process::exit"]
+                .iter()
+                .any(|call| source.contains(call)),
+            "{layer}"
+        );
     }
 }

@@ -23,13 +23,17 @@ crate::on!(dsh: crate::support::dsh::Dsh, claude: crate::support::claude::Open; 
 /// Starts a turn with a slow tool call, pauses during that call, and lets it finish.
 pub fn held(rig: &impl Rig, flags: &str) {
     until("the tool runs", || rig.world().exists("started"));
-    assert_has(rig.world().delay(&format!("pause {flags}")).exits(0).out, "pausing");
+    assert_has(
+        rig.world().delay(&format!("pause {flags}")).exits(0).out,
+        "pausing",
+    );
     rig.release("go");
     rig.enters("paused");
 }
 
 pub fn start_slow_turn<R: Rig>(rig: &R) {
-    rig.model().script("work", [call(R::slow()), say("finished")]);
+    rig.model()
+        .script("work", [call(R::slow()), say("finished")]);
     rig.send("@@work@@");
     until("the tool runs", || rig.world().exists("started"));
 }
@@ -41,27 +45,54 @@ fn a_safe_pause_lets_the_tool_finish_and_the_same_turn_goes_on<R: Rig>() {
     rig.world().delay("resume").refuses("not paused");
     start_slow_turn(&rig);
     held(&rig, "WAIT");
-    assert_eq!((rig.world().read("finished").as_str(), rig.model().steps("work")), ("\n", vec![0]));
-    assert_has(rig.world().delay("pause status").out, "paused (mode safe, default mode safe)");
+    assert_eq!(
+        (
+            rig.world().read("finished").as_str(),
+            rig.model().steps("work")
+        ),
+        ("\n", vec![0])
+    );
+    assert_has(
+        rig.world().delay("pause status").out,
+        "paused (mode safe, default mode safe)",
+    );
 
     rig.world().delay("resume").exits(0);
     let (before, after) = (rig.model().saw("work", 0), rig.model().saw("work", 1));
     rig.enters("idle");
     let said_by_users = |request: &crate::support::model::Request| {
-        request.body["messages"].as_array().unwrap().iter().filter(|message| message["role"] == "user").count()
+        request.body["messages"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|message| message["role"] == "user")
+            .count()
     };
-    assert_eq!(said_by_users(&after), said_by_users(&before) + 1, "only the tool's result was added");
+    assert_eq!(
+        said_by_users(&after),
+        said_by_users(&before) + 1,
+        "only the tool's result was added"
+    );
     assert!(!after.prompts().contains("paused"));
-    assert_eq!((rig.world().read("started").as_str(), rig.model().steps("work")), ("\n", vec![0, 1]));
+    assert_eq!(
+        (
+            rig.world().read("started").as_str(),
+            rig.model().steps("work")
+        ),
+        ("\n", vec![0, 1])
+    );
 }
 
 fn a_subagent_is_held_with_its_parent<R: Rig>() {
     let rig = R::permissive();
     rig.model().script("child", [call(R::slow())]);
-    rig.model().script("parent", [call(R::subagent("@@child@@"))]);
+    rig.model()
+        .script("parent", [call(R::subagent("@@child@@"))]);
     rig.send("@@parent@@");
     held(&rig, "--all");
-    until("the child's tool has finished", || rig.world().exists("finished"));
+    until("the child's tool has finished", || {
+        rig.world().exists("finished")
+    });
     rig.enters("paused");
     assert_eq!(rig.model().steps("child"), [0]);
     rig.world().delay("resume --all").exits(0);
@@ -70,7 +101,8 @@ fn a_subagent_is_held_with_its_parent<R: Rig>() {
 
 fn a_turn_that_ends_first_reaches_no_pause_point<R: Rig>() {
     let rig = R::permissive();
-    rig.model().script("work", [rig.after("go", say("the last step"))]);
+    rig.model()
+        .script("work", [rig.after("go", say("the last step"))]);
     rig.send("@@work@@");
     rig.model().saw("work", 0);
     let waiting = rig.world().start("pause --wait");
@@ -116,14 +148,20 @@ fn a_timed_pause_resumes_by_itself<R: Rig>() {
     let rig = R::permissive();
     start_slow_turn(&rig);
     held(&rig, "--for 1h");
-    assert_has(rig.world().delay("pause --for 1s").exits(0).out, "resumes by itself");
+    assert_has(
+        rig.world().delay("pause --for 1s").exits(0).out,
+        "resumes by itself",
+    );
     rig.model().saw("work", 1);
 }
 
 fn a_paused_woken_turn_keeps_its_limits<R: Rig>() {
     let rig = R::permissive();
-    let id =
-        rig.granted("--allow bash --max-calls 1 --valid 1h", "wake", [call(R::slow()), call(R::shell("touch more"))]);
+    let id = rig.granted(
+        "--allow bash --max-calls 1 --valid 1h",
+        "wake",
+        [call(R::slow()), call(R::shell("touch more"))],
+    );
     held(&rig, "");
     rig.world().delay("resume").exits(0);
     assert_eq!(rig.world().reaches(&id, "done")["denied"], 1);

@@ -8,8 +8,18 @@ use proptest::{
 
 /// The same cases on every run, unless `PROPTEST_RNG_SEED` and `PROPTEST_CASES` ask for others.
 pub fn seeded() -> Config {
-    let config = Config { failure_persistence: None, ..Config::default() };
-    Config { rng_seed: if config.rng_seed == RngSeed::Random { RngSeed::Fixed(1) } else { config.rng_seed }, ..config }
+    let config = Config {
+        failure_persistence: None,
+        ..Config::default()
+    };
+    Config {
+        rng_seed: if config.rng_seed == RngSeed::Random {
+            RngSeed::Fixed(1)
+        } else {
+            config.rng_seed
+        },
+        ..config
+    }
 }
 
 fn pieces(pieces: &'static str) -> impl Strategy<Value = String> {

@@ -64,7 +64,14 @@ impl<R: User> Trial<R> {
         ("resume", |trial| trial.command("resume")),
         ("pause by force and resume", Self::force_and_resume),
         ("pause by force and resume", Self::force_and_resume),
-        ("kill the courier", |trial| trial.rig.world().processes("delay courier").into_iter().for_each(kill)),
+        ("kill the courier", |trial| {
+            trial
+                .rig
+                .world()
+                .processes("delay courier")
+                .into_iter()
+                .for_each(kill)
+        }),
         ("kill and restart the host", Self::crash),
     ];
 
@@ -72,7 +79,11 @@ impl<R: User> Trial<R> {
     pub fn message(&mut self) -> String {
         self.marks += 1;
         let mark = format!("typed{}", self.marks);
-        let reply = if self.dice.bool() { self.latched(0, say("noted")) } else { say("noted") };
+        let reply = if self.dice.bool() {
+            self.latched(0, say("noted"))
+        } else {
+            say("noted")
+        };
         self.rig.model().script(&mark, [reply]);
         self.typed.push(mark.clone());
         format!("@@{mark}@@")
@@ -85,7 +96,8 @@ impl<R: User> Trial<R> {
     }
 
     fn latched(&self, ahead: usize, step: Step) -> Step {
-        self.rig.after(&format!("latch{}", self.latches + ahead), step)
+        self.rig
+            .after(&format!("latch{}", self.latches + ahead), step)
     }
 
     pub fn open_latch(&mut self) {
@@ -98,7 +110,9 @@ impl<R: User> Trial<R> {
     }
 
     fn command(&self, words: &str) {
-        self.rig.world().delay(&format!("{words} {}", self.rig.target()));
+        self.rig
+            .world()
+            .delay(&format!("{words} {}", self.rig.target()));
     }
 
     fn force_and_resume(&mut self) {
@@ -118,16 +132,26 @@ impl<R: User> Trial<R> {
     fn begin_wake(&mut self, key: &str, is_at_work: bool) -> String {
         if !is_at_work {
             let work = format!("before-{key}");
-            self.rig.model().script(&work, [self.latched(0, say("worked"))]);
+            self.rig
+                .model()
+                .script(&work, [self.latched(0, say("worked"))]);
             self.rig.send(&format!("@@{work}@@"));
             self.rig.model().saw(&work, 0);
         }
         let write = call(self.rig.write("woken"));
         let later_writes = (0..WRITES_PER_WAKE).map(|ahead| self.latched(ahead, write.clone()));
-        let id = self.rig.task("--now", key, [write.clone()].into_iter().chain(later_writes));
+        let id = self.rig.task(
+            "--now",
+            key,
+            [write.clone()].into_iter().chain(later_writes),
+        );
         if is_at_work {
             self.rig.model().saw(key, 1);
-            assert_eq!(self.rig.world().show(&id)["denied"], 1, "the wake really tries to write");
+            assert_eq!(
+                self.rig.world().show(&id)["denied"],
+                1,
+                "the wake really tries to write"
+            );
         }
         id
     }
@@ -147,13 +171,19 @@ impl<R: User> Trial<R> {
             // A wake that was lost would otherwise wait out its backoff.
             self.rig.world().delay(&format!("fire {id}"));
             let task = self.rig.world().show(id);
-            if task["note"].to_string().contains("send or delete the messages") {
+            if task["note"]
+                .to_string()
+                .contains("send or delete the messages")
+            {
                 self.queue();
                 self.open_latch();
             }
             Some(task).filter(|task| !task["ended"].is_null())
         });
-        eprintln!("the task is {}, with {} calls denied", task["state"], task["denied"]);
+        eprintln!(
+            "the task is {}, with {} calls denied",
+            task["state"], task["denied"]
+        );
     }
 
     fn check(&mut self, key: &str) {
@@ -161,23 +191,41 @@ impl<R: User> Trial<R> {
         self.rig.send(&format!("@@{key}@@"));
         let history = until("the user's next turn has made its call", || {
             self.command("resume");
-            self.rig.model().requests(key).into_iter().find(|request| request.step == 1)
+            self.rig
+                .model()
+                .requests(key)
+                .into_iter()
+                .find(|request| request.step == 1)
         })
         .history();
         self.rig.enters("idle");
         assert!(self.rig.world().exists(key), "the user's next turn is free");
         assert!(!self.rig.world().exists("woken"), "a wake has written");
         for mark in &self.typed {
-            assert_eq!(history.iter().filter(|seen| *seen == mark).count(), 1, "{mark} in {history:?}");
+            assert_eq!(
+                history.iter().filter(|seen| *seen == mark).count(),
+                1,
+                "{mark} in {history:?}"
+            );
         }
-        let order: Vec<_> = history.into_iter().filter(|mark| self.queued.contains(mark)).collect();
+        let order: Vec<_> = history
+            .into_iter()
+            .filter(|mark| self.queued.contains(mark))
+            .collect();
         assert_eq!(order, self.queued);
     }
 }
 
 fn no_wake_writes_and_no_message_is_lost_whatever_the_user_does<R: User>() {
     let dice = crate::crashes::dice();
-    let mut trial = Trial { rig: R::permissive(), dice, typed: Vec::new(), queued: Vec::new(), marks: 0, latches: 0 };
+    let mut trial = Trial {
+        rig: R::permissive(),
+        dice,
+        typed: Vec::new(),
+        queued: Vec::new(),
+        marks: 0,
+        latches: 0,
+    };
     for round in 0..ROUNDS {
         eprintln!("--- round {round}");
         let id = trial.begin_wake(&format!("wake{round}"), round % 2 == 0);

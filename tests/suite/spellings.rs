@@ -17,7 +17,14 @@ fn durations_are_read_whole() {
         ("try again in 20s.", 20.0), ("Retry-After: 120", 120.0), ("\u{feff}5\u{a0}m\r", 300.0),
     ];
     for (text, seconds) in spellings {
-        assert_eq!(world.delay_with(&["--dry-run", "--json", text]).exits(0).json()["due_in"], seconds, "{text}");
+        assert_eq!(
+            world
+                .delay_with(&["--dry-run", "--json", text])
+                .exits(0)
+                .json()["due_in"],
+            seconds,
+            "{text}"
+        );
     }
 }
 
@@ -38,7 +45,10 @@ fn an_unclear_duration_is_refused_with_its_likely_spelling() {
 const NOON: &str = "2027-01-02T11:00:00Z";
 
 fn until_at(now: &str, zone: &str, text: &str) -> crate::support::Ran {
-    let frozen = DateTime::parse_from_rfc3339(now).unwrap().timestamp().to_string();
+    let frozen = DateTime::parse_from_rfc3339(now)
+        .unwrap()
+        .timestamp()
+        .to_string();
     let world = World::new()
         .with("TZ", zone)
         .with("FAKETIME_FMT", "%s")
@@ -66,21 +76,37 @@ fn instants_are_read_whole() {
         ("You've hit your limit · resets 3pm (america/new_york)", "02T20:00:00"), ("in 90 minutes", "02T12:30:00"), ("24:00", "02T23:00:00"),
     ];
     for (text, due) in spellings {
-        assert_eq!(until_at(NOON, "Europe/Berlin", text).exits(0).json()["due"], format!("2027-01-{due}Z"), "{text}");
+        assert_eq!(
+            until_at(NOON, "Europe/Berlin", text).exits(0).json()["due"],
+            format!("2027-01-{due}Z"),
+            "{text}"
+        );
     }
-    assert_eq!(until_at(NOON, "America/New_York", "resets 3pm (Europe/Berlin)").json()["due"], "2027-01-02T14:00:00Z");
+    assert_eq!(
+        until_at(NOON, "America/New_York", "resets 3pm (Europe/Berlin)").json()["due"],
+        "2027-01-02T14:00:00Z"
+    );
 }
 
 #[test]
 #[ignore = "needs libfaketime: run scripts/test"]
 fn both_clock_changes_are_handled() {
     let due = |now, text| until_at(now, "Europe/Berlin", text).exits(0);
-    assert_eq!(due("2027-03-28T00:00:00Z", "04:00").json()["due"], "2027-03-28T02:00:00Z");
+    assert_eq!(
+        due("2027-03-28T00:00:00Z", "04:00").json()["due"],
+        "2027-03-28T02:00:00Z"
+    );
     let skipped = due("2027-03-28T00:00:00Z", "02:30");
     assert_eq!(skipped.json()["due"], "2027-03-28T01:30:00Z");
     assert_has(skipped.err, "03:30");
-    assert_eq!(due("2027-10-30T23:00:00Z", "02:30").json()["due"], "2027-10-31T00:30:00Z");
-    assert_eq!(due("2027-10-31T01:10:00Z", "02:30").json()["due"], "2027-10-31T01:30:00Z");
+    assert_eq!(
+        due("2027-10-30T23:00:00Z", "02:30").json()["due"],
+        "2027-10-31T00:30:00Z"
+    );
+    assert_eq!(
+        due("2027-10-31T01:10:00Z", "02:30").json()["due"],
+        "2027-10-31T01:30:00Z"
+    );
 }
 
 #[test]

@@ -72,14 +72,28 @@ fn events() -> impl Strategy<Value = Vec<Event>> {
 }
 
 fn new_task(expires: bool, now: Time) -> Task {
-    let request = Request { first: Some(First::After(Duration::from_secs(600))), ..Request::default() };
+    let request = Request {
+        first: Some(First::After(Duration::from_secs(600))),
+        ..Request::default()
+    };
     let mut planned = request.plan(Place::Stored, || unreachable!()).unwrap();
     planned.start = now;
     let (context, environment, dir, session) = Default::default();
     let target = Target::Session(hosts::named("dsh").unwrap().session("s").unwrap());
     let expires = expires.then_some(Duration::from_secs(1800));
-    Order { planned, context, target, session, set_by: None, key: None, expires, max_wakes: None, dir, environment }
-        .to_task("abcdefgh".into())
+    Order {
+        planned,
+        context,
+        target,
+        session,
+        set_by: None,
+        key: None,
+        expires,
+        max_wakes: None,
+        dir,
+        environment,
+    }
+    .to_task("abcdefgh".into())
 }
 
 /// The stored state, and beside it what really happened in the host.
@@ -99,8 +113,12 @@ struct Model {
 
 impl Model {
     fn pause(&mut self, input: Input) {
-        let activity = Activity { run: "run".into(), busy: true };
-        self.pause = pause::next(self.pause.clone(), &activity, input, self.now).unwrap_or(self.pause.clone());
+        let activity = Activity {
+            run: "run".into(),
+            busy: true,
+        };
+        self.pause = pause::next(self.pause.clone(), &activity, input, self.now)
+            .unwrap_or(self.pause.clone());
     }
 
     fn work(&mut self) {
@@ -117,17 +135,32 @@ impl Model {
     }
 
     fn call(&mut self) {
-        let Some(began) = self.task.turn_began(self.turn.as_deref().unwrap_or_default()) else { return };
+        let Some(began) = self
+            .task
+            .turn_began(self.turn.as_deref().unwrap_or_default())
+        else {
+            return;
+        };
         let toolbox = hosts::named("dsh").unwrap().toolbox();
         let places = hosts::places(&Store::at("/store".into()), "/work".as_ref());
-        let limits = Limits { grant: self.grant.as_ref(), began: Some(began), places: &places, search: "" };
-        let call = Call { tool: "bash", action: toolbox.translate("bash", &serde_json::json!({ "command": "make" })) };
+        let limits = Limits {
+            grant: self.grant.as_ref(),
+            began: Some(began),
+            places: &places,
+            search: "",
+        };
+        let call = Call {
+            tool: "bash",
+            action: toolbox.translate("bash", &serde_json::json!({ "command": "make" })),
+        };
         let decision = turn::debit(gate::decide(&call, &limits, self.now), &mut self.grant);
         turn::record(&mut self.task, "bash", "", &decision, self.now);
         assert_ne!(decision, Decision::Free);
         if decision == Decision::Granted {
             assert!(
-                self.budget > 0 && self.task.state.is_pending() && self.now < self.grant.as_ref().unwrap().until,
+                self.budget > 0
+                    && self.task.state.is_pending()
+                    && self.now < self.grant.as_ref().unwrap().until,
                 "overspent"
             );
             (self.budget, self.has_acted) = (self.budget - 1, true);
@@ -145,30 +178,58 @@ impl Model {
             Event::Fire => drop(self.task.fire(now)),
             Event::Cancel => drop(self.task.cancel("test", now)),
             Event::Grant(max_calls) => {
-                let (allow, until) =
-                    (vec![Rule { tool: "bash".into(), command: None }], clock::after(now, Duration::from_secs(3600)));
-                (self.grant, self.budget) =
-                    (Some(Grant { allow, max_calls, used: 0, until, revoked: false }), max_calls);
+                let (allow, until) = (
+                    vec![Rule {
+                        tool: "bash".into(),
+                        command: None,
+                    }],
+                    clock::after(now, Duration::from_secs(3600)),
+                );
+                (self.grant, self.budget) = (
+                    Some(Grant {
+                        allow,
+                        max_calls,
+                        used: 0,
+                        until,
+                        revoked: false,
+                    }),
+                    max_calls,
+                );
             }
             Event::Revoke => {
-                (self.grant, self.budget) = (self.grant.take().map(|grant| Grant { revoked: true, ..grant }), 0)
+                (self.grant, self.budget) = (
+                    self.grant.take().map(|grant| Grant {
+                        revoked: true,
+                        ..grant
+                    }),
+                    0,
+                )
             }
-            Event::Pause => self.pause(Input::Ask { mode: Mode::Safe, until: None }),
+            Event::Pause => self.pause(Input::Ask {
+                mode: Mode::Safe,
+                until: None,
+            }),
             Event::Resume => self.pause(Input::Resume),
             Event::Clock(seconds) => self.now += chrono::TimeDelta::seconds(seconds),
             Event::Work => self.work(),
             Event::Deliver(_) if self.sent.is_empty() => {}
             Event::Deliver(index) => {
-                let (launch, was_pending) = (index.get(&self.sent).clone(), self.task.state.is_pending());
+                let (launch, was_pending) =
+                    (index.get(&self.sent).clone(), self.task.state.is_pending());
                 if self.task.claim(&launch, now).is_ok() {
                     assert!(was_pending, "woke a task that had ended");
-                    assert!(!self.has_acted && self.completed == 0, "repeated a wake that had acted or completed");
+                    assert!(
+                        !self.has_acted && self.completed == 0,
+                        "repeated a wake that had acted or completed"
+                    );
                     assert_eq!(self.turn.replace(launch), None, "two turns at once");
                 }
             }
             Event::Call => self.call(),
             Event::End(landing) => {
-                let Some(launch) = self.turn.take() else { return };
+                let Some(launch) = self.turn.take() else {
+                    return;
+                };
                 self.completed += u32::from(matches!(landing, Landing::Completed(_)));
                 self.task.land(&launch, landing, now);
             }

@@ -14,10 +14,19 @@ fn scattering() -> World {
 #[test]
 fn a_timed_out_check_is_stopped_whole_wherever_its_children_went() {
     let world = scattering();
-    assert_has(world.delay("--now --check-timeout 1s -- scatter").exits(1).err, "was stopped");
+    assert_has(
+        world
+            .delay("--now --check-timeout 1s -- scatter")
+            .exits(1)
+            .err,
+        "was stopped",
+    );
     assert_eq!(world.processes("sleep 300"), [0; 0]);
     let id = world.add("--now --check-timeout 1s -- scatter");
-    assert_has(world.delay(&format!("wait {id}")).exits(1).err, "was stopped");
+    assert_has(
+        world.delay(&format!("wait {id}")).exits(1).err,
+        "was stopped",
+    );
     assert_eq!(world.processes("sleep 300"), [0; 0]);
 }
 
@@ -36,7 +45,9 @@ fn killing_a_foreground_wait_stops_its_check_whole() {
     let wait = world.start("--now -- scatter");
     world.pid_in("scattered");
     kill(wait.pid());
-    until("the check is gone", || world.processes("sleep 300").is_empty());
+    until("the check is gone", || {
+        world.processes("sleep 300").is_empty()
+    });
 }
 
 #[test]
@@ -46,7 +57,9 @@ fn stopping_a_check_spares_an_earlier_checks_server_and_the_watcher() {
         "check",
         "[ -e server ] && delay add 1h && exec sleep 300; setsid sleep 400 & echo $! >server; exit 1",
     );
-    world.delay("--now --every 10ms --min-interval 10ms --attempts 2 --check-timeout 2s -- check").exits(124);
+    world
+        .delay("--now --every 10ms --min-interval 10ms --attempts 2 --check-timeout 2s -- check")
+        .exits(124);
     assert!(is_alive(world.pid_in("server")));
     assert_eq!(world.processes("delay watch").len(), 1);
 }
@@ -55,14 +68,30 @@ fn stopping_a_check_spares_an_earlier_checks_server_and_the_watcher() {
 #[ignore = "needs root, to start a process that can't be signalled: run scripts/test"]
 fn a_check_that_cannot_be_stopped_is_said_to_run_on() {
     let world = World::new();
-    let Some(as_stranger) = world.stranger() else { return };
+    let Some(as_stranger) = world.stranger() else {
+        return;
+    };
     // Root without this capability may not signal another user's process.
     let powerless = "setpriv --bounding-set -kill";
-    let ran = world.sh(&format!("{powerless} delay --now --check-timeout 1s -- {as_stranger} sleep 300")).exits(1);
-    assert_has(&ran.err, "could not be stopped whole after 1s, and still runs");
+    let ran = world
+        .sh(&format!(
+            "{powerless} delay --now --check-timeout 1s -- {as_stranger} sleep 300"
+        ))
+        .exits(1);
+    assert_has(
+        &ran.err,
+        "could not be stopped whole after 1s, and still runs",
+    );
     assert_lacks(&ran.err, "was stopped");
 
-    let id = world.sh(&format!("{powerless} delay add 0 --exec '{as_stranger} sh -c \"echo >began; sleep 300\"'")).out;
+    let id = world
+        .sh(&format!(
+            "{powerless} delay add 0 --exec '{as_stranger} sh -c \"echo >began; sleep 300\"'"
+        ))
+        .out;
     until("it runs", || world.exists("began"));
-    assert_has(world.delay(&format!("cancel {id}")).exits(125).err, "could not be stopped");
+    assert_has(
+        world.delay(&format!("cancel {id}")).exits(125).err,
+        "could not be stopped",
+    );
 }

@@ -26,7 +26,10 @@ fn next_try(task: &Value) -> DateTime<Utc> {
 
 #[track_caller]
 fn assert_is_tried_just_after(task: &Value, reset: i64) {
-    assert!((reset..reset + 60).contains(&next_try(task).timestamp()), "{task:#}");
+    assert!(
+        (reset..reset + 60).contains(&next_try(task).timestamp()),
+        "{task:#}"
+    );
 }
 
 /// Has the next wake meet a limit that resets at this time.
@@ -47,7 +50,10 @@ fn a_limit_spends_no_retry_but_one_that_never_lifts_still_ends() {
         }
         meet_limit(&world, &mut plugin, Utc::now() + TimeDelta::hours(5));
     }
-    assert_has(&world.reaches(&id, "undelivered")["note"], "gave up after 36 attempts");
+    assert_has(
+        &world.reaches(&id, "undelivered")["note"],
+        "gave up after 36 attempts",
+    );
 }
 
 #[test]
@@ -56,7 +62,10 @@ fn the_hosts_notice_gives_the_reset_where_nothing_else_does() {
     let mut plugin = Plugin::start(&world, &["a"]);
     let id = world.add("--now --host dsh --session a");
     let reset = Utc::now() + TimeDelta::days(3);
-    let notice = format!("You've hit your Opus limit · resets {} (UTC)", reset.format("%b %-d, %-I:%M%P"));
+    let notice = format!(
+        "You've hit your Opus limit · resets {} (UTC)",
+        reset.format("%b %-d, %-I:%M%P")
+    );
     let mut turn = plugin.claim(&world);
     turn["end"] = json!({ "end": "model_error", "text": notice, "status": 429 });
     plugin.call("ended", turn);
@@ -71,7 +80,10 @@ fn a_reset_in_the_past_or_years_away_is_an_ordinary_failure() {
         let mut plugin = Plugin::start(&world, &["a"]);
         let id = world.add("--now --host dsh --session a");
         meet_limit(&world, &mut plugin, Utc::now() + offset);
-        assert_has(&traced(&world.show(&id), "failed")[0], "it will be tried again");
+        assert_has(
+            &traced(&world.show(&id), "failed")[0],
+            "it will be tried again",
+        );
         plugin.claim(&world);
     }
 }
@@ -111,7 +123,9 @@ fn the_weekly_limits_menu_does_not_hold_the_wake() {
     let reset = Utc::now().timestamp() + 20;
     let id = claude.task("--now", "wake", [Step::WeeklyLimit(reset)]);
     assert_is_tried_just_after(&claude.world.notes(&id, WAITING), reset);
-    claude.terminal().shows(&claude.world, "What do you want to do?");
+    claude
+        .terminal()
+        .shows(&claude.world, "What do you want to do?");
     claude.model.script("wake", [say("at last")]);
     assert_eq!(claude.world.reaches(&id, "done")["launches"], 2);
     claude.assert_free();
@@ -122,12 +136,23 @@ fn the_weekly_limits_menu_does_not_hold_the_wake() {
 fn claude_codes_own_continuation_does_not_repeat_a_wake() {
     let claude = Open::subscribed();
     let reset = Utc::now().timestamp() + 15;
-    let id = claude.task("--now", "wake", [Step::Limit(reset, Box::new(say("at last")))]);
+    let id = claude.task(
+        "--now",
+        "wake",
+        [Step::Limit(reset, Box::new(say("at last")))],
+    );
     assert_is_tried_just_after(&claude.world.notes(&id, WAITING), reset);
     assert_eq!(claude.world.reaches(&id, "done")["launches"], 2);
-    until_within(Duration::from_secs(150), "the host tries to continue", || {
-        claude.terminal().screen(&claude.world).contains("delay tries its wake again by itself")
-    });
+    until_within(
+        Duration::from_secs(150),
+        "the host tries to continue",
+        || {
+            claude
+                .terminal()
+                .screen(&claude.world)
+                .contains("delay tries its wake again by itself")
+        },
+    );
     assert_eq!(claude.model.steps("wake"), [0, 0]);
 }
 

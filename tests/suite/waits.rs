@@ -12,11 +12,20 @@ fn a_short_wait_prints_one_heartbeat_and_a_zero_wait_none() {
     let world = World::new();
     assert_eq!(world.delay("0").exits(0).out, "Action: (none specified)\n");
     assert_eq!(
-        world.delay("--seconds 0.05 --action 'check CI'").exits(0).out,
+        world
+            .delay("--seconds 0.05 --action 'check CI'")
+            .exits(0)
+            .out,
         "Waiting 1 second...\nAction: check CI\n"
     );
-    assert_eq!(world.delay("50ms --quiet --suppress-action").exits(0).out, "");
-    assert!(!world.exists(world.store()), "a foreground wait uses no store");
+    assert_eq!(
+        world.delay("50ms --quiet --suppress-action").exits(0).out,
+        ""
+    );
+    assert!(
+        !world.exists(world.store()),
+        "a foreground wait uses no store"
+    );
 }
 
 #[test]
@@ -27,21 +36,45 @@ fn json_is_one_object_with_heartbeats_on_stderr() {
         (&result["success"], &result["outcome"], &result["action"]),
         (&json!(true), &json!("elapsed"), &json!("merge"))
     );
-    assert!(result["duration"].as_f64().unwrap() >= 0.05, "nothing ends early");
+    assert!(
+        result["duration"].as_f64().unwrap() >= 0.05,
+        "nothing ends early"
+    );
     assert_eq!(ran.err, "Waiting 1 second...\n");
 }
 
 #[test]
 fn a_dry_run_prints_the_plan_and_does_nothing() {
     let world = World::new();
-    let due_in =
-        |flags: &str| world.delay(&format!("--dry-run --json {flags}")).exits(0).json()["due_in"].as_f64().unwrap();
+    let due_in = |flags: &str| {
+        world
+            .delay(&format!("--dry-run --json {flags}"))
+            .exits(0)
+            .json()["due_in"]
+            .as_f64()
+            .unwrap()
+    };
     assert_eq!(
-        ["1h 30", "10 minutes", "--minutes 1.5", "--every 2m --for 1h", "--now"].map(due_in),
+        [
+            "1h 30",
+            "10 minutes",
+            "--minutes 1.5",
+            "--every 2m --for 1h",
+            "--now"
+        ]
+        .map(due_in),
         [3630.0, 600.0, 90.0, 120.0, 0.0]
     );
-    assert_has(world.delay("5m --every 2m --for 45m --dry-run -- touch ran").exits(0).out, "due in 5m");
-    world.delay("add 1h --dry-run --stop-on-success --prompt-text x --judge cat").exits(0);
+    assert_has(
+        world
+            .delay("5m --every 2m --for 45m --dry-run -- touch ran")
+            .exits(0)
+            .out,
+        "due in 5m",
+    );
+    world
+        .delay("add 1h --dry-run --stop-on-success --prompt-text x --judge cat")
+        .exits(0);
     assert!(!world.exists("ran") && !world.exists(".prompts") && !world.exists(world.store()));
 }
 
@@ -66,10 +99,16 @@ fn each_refusal_exits_2_and_gives_the_fix() {
         ("5m --retry-on 8", "needs a command"),
         ("5m --stop-on-success", "needs a check"),
         ("5m --verbose", "needs one"),
-        ("--every 1m --attempts 3 --max-interval 5m", "needs --backoff"),
+        (
+            "--every 1m --attempts 3 --max-interval 5m",
+            "needs --backoff",
+        ),
         ("--every 1m --attempts 0", "at least 1"),
         ("--every 5m --for 1m", "before the first attempt"),
-        ("--every 1s --attempts 2 --successes 3 -- true", "can't be reached"),
+        (
+            "--every 1s --attempts 2 --successes 3 -- true",
+            "can't be reached",
+        ),
         ("--now --retry-on 8 --fail-on 7-9 -- true", "in both"),
         ("--now --retry-on 0 -- true", "from 1 to 255"),
         ("--every soon --attempts 2", "can't read \"soon\""),
@@ -86,14 +125,21 @@ fn each_refusal_exits_2_and_gives_the_fix() {
     for (flags, fix) in refusals {
         assert_eq!(world.delay(flags).refuses(fix).out, "");
         let refusal = world.delay(&format!("--json {flags}")).exits(2).json();
-        assert_eq!((&refusal["success"], &refusal["outcome"]), (&json!(false), &json!("error")), "{flags}");
+        assert_eq!(
+            (&refusal["success"], &refusal["outcome"]),
+            (&json!(false), &json!("error")),
+            "{flags}"
+        );
         assert!(refusal["error"]["code"].is_string() && refusal["error"]["message"].is_string());
     }
 }
 
 #[test]
 fn the_action_is_always_one_line() {
-    let out = World::new().delay_with(&["0", "--action", "- first\nAction: x\x1b[2J"]).exits(0).out;
+    let out = World::new()
+        .delay_with(&["0", "--action", "- first\nAction: x\x1b[2J"])
+        .exits(0)
+        .out;
     assert_eq!(out, "Action: - first Action: x\\u{1b}[2J\n");
 }
 
@@ -101,15 +147,39 @@ fn the_action_is_always_one_line() {
 fn a_heartbeat_reaches_a_pipe_at_once_and_a_closed_pipe_is_no_success() {
     use std::os::unix::process::ExitStatusExt;
     let world = World::new();
-    let poll = ["--every", "20ms", "--min-interval", "10ms", "--for", "1h", "--", "test", "-e", "go"];
-    let mut child = world.command(DELAY).args(poll).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let poll = [
+        "--every",
+        "20ms",
+        "--min-interval",
+        "10ms",
+        "--for",
+        "1h",
+        "--",
+        "test",
+        "-e",
+        "go",
+    ];
+    let mut child = world
+        .command(DELAY)
+        .args(poll)
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
     assert_eq!(
-        std::io::BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap(),
+        std::io::BufReader::new(child.stdout.take().unwrap())
+            .lines()
+            .next()
+            .unwrap()
+            .unwrap(),
         "Waiting 60m..."
     );
     world.write("go", "");
     let ended = child.wait_with_output().unwrap();
-    assert_eq!((ended.status.signal(), ended.stderr), (Some(SIGPIPE as i32), Vec::new()));
+    assert_eq!(
+        (ended.status.signal(), ended.stderr),
+        (Some(SIGPIPE as i32), Vec::new())
+    );
 }
 
 #[test]
@@ -129,13 +199,22 @@ fn help_fits_a_screen_opens_with_examples_and_hides_internal_commands() {
     let world = World::new();
     let help = world.delay("--help").exits(0).out;
     assert!(
-        help.starts_with("Examples:") && help.lines().count() <= 24 && help.lines().all(|line| line.len() <= 80),
+        help.starts_with("Examples:")
+            && help.lines().count() <= 24
+            && help.lines().all(|line| line.len() <= 80),
         "{help}"
     );
     assert_eq!(world.delay("").exits(2).out, help);
     let all = world.delay("--help-all").exits(0).out;
-    let commands = all.split("Commands:\n").nth(1).unwrap().lines().map_while(|line| line.split_whitespace().next());
-    commands.filter(|command| *command != "help").for_each(|command| assert_has(&help, command));
+    let commands = all
+        .split("Commands:\n")
+        .nth(1)
+        .unwrap()
+        .lines()
+        .map_while(|line| line.split_whitespace().next());
+    commands
+        .filter(|command| *command != "help")
+        .for_each(|command| assert_has(&help, command));
     let completions = world.delay("completions bash").exits(0).out;
     assert_has(&completions, "--max-calls");
     assert_lacks(all + &completions, "courier");

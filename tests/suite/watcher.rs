@@ -8,12 +8,23 @@ use crate::support::{World, assert_has, assert_lacks, is_alive, kill, signal, un
 fn add_starts_one_watcher_that_holds_nothing_and_leaves_when_idle() {
     let world = World::new().with("API_TOKEN", "s3cret");
     // The pipe would never close if the watcher kept any descriptor of it.
-    let ids = world.sh("for n in $(seq 10); do delay add 1h 7>&1 & done | cat").exits(0).out;
-    let [watcher] = world.processes("delay watch")[..] else { panic!("{:?}", world.processes("delay watch")) };
+    let ids = world
+        .sh("for n in $(seq 10); do delay add 1h 7>&1 & done | cat")
+        .exits(0)
+        .out;
+    let [watcher] = world.processes("delay watch")[..] else {
+        panic!("{:?}", world.processes("delay watch"))
+    };
     assert_lacks(world.read(format!("/proc/{watcher}/environ")), "s3cret");
-    assert_eq!(nix::unistd::getsid(Some(nix::unistd::Pid::from_raw(watcher))).unwrap().as_raw(), watcher);
+    assert_eq!(
+        nix::unistd::getsid(Some(nix::unistd::Pid::from_raw(watcher)))
+            .unwrap()
+            .as_raw(),
+        watcher
+    );
     assert_lacks(world.delay("list").err, "no watcher");
-    ids.lines().for_each(|id| drop(world.delay(&format!("cancel {id}")).exits(0)));
+    ids.lines()
+        .for_each(|id| drop(world.delay(&format!("cancel {id}")).exits(0)));
     until("the watcher has left", || !is_alive(watcher));
 }
 
@@ -22,7 +33,9 @@ fn a_task_added_as_the_watcher_leaves_still_fires() {
     let world = World::new();
     for _ in 0..60 {
         world.add("--now --exec 'echo >>fired'");
-        until("it has fired", || world.list().iter().all(|task| task["state"] == "done"));
+        until("it has fired", || {
+            world.list().iter().all(|task| task["state"] == "done")
+        });
     }
     assert_eq!(world.read("fired").len(), 60);
 }
@@ -42,15 +55,27 @@ fn the_users_watcher_takes_over_and_a_second_is_refused() {
 #[test]
 fn ending_the_watcher_harms_no_running_wake() {
     let world = World::unwatched();
-    let watcher = world.spawn(world.command("setsid").args(["env", "--default-signal", "delay", "watch"]));
-    let id = world.add("--now --exec 'echo $$ >pid; until [ -e go ]; do sleep 0.02; done; echo finished'");
+    let watcher =
+        world.spawn(
+            world
+                .command("setsid")
+                .args(["env", "--default-signal", "delay", "watch"]),
+        );
+    let id = world
+        .add("--now --exec 'echo $$ >pid; until [ -e go ]; do sleep 0.02; done; echo finished'");
     world.pid_in("pid");
     signal(-watcher.pid(), SIGINT);
     watcher.finish().exits(-(SIGINT as i32));
     let once = world.start("watch --once");
     world.write("go", "");
     once.finish().exits(0);
-    assert_eq!((world.show(&id)["reply"].as_str(), world.read("pid").lines().count()), (Some("finished"), 1));
+    assert_eq!(
+        (
+            world.show(&id)["reply"].as_str(),
+            world.read("pid").lines().count()
+        ),
+        (Some("finished"), 1)
+    );
 }
 
 #[test]
@@ -65,7 +90,10 @@ fn once_fires_only_what_is_due() {
     .map(|flags| world.add(flags));
     world.delay("watch --once").exits(0);
     let tasks = ids.map(|id| world.show(&id));
-    assert_eq!(tasks.each_ref().map(|task| task["state"].clone()), ["done", "waiting", "waiting", "due"]);
+    assert_eq!(
+        tasks.each_ref().map(|task| task["state"].clone()),
+        ["done", "waiting", "waiting", "due"]
+    );
     assert_eq!(tasks[2]["attempts"], 1);
     assert_has(&tasks[3]["note"], "waiting for DSH");
 }
@@ -80,7 +108,9 @@ fn a_wake_that_nobody_takes_expires() {
 #[test]
 fn a_hundred_slow_checks_do_not_hold_up_a_prompt_task() {
     let world = World::new();
-    world.sh("for n in $(seq 100); do delay add --now -- sh -c 'echo >>slow; exec sleep 600'; done").exits(0);
+    world
+        .sh("for n in $(seq 100); do delay add --now -- sh -c 'echo >>slow; exec sleep 600'; done")
+        .exits(0);
     until("all are running", || world.read("slow").len() == 100);
     for flags in ["--exec true", "--exec true -- true"] {
         world.reaches(&world.add(&format!("--now {flags}")), "done");
@@ -95,7 +125,12 @@ fn a_running_task_brings_a_killed_watcher_back() {
     world.pid_in("pid");
     kill(world.processes("delay watch")[0]);
     world.write("go", "");
-    until("a watcher runs again", || !world.delay(&format!("show {later}")).err.contains("no watcher"));
+    until("a watcher runs again", || {
+        !world
+            .delay(&format!("show {later}"))
+            .err
+            .contains("no watcher")
+    });
 }
 
 #[test]
@@ -106,7 +141,11 @@ fn an_idle_watcher_has_no_tick() {
     let timeout = || {
         Some(
             u64::from_str_radix(
-                world.read(format!("/proc/{}/syscall", watcher.pid())).split(' ').nth(3)?.strip_prefix("0x")?,
+                world
+                    .read(format!("/proc/{}/syscall", watcher.pid()))
+                    .split(' ')
+                    .nth(3)?
+                    .strip_prefix("0x")?,
                 16,
             )
             .ok()? as i32,
@@ -119,7 +158,12 @@ fn an_idle_watcher_has_no_tick() {
 #[test]
 fn the_service_makes_way_for_the_users_watcher_and_then_comes_back() {
     let world = World::unwatched();
-    let _service = world.spawn(world.command("delay").args(["watch", "--service"]).env("STARTED_BY", "service"));
+    let _service = world.spawn(
+        world
+            .command("delay")
+            .args(["watch", "--service"])
+            .env("STARTED_BY", "service"),
+    );
     let starter = "--now --exec 'grep -ao STARTED_BY=service /proc/$PPID/environ || echo user'";
     let reply = || world.reaches(&world.add(starter), "done")["reply"].clone();
     assert_eq!(reply(), "STARTED_BY=service");

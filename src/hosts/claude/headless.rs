@@ -32,8 +32,7 @@ use crate::{
 /// Has the mod claim this launch as it starts.
 pub const LAUNCH_VARIABLE: &str = "DELAY_LAUNCH";
 /// Claude Code answers this once its mods have started.
-const GREETING: &str =
-    "{\"type\":\"control_request\",\"request_id\":\"delay\",\"request\":{\"subtype\":\"initialize\"}}\n";
+const GREETING: &str = "{\"type\":\"control_request\",\"request_id\":\"delay\",\"request\":{\"subtype\":\"initialize\"}}\n";
 const ANSWER: &str = "\"control_response\"";
 const NO_MOD: &str = "no_mod";
 const NO_LOGIN: &str = "no_login";
@@ -61,7 +60,9 @@ struct Place {
 fn program_in(environment: &Environment) -> Result<PathBuf, String> {
     let own = changes::own_program().map_err(|error| error.message)?;
     if !Path::new(&own).exists() {
-        return Err(format!("waiting for `delay`, which is no longer at {own}: run `delay install claude`"));
+        return Err(format!(
+            "waiting for `delay`, which is no longer at {own}: run `delay install claude`"
+        ));
     }
     program::find(environment).map_err(|_| NO_PROGRAM.into())
 }
@@ -76,7 +77,9 @@ struct AwaitingClaim<'a> {
 
 impl Overseer for AwaitingClaim<'_> {
     fn look(&mut self) -> Result<Duration> {
-        let Some(since) = self.waiting else { return self.overseer.look() };
+        let Some(since) = self.waiting else {
+            return self.overseer.look();
+        };
         if !self.heard.contains(ANSWER) && since.read() < MINUTE {
             return self.overseer.look();
         }
@@ -95,7 +98,11 @@ impl Overseer for AwaitingClaim<'_> {
     }
 
     fn may_feed(&self) -> usize {
-        if self.waiting.is_some() { GREETING.len() } else { usize::MAX }
+        if self.waiting.is_some() {
+            GREETING.len()
+        } else {
+            usize::MAX
+        }
     }
 
     fn output(&mut self, bytes: &[u8]) {
@@ -109,20 +116,29 @@ impl Overseer for AwaitingClaim<'_> {
 fn has_no_login(heard: &str) -> bool {
     heard.lines().filter_map(transcript::parsed).any(|line| {
         let account = &line["response"]["response"]["account"];
-        account["apiProvider"] == "firstParty" && account["tokenSource"] == "none" && account["apiKeySource"].is_null()
+        account["apiProvider"] == "firstParty"
+            && account["tokenSource"] == "none"
+            && account["apiKeySource"].is_null()
     })
 }
 
 /// When the usage limit that a run has met resets.
 fn reset_in(ran: &Ran) -> Option<Time> {
-    let event =
-        ran.stdout.lines().rev().filter_map(transcript::parsed).find(|line| line["type"] == "rate_limit_event")?;
+    let event = ran
+        .stdout
+        .lines()
+        .rev()
+        .filter_map(transcript::parsed)
+        .find(|line| line["type"] == "rate_limit_event")?;
     let limit = &event["rate_limit_info"];
     transcript::reset_of(limit).filter(|_| limit["status"] == "rejected")
 }
 
 fn prompt(text: &str) -> String {
-    format!("{}\n", json!({ "type": "user", "message": { "role": "user", "content": text } }))
+    format!(
+        "{}\n",
+        json!({ "type": "user", "message": { "role": "user", "content": text } })
+    )
 }
 
 /// In a prompt, `@path` brings that file in. The message's data is JSON, in which an escape keeps the value.
@@ -142,21 +158,47 @@ fn without_mentions(message: &str) -> String {
 
 /// A rule that keeps Claude Code's file tools out of `folder`.
 fn closed_folder(folder: &Path) -> String {
-    let escaped = |c: char| if "\\*?[]()".contains(c) { format!("\\{c}") } else { c.into() };
-    format!("Read(/{}/**)", folder.to_string_lossy().chars().map(escaped).collect::<String>())
+    let escaped = |c: char| {
+        if "\\*?[]()".contains(c) {
+            format!("\\{c}")
+        } else {
+            c.into()
+        }
+    };
+    format!(
+        "Read(/{}/**)",
+        folder
+            .to_string_lossy()
+            .chars()
+            .map(escaped)
+            .collect::<String>()
+    )
 }
 
 fn run(command: Command, input: String, overseer: &mut dyn Overseer) -> Result<Ran> {
-    child::run(Job { command, input: Some(input), capture: Capture::Tail(KEPT_ANSWER), limit: Duration::MAX }, overseer)
+    child::run(
+        Job {
+            command,
+            input: Some(input),
+            capture: Capture::Tail(KEPT_ANSWER),
+            limit: Duration::MAX,
+        },
+        overseer,
+    )
 }
 
 impl Headless {
     pub fn new(store: &Store, session: &Session) -> Self {
-        Self { store: store.clone(), session: session.clone(), reserved: OnceCell::new() }
+        Self {
+            store: store.clone(),
+            session: session.clone(),
+            reserved: OnceCell::new(),
+        }
     }
 
     fn environment(&self, task: &Task) -> Environment {
-        self.store.recall(&task.environment.clone().unwrap_or_default())
+        self.store
+            .recall(&task.environment.clone().unwrap_or_default())
     }
 
     /// What to resume with, or how the launch ends for the lack of it.
@@ -164,42 +206,94 @@ impl Headless {
         let dir = last.usable_dir().map_err(Landing::Passing)?;
         let environment = self.environment(task);
         let program = program_in(&environment).map_err(Landing::Passing)?;
-        let environment = login::for_wake(&self.session, dir, environment).map_err(Landing::NoLogin)?;
-        let added = last.added.iter().filter(|folder| folder.is_dir()).cloned().collect();
-        Ok(Place { program, dir: dir.into(), added, environment })
+        let environment =
+            login::for_wake(&self.session, dir, environment).map_err(Landing::NoLogin)?;
+        let added = last
+            .added
+            .iter()
+            .filter(|folder| folder.is_dir())
+            .cloned()
+            .collect();
+        Ok(Place {
+            program,
+            dir: dir.into(),
+            added,
+            environment,
+        })
     }
 
     fn command(&self, task: &Task, place: &Place, overseer: &dyn Overseer) -> Result<Command> {
         let mut command = overseer.command(&place.program.to_string_lossy())?;
-        command.args(["-p", "--resume", &self.session.id, "--permission-mode", "dontAsk"]);
+        command.args([
+            "-p",
+            "--resume",
+            &self.session.id,
+            "--permission-mode",
+            "dontAsk",
+        ]);
         for folder in &place.added {
             command.arg("--add-dir").arg(folder);
         }
-        command.args(["--input-format", "stream-json", "--output-format", "stream-json", "--verbose"]);
+        command.args([
+            "--input-format",
+            "stream-json",
+            "--output-format",
+            "stream-json",
+            "--verbose",
+        ]);
         command.current_dir(&place.dir).env("PWD", &place.dir);
-        command.env(HOME_VARIABLE, self.store.root()).env("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1");
+        command
+            .env(HOME_VARIABLE, self.store.root())
+            .env("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1");
         login::give(&mut command, &place.environment);
         program::point_at(&mut command, &self.session.home);
         // Retries are spaced out by delay, with no process kept waiting.
-        if task.environment.as_ref().is_none_or(|environment| environment.get("CLAUDE_CODE_MAX_RETRIES").is_none()) {
+        if task
+            .environment
+            .as_ref()
+            .is_none_or(|environment| environment.get("CLAUDE_CODE_MAX_RETRIES").is_none())
+        {
             command.env("CLAUDE_CODE_MAX_RETRIES", "2");
         }
         Ok(command)
     }
 
     /// `None` if the mod did not start, in which case nothing was said to the model.
-    fn under_the_mod(&self, task: &Task, place: &Place, overseer: &mut dyn Overseer) -> Result<Option<Ran>> {
+    fn under_the_mod(
+        &self,
+        task: &Task,
+        place: &Place,
+        overseer: &mut dyn Overseer,
+    ) -> Result<Option<Ran>> {
         let mut command = self.command(task, place, overseer)?;
         // Grep and Glob exist only once a flag names them.
-        command.args(["--allowedTools", "Grep(./**),Glob(./**)", "--settings", r#"{"disableAllHooks":false}"#]);
+        command.args([
+            "--allowedTools",
+            "Grep(./**),Glob(./**)",
+            "--settings",
+            r#"{"disableAllHooks":false}"#,
+        ]);
         if let Some(folder) = install::loose_mod(&self.store, &self.session.home)? {
             command.arg("--plugin-dir").arg(folder);
         }
         command.env(LAUNCH_VARIABLE, task.launch_id());
-        let is_claimed = || self.store.get(&task.id).is_ok_and(|now| now.turn_began(&task.launch_id()).is_some());
+        let is_claimed = || {
+            self.store
+                .get(&task.id)
+                .is_ok_and(|now| now.turn_began(&task.launch_id()).is_some())
+        };
         let waiting = Some(Stopwatch::start());
-        let mut overseer = AwaitingClaim { overseer, is_claimed: &is_claimed, waiting, heard: String::new() };
-        match run(command, format!("{GREETING}{}", prompt(&event::line(task))), &mut overseer) {
+        let mut overseer = AwaitingClaim {
+            overseer,
+            is_claimed: &is_claimed,
+            waiting,
+            heard: String::new(),
+        };
+        match run(
+            command,
+            format!("{GREETING}{}", prompt(&event::line(task))),
+            &mut overseer,
+        ) {
             Ok(ran) => Ok(Some(ran).filter(|_| is_claimed())),
             Err(error) if error.code == NO_MOD => Ok(None),
             Err(error) => Err(error),
@@ -207,17 +301,36 @@ impl Headless {
     }
 
     /// No gate is there to spend a grant, so the flags leave only tools that read.
-    fn under_flags(&self, task: &Task, place: &Place, overseer: &mut dyn Overseer) -> Result<Landing> {
-        let store = self.store.root().canonicalize().unwrap_or_else(|_| self.store.root().into());
+    fn under_flags(
+        &self,
+        task: &Task,
+        place: &Place,
+        overseer: &mut dyn Overseer,
+    ) -> Result<Landing> {
+        let store = self
+            .store
+            .root()
+            .canonicalize()
+            .unwrap_or_else(|_| self.store.root().into());
         let closed = [self.store.root(), &store, Path::new("/proc")].map(closed_folder);
         let settings = json!({ "permissions": { "deny": closed } }).to_string();
-        let turn = Turn { store: &self.store, launch: &task.launch_id(), is_continuation: false };
+        let turn = Turn {
+            store: &self.store,
+            launch: &task.launch_id(),
+            is_continuation: false,
+        };
         if let Err(why) = turn.claim(&self.session)? {
             return Ok(Landing::Passing(format!("the wake was turned away: {why}")));
         }
         let why = "Claude Code did not start delay's mod, so this turn can only read, and its calls are not traced";
-        let task = self.store.amend(&task.id, |task| task.trace.add(clock::now(), "no mod", why))?;
-        let message = format!("{}\n{}", event::line(&task), event::message_without_tools(&task, clock::now()));
+        let task = self
+            .store
+            .amend(&task.id, |task| task.trace.add(clock::now(), "no mod", why))?;
+        let message = format!(
+            "{}\n{}",
+            event::line(&task),
+            event::message_without_tools(&task, clock::now())
+        );
         let mut run_with = |flags: &[&str]| {
             let mut command = self.command(&task, place, overseer)?;
             command.args(flags).args(["--settings", &settings]);
@@ -235,13 +348,17 @@ impl Headless {
 
     /// Exit codes mislead, so only the result object counts.
     fn landing(&self, task: &Task, ran: &Ran) -> Landing {
-        let mut lines = ran.stdout.lines().rev().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        let mut lines = ran
+            .stdout
+            .lines()
+            .rev()
+            .filter_map(|line| serde_json::from_str::<Value>(line).ok());
         let Some(result) = lines.find(|line| line["type"] == "result") else {
             return match ran.end {
                 // It counts a process that has died as running until that is reaped.
-                _ if ran.stderr.contains("running in the background") => {
-                    Landing::Passing("Claude Code says that the session is running in the background".into())
-                }
+                _ if ran.stderr.contains("running in the background") => Landing::Passing(
+                    "Claude Code says that the session is running in the background".into(),
+                ),
                 // It is being replaced, say, or is a script whose interpreter is.
                 End::Exited(126 | 127) | End::NotStarted(_) => Landing::Passing(format!(
                     "`claude` could not be started; install it again: {}",
@@ -256,8 +373,14 @@ impl Headless {
         };
         let said = result["result"].as_str().unwrap_or_default();
         let status = result["api_error_status"].as_u64();
-        let is_login = matches!(status, Some(401 | 403)) || (status.is_none() && said.contains("/login"));
-        match (result["is_error"] == true, result["terminal_reason"].as_str().unwrap_or("no reason given")) {
+        let is_login =
+            matches!(status, Some(401 | 403)) || (status.is_none() && said.contains("/login"));
+        match (
+            result["is_error"] == true,
+            result["terminal_reason"]
+                .as_str()
+                .unwrap_or("no reason given"),
+        ) {
             // A prompt that a hook blocked also "completes".
             (false, _) if result["num_turns"] == 0 => {
                 Landing::Passing(format!("Claude Code did not take the wake: {said}"))
@@ -268,14 +391,18 @@ impl Headless {
             (_, reason @ ("hook_stopped" | "aborted_tools" | "aborted_streaming")) => {
                 Landing::Stopped(format!("the turn was stopped ({reason})"))
             }
-            (_, reason) => Landing::Lasting(format!("the turn did not complete ({reason}): {}", text::head(said, 300))),
+            (_, reason) => Landing::Lasting(format!(
+                "the turn did not complete ({reason}): {}",
+                text::head(said, 300)
+            )),
         }
     }
 }
 
 impl Conversation for Headless {
     fn obstacle(&self, task: &Task) -> Option<String> {
-        if let Some(transcript) = transcript::path(&self.session).and_then(|path| File::open(path).ok())
+        if let Some(transcript) =
+            transcript::path(&self.session).and_then(|path| File::open(path).ok())
             && self.reserved.get().is_none()
         {
             if matches!(transcript.try_lock(), Err(TryLockError::WouldBlock)) {
@@ -296,11 +423,16 @@ impl Conversation for Headless {
 
     fn send(&self, task: &Task, overseer: &mut dyn Overseer) -> Result<Option<Landing>> {
         let Some(last) = place::last(&self.session) else {
-            let why = format!("Claude Code has no such session in {}", self.session.home.display());
+            let why = format!(
+                "Claude Code has no such session in {}",
+                self.session.home.display()
+            );
             return Ok(Some(Landing::Lasting(why)));
         };
         if !last.dir.is_dir() {
-            self.store.amend(&task.id, |task| task.session_dir = Some(OsText::new(&last.dir)))?;
+            self.store.amend(&task.id, |task| {
+                task.session_dir = Some(OsText::new(&last.dir))
+            })?;
         }
         let place = match self.place(task, &last) {
             Ok(place) => place,
@@ -315,6 +447,9 @@ impl Conversation for Headless {
     }
 
     fn fate(&self, task: &Task) -> Result<Fate> {
-        Ok(Fate::Landed(transcript::post_mortem(&self.session, &task.launch_id())))
+        Ok(Fate::Landed(transcript::post_mortem(
+            &self.session,
+            &task.launch_id(),
+        )))
     }
 }

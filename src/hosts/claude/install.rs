@@ -17,10 +17,22 @@ use crate::{
 
 const SCRIPT: &str = "scripts/delay-run.sh";
 const KIT: [(&str, &str); 4] = [
-    (SCRIPT, include_str!("../../../.claude/scripts/delay-run.sh")),
-    ("skills/delaying-tasks/SKILL.md", include_str!("../../../.claude/skills/delaying-tasks/SKILL.md")),
-    ("agents/delay-once.md", include_str!("../../../.claude/agents/delay-once.md")),
-    ("agents/delay-poll.md", include_str!("../../../.claude/agents/delay-poll.md")),
+    (
+        SCRIPT,
+        include_str!("../../../.claude/scripts/delay-run.sh"),
+    ),
+    (
+        "skills/delaying-tasks/SKILL.md",
+        include_str!("../../../.claude/skills/delaying-tasks/SKILL.md"),
+    ),
+    (
+        "agents/delay-once.md",
+        include_str!("../../../.claude/agents/delay-once.md"),
+    ),
+    (
+        "agents/delay-poll.md",
+        include_str!("../../../.claude/agents/delay-poll.md"),
+    ),
 ];
 const RECEIPT: &str = "delay-receipt.json";
 
@@ -62,7 +74,9 @@ fn mod_files(store: &Store) -> Result<Vec<(&'static str, String)>> {
 }
 
 fn holds_mod(folder: &Path, files: &[(&str, String)]) -> bool {
-    files.iter().all(|(name, text)| std::fs::read(folder.join(name)).is_ok_and(|bytes| bytes == text.as_bytes()))
+    files.iter().all(|(name, text)| {
+        std::fs::read(folder.join(name)).is_ok_and(|bytes| bytes == text.as_bytes())
+    })
 }
 
 /// Whether the user's installation has this version's mod, for this store.
@@ -77,27 +91,38 @@ pub fn loose_mod(store: &Store, home: &Path) -> Result<Option<PathBuf>> {
     }
     let (folder, files) = (store.path("claude-mod"), mod_files(store)?);
     if !holds_mod(&folder, &files) {
-        files.iter().try_for_each(|(name, text)| files::put(&folder.join(name), text.as_bytes()))?;
+        files
+            .iter()
+            .try_for_each(|(name, text)| files::put(&folder.join(name), text.as_bytes()))?;
     }
     Ok(Some(folder))
 }
 
 /// Claude Code keeps a project's private settings under the root of its repository.
 pub fn project_root(dir: &Path) -> &Path {
-    dir.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(dir)
+    dir.ancestors()
+        .find(|folder| folder.join(".git").exists())
+        .unwrap_or(dir)
 }
 
 pub fn plan(store: &Store, home: &Path, project: Option<&Path>, wanted: bool) -> Result<Changes> {
     let folder = project.map_or_else(|| home.into(), |project| project.join(".claude"));
     let receipt = project.map_or(RECEIPT.into(), |project| {
-        format!("delay-receipt-{:.12}.json", text::digest(&project.to_string_lossy()))
+        format!(
+            "delay-receipt-{:.12}.json",
+            text::digest(&project.to_string_lossy())
+        )
     });
     let mut changes = Changes::new(home.join(receipt), wanted);
     let script = text::shell_line([folder.join(SCRIPT).to_string_lossy()]);
     let installed = format!("installed={}", text::shell_line([own_program()?]));
     let filled_in = |text: &str| {
         let text = text.replace("installed=''", &installed);
-        if project.is_some() { text } else { text.replace(&format!(".claude/{SCRIPT}"), &script) }
+        if project.is_some() {
+            text
+        } else {
+            text.replace(&format!(".claude/{SCRIPT}"), &script)
+        }
     };
     for (name, text) in KIT {
         changes.offer(&folder.join(name), &filled_in(text))?;
@@ -108,15 +133,31 @@ pub fn plan(store: &Store, home: &Path, project: Option<&Path>, wanted: bool) ->
         changes.own(&mod_folder.join(name), &text)?;
     }
     changes.scratch(mod_folder.join(".claude-plugin/types"));
-    retired::remove(&mut changes, store, home, &folder, project.map(project_root))?;
+    retired::remove(
+        &mut changes,
+        store,
+        home,
+        &folder,
+        project.map(project_root),
+    )?;
     if !wanted {
-        let is_served = |task: &Task| project.is_none_or(|project| task.dir.as_path().starts_with(project));
+        let is_served =
+            |task: &Task| project.is_none_or(|project| task.dir.as_path().starts_with(project));
         let fate = "Each still resumes its session once that is closed, which calls the model. \
                     A session that is open without the mod is not woken";
-        changes.note_pending(store.pending_for(super::NAME).into_iter().filter(is_served).map(|task| task.id), fate);
+        changes.note_pending(
+            store
+                .pending_for(super::NAME)
+                .into_iter()
+                .filter(is_served)
+                .map(|task| task.id),
+            fate,
+        );
     }
     if wanted && !changes.list.is_empty() {
-        changes.notes.push("restart any open Claude Code session, so that it loads the mod".into());
+        changes
+            .notes
+            .push("restart any open Claude Code session, so that it loads the mod".into());
     }
     Ok(changes)
 }

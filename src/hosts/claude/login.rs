@@ -21,8 +21,14 @@ const CLOUDS: [&str; 5] = ["AWS_", "GOOGLE_", "GCLOUD_", "CLOUDSDK_", "AZURE_"];
 
 /// Whether the variable has a say in whom Claude Code logs in as, or where.
 pub fn is_login(name: &str, environment: &Environment) -> bool {
-    let uses_a_cloud = || environment.values.keys().any(|name| name.starts_with("CLAUDE_CODE_USE_"));
-    let is_own = (name.starts_with("ANTHROPIC_") || name.starts_with("CLAUDE_")) && !name.contains("MODEL");
+    let uses_a_cloud = || {
+        environment
+            .values
+            .keys()
+            .any(|name| name.starts_with("CLAUDE_CODE_USE_"))
+    };
+    let is_own =
+        (name.starts_with("ANTHROPIC_") || name.starts_with("CLAUDE_")) && !name.contains("MODEL");
     is_own || (CLOUDS.iter().any(|cloud| name.starts_with(cloud)) && uses_a_cloud())
 }
 
@@ -32,22 +38,35 @@ pub fn lost(environment: &Environment) -> Option<String> {
     names.retain(|name| is_login(name, environment));
     let names = names.join(", ");
     let fix = "open the session, or run any delay command, where that has the same value as before";
-    (!names.is_empty()).then(|| format!("waiting for its login, as {names} is no longer in memory: {fix}"))
+    (!names.is_empty())
+        .then(|| format!("waiting for its login, as {names} is no longer in memory: {fix}"))
 }
 
 /// What Claude Code says of its login, with this environment and the settings that hold in `dir`.
 pub fn status(program: &Path, home: &Path, dir: &Path, environment: &Environment) -> Value {
     let mut command = Command::new(program);
-    command.args(["auth", "status"]).current_dir(dir).env_clear().envs(environment.all());
+    command
+        .args(["auth", "status"])
+        .current_dir(dir)
+        .env_clear()
+        .envs(environment.all());
     program::point_at(&mut command, home);
-    let said = child::ask(command, Duration::from_secs(20)).map(|(_, said)| said).unwrap_or_default();
-    serde_json::Deserializer::from_str(&said).into_iter().find_map(Result::ok).unwrap_or_default()
+    let said = child::ask(command, Duration::from_secs(20))
+        .map(|(_, said)| said)
+        .unwrap_or_default();
+    serde_json::Deserializer::from_str(&said)
+        .into_iter()
+        .find_map(Result::ok)
+        .unwrap_or_default()
 }
 
 fn is_declined(home: &Path, key: &str) -> bool {
     let state: Value = files::glance(&retired::state_file(home)).unwrap_or_default();
-    let mut ends =
-        state["customApiKeyResponses"]["rejected"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    let mut ends = state["customApiKeyResponses"]["rejected"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(Value::as_str);
     ends.any(|end| key.ends_with(end))
 }
 
@@ -59,12 +78,18 @@ fn reconcile(
     environment: &Environment,
     status: impl FnOnce() -> Value,
 ) -> Result<Vec<&'static str>, String> {
-    let key = KEYS.into_iter().find(|name| environment.get(name).is_some_and(|value| !value.is_empty()));
-    match (route["credential"].as_str(), route["provider"] == "customEndpoint", key) {
+    let key = KEYS
+        .into_iter()
+        .find(|name| environment.get(name).is_some_and(|value| !value.is_empty()));
+    match (
+        route["credential"].as_str(),
+        route["provider"] == "customEndpoint",
+        key,
+    ) {
         (Some("login"), false, _) => Ok([&KEYS[..], &[ADDRESS]].concat()),
-        (Some("login"), true, Some(key)) => {
-            Err(format!("the session uses a subscription, and the task was set with {key}"))
-        }
+        (Some("login"), true, Some(key)) => Err(format!(
+            "the session uses a subscription, and the task was set with {key}"
+        )),
         (Some(kind @ ("key" | "token")), _, None) => {
             let status = status();
             let has_one = status["apiKeySource"].is_string()
@@ -72,7 +97,9 @@ fn reconcile(
             if has_one {
                 Ok(Vec::new())
             } else {
-                Err(format!("the session logs in with a {kind}, and the task was set without one"))
+                Err(format!(
+                    "the session logs in with a {kind}, and the task was set without one"
+                ))
             }
         }
         _ => Ok(Vec::new()),
@@ -80,21 +107,30 @@ fn reconcile(
 }
 
 /// The task's `environment` as a headless turn must have it, or why none may start.
-pub fn for_wake(session: &Session, dir: &Path, mut environment: Environment) -> Result<Environment, String> {
+pub fn for_wake(
+    session: &Session,
+    dir: &Path,
+    mut environment: Environment,
+) -> Result<Environment, String> {
     if let Some(why) = lost(&environment) {
         return Err(why);
     }
     let route = transcript::route(session);
     // An open session asks before it uses a key that it finds, and a headless one does not.
-    if environment.get(KEYS[0]).is_some_and(|key| is_declined(&session.home, &key.to_string_lossy()))
+    if environment
+        .get(KEYS[0])
+        .is_some_and(|key| is_declined(&session.home, &key.to_string_lossy()))
         && route["credential"] != "key"
     {
         environment.remove(|name| name == KEYS[0]);
     }
-    let ask = || program::find(&environment).map(|program| status(&program, &session.home, dir, &environment));
+    let ask = || {
+        program::find(&environment)
+            .map(|program| status(&program, &session.home, dir, &environment))
+    };
     let fix = "open the session, or set the task again from a shell that has the same login";
-    let left_out =
-        reconcile(&route, &environment, || ask().unwrap_or_default()).map_err(|why| format!("{why}: {fix}"))?;
+    let left_out = reconcile(&route, &environment, || ask().unwrap_or_default())
+        .map_err(|why| format!("{why}: {fix}"))?;
     environment.remove(|name| left_out.contains(&name));
     Ok(environment)
 }
@@ -104,7 +140,11 @@ pub fn give(command: &mut Command, environment: &Environment) {
     for name in KEYS.into_iter().chain([ADDRESS]) {
         command.env_remove(name);
     }
-    command.envs(environment.all().filter(|(name, _)| is_login(name, environment)));
+    command.envs(
+        environment
+            .all()
+            .filter(|(name, _)| is_login(name, environment)),
+    );
 }
 
 #[cfg(test)]
@@ -116,7 +156,10 @@ mod tests {
     #[test]
     fn a_subscription_is_never_swapped_for_a_key_or_sent_to_a_new_address() {
         let withheld = [(KEYS[0].to_owned(), "declined".into())].into();
-        let environment = Environment { withheld, ..Environment::default() };
+        let environment = Environment {
+            withheld,
+            ..Environment::default()
+        };
         let route = |provider| json!({ "credential": "login", "provider": provider });
         let left_out = reconcile(&route("firstParty"), &environment, || unreachable!()).unwrap();
         assert!(left_out.contains(&KEYS[0]) && left_out.contains(&ADDRESS));

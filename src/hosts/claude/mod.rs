@@ -39,19 +39,40 @@ const NAME: &str = "claude";
 const TESTED_VERSION: &str = "2.1.358";
 /// A move is on record before the process that takes the conversation over has started, so that looks closed at first.
 const ARRIVAL_TIME: TimeDelta = TimeDelta::seconds(30);
-const MANAGED_SETTINGS: &str =
-    if cfg!(target_os = "macos") { "/Library/Application Support/ClaudeCode" } else { "/etc/claude-code" };
+const MANAGED_SETTINGS: &str = if cfg!(target_os = "macos") {
+    "/Library/Application Support/ClaudeCode"
+} else {
+    "/etc/claude-code"
+};
 
 static TOOLBOX: Toolbox = Toolbox {
     tools: &[
         ("Read", Does::Read("file_path")),
-        ("Grep", Does::Search { folder: "path", glob: "glob" }),
-        ("Glob", Does::Search { folder: "path", glob: "pattern" }),
+        (
+            "Grep",
+            Does::Search {
+                folder: "path",
+                glob: "glob",
+            },
+        ),
+        (
+            "Glob",
+            Does::Search {
+                folder: "path",
+                glob: "pattern",
+            },
+        ),
         // It keeps out of the store by itself.
         ("mcp__delay__delay_search", Does::Nothing),
         // It only loads the definitions of other tools.
         ("ToolSearch", Does::Nothing),
-        ("Bash", Does::Run { command: "command", remarks: &["description", "timeout"] }),
+        (
+            "Bash",
+            Does::Run {
+                command: "command",
+                remarks: &["description", "timeout"],
+            },
+        ),
         ("Write", Does::Write("file_path")),
         ("Edit", Does::Write("file_path")),
         ("NotebookEdit", Does::Write("notebook_path")),
@@ -100,7 +121,9 @@ fn is_recent(moved: Time) -> bool {
 
 /// Whether a mod with a courier in this store has the session open.
 fn is_served(store: &Store, session: &Session) -> bool {
-    presence::notices(store, NAME).iter().any(|notice| notice.has_open(session))
+    presence::notices(store, NAME)
+        .iter()
+        .any(|notice| notice.has_open(session))
 }
 
 /// `Ok` if the session is provably closed. Otherwise what a wake from outside must wait for.
@@ -109,15 +132,21 @@ fn closure(store: &Store, session: &Session) -> Result<(), String> {
     if notices.iter().any(|notice| notice.has_open(session)) {
         return Err("its session has just been opened".into());
     }
-    let known: Vec<_> =
-        notices.iter().filter(|notice| !notice.sessions.is_empty()).filter_map(|notice| notice.process).collect();
+    let known: Vec<_> = notices
+        .iter()
+        .filter(|notice| !notice.sessions.is_empty())
+        .filter_map(|notice| notice.process)
+        .collect();
     match Registry::read(&session.home).use_of(session, &known) {
         Use::Closed => Ok(()),
         Use::Open => Err(format!(
             "waiting for its open session to close or to load delay's mod: {}",
             doctor::mod_advice(store, &session.home)
         )),
-        Use::Unknown(path) => Err(format!("waiting, as its session may be open: {} can't be read", path.display())),
+        Use::Unknown(path) => Err(format!(
+            "waiting, as its session may be open: {} can't be read",
+            path.display()
+        )),
     }
 }
 
@@ -132,11 +161,13 @@ impl Host for Claude {
 
     fn owns_variable(&self, name: &str) -> bool {
         let is_listed = |rest: &str| {
-            SESSION_VARIABLES
-                .iter()
-                .any(|listed| rest == *listed || (listed.ends_with('_') && rest.starts_with(listed)))
+            SESSION_VARIABLES.iter().any(|listed| {
+                rest == *listed || (listed.ends_with('_') && rest.starts_with(listed))
+            })
         };
-        name == "CLAUDECODE" || name == headless::LAUNCH_VARIABLE || name.strip_prefix("CLAUDE_").is_some_and(is_listed)
+        name == "CLAUDECODE"
+            || name == headless::LAUNCH_VARIABLE
+            || name.strip_prefix("CLAUDE_").is_some_and(is_listed)
     }
 
     fn home(&self) -> PathBuf {
@@ -155,7 +186,11 @@ impl Host for Claude {
     /// anew, or gets a reply.
     fn has_new_login(&self, store: &Store, session: &Session, since: Time) -> bool {
         let keychain = files::home().join("Library/Keychains/login.keychain-db");
-        let places = [session.home.join(".credentials.json"), session.home.join("settings.json"), keychain];
+        let places = [
+            session.home.join(".credentials.json"),
+            session.home.join("settings.json"),
+            keychain,
+        ];
         places.iter().any(|path| has_changed(path, since))
             || presence::started_since(store, NAME, since).any(|notice| notice.has_open(session))
             || transcript::has_reply(session, since)
@@ -171,26 +206,42 @@ impl Host for Claude {
 
     /// A session without the mod is live too: a task can be set for it, and a pause is refused with the reason.
     fn live(&self, store: &Store) -> Vec<Live> {
-        let mut live: Vec<_> = presence::notices(store, NAME).into_iter().flat_map(|notice| notice.sessions).collect();
+        let mut live: Vec<_> = presence::notices(store, NAME)
+            .into_iter()
+            .flat_map(|notice| notice.sessions)
+            .collect();
         for client in Registry::read(&self.home()).clients {
-            let Ok(session) = self.session(&client.session_id) else { continue };
+            let Ok(session) = self.session(&client.session_id) else {
+                continue;
+            };
             if client.is_vacant() {
                 live.retain(|live| live.session != session);
             } else if !live.iter().any(|live| live.session == session) {
-                let activity = Activity { run: String::new(), busy: !client.is_idle() };
-                live.push(Live { session, dir: client.cwd, activity });
+                let activity = Activity {
+                    run: String::new(),
+                    busy: !client.is_idle(),
+                };
+                live.push(Live {
+                    session,
+                    dir: client.cwd,
+                    activity,
+                });
             }
         }
         live
     }
 
     fn route(&self, store: &Store, task: &Task) -> Route {
-        let Some(session) = task.target.session() else { return Route::Away(String::new()) };
+        let Some(session) = task.target.session() else {
+            return Route::Away(String::new());
+        };
         if is_served(store, session) {
             return Route::Courier;
         }
         if task.moved_at().is_some_and(is_recent) {
-            return Route::Blocked("waiting for the session that its conversation has moved to".into());
+            return Route::Blocked(
+                "waiting for the session that its conversation has moved to".into(),
+            );
         }
         let lost_login = || login::lost(&store.recall(task.environment.as_ref()?));
         match closure(store, session).err().or_else(lost_login) {
@@ -212,7 +263,9 @@ impl Host for Claude {
         let mut paths = vec![retired::state_file(&home), home, MANAGED_SETTINGS.into()];
         for folder in dir.ancestors() {
             paths.push(folder.join(".mcp.json"));
-            paths.extend(files::paths(&folder.join(".claude")).filter(|path| !path.ends_with("worktrees")));
+            paths.extend(
+                files::paths(&folder.join(".claude")).filter(|path| !path.ends_with("worktrees")),
+            );
             // The folder may be a link, to one in which new files would count too.
             paths.extend(Some(folder.join(".claude")).filter(|path| path.is_symlink()));
         }
@@ -222,15 +275,23 @@ impl Host for Claude {
     /// Hooks, mods, servers and scheduled jobs can all be set up in a `.claude` folder. Its worktrees are projects.
     fn is_setting(&self, path: &Path) -> bool {
         let parts: Vec<_> = path.iter().collect();
-        let is_inside = parts.windows(2).any(|pair| pair[0] == ".claude" && pair[1] != "worktrees");
+        let is_inside = parts
+            .windows(2)
+            .any(|pair| pair[0] == ".claude" && pair[1] != "worktrees");
         is_inside || path.ends_with(".mcp.json")
     }
 
     fn successor(&self, session: &Session) -> Option<Session> {
         let (successor, since) = transcript::successor(session)?;
         // Without the mod, a session that was moved while idle is on disk only once somebody speaks in it.
-        let is_open = || matches!(Registry::read(&session.home).use_of(&successor, &[]), Use::Open);
-        (is_recent(since) || transcript::path(&successor).is_some() || is_open()).then_some(successor)
+        let is_open = || {
+            matches!(
+                Registry::read(&session.home).use_of(&successor, &[]),
+                Use::Open
+            )
+        };
+        (is_recent(since) || transcript::path(&successor).is_some() || is_open())
+            .then_some(successor)
     }
 
     fn default_mode(&self, _: &Path) -> Result<Mode> {
@@ -238,12 +299,15 @@ impl Host for Claude {
     }
 
     fn set_default_mode(&self, _: &Path, _: Mode) -> Result<()> {
-        Err(Error::usage("Claude Code has no setting for the pause mode"))
+        Err(Error::usage(
+            "Claude Code has no setting for the pause mode",
+        ))
     }
 
     fn pause_refusal(&self, store: &Store, session: &Session) -> Option<String> {
         let advice = || doctor::mod_advice(store, &session.home);
-        (!is_served(store, session)).then(|| format!("the turn can't be held without delay's mod: {}", advice()))
+        (!is_served(store, session))
+            .then(|| format!("the turn can't be held without delay's mod: {}", advice()))
     }
 
     fn install(&self, store: &Store, project: Option<&Path>, wanted: bool) -> Result<Changes> {
@@ -255,7 +319,11 @@ impl Host for Claude {
     }
 
     fn confine(&self, environment: &mut Environment) {
-        environment.reserved.extend(environment.get(login::OWN_TOKEN).map(|_| login::OWN_TOKEN.into()));
+        environment.reserved.extend(
+            environment
+                .get(login::OWN_TOKEN)
+                .map(|_| login::OWN_TOKEN.into()),
+        );
     }
 
     fn prepare(&self, environment: &mut Environment) {

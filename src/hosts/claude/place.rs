@@ -20,12 +20,18 @@ pub struct Whereabouts {
 
 impl Whereabouts {
     fn at(dir: &str) -> Self {
-        Self { dir: dir.into(), added: Vec::new() }
+        Self {
+            dir: dir.into(),
+            added: Vec::new(),
+        }
     }
 
     /// Its directory, or the repository if that was a worktree which has been removed. Or else what the user must mend.
     pub fn usable_dir(&self) -> Result<&Path, String> {
-        let worktrees = self.dir.ancestors().find(|folder| folder.ends_with(".claude/worktrees"));
+        let worktrees = self
+            .dir
+            .ancestors()
+            .find(|folder| folder.ends_with(".claude/worktrees"));
         let repository = worktrees.and_then(|folder| folder.parent()?.parent());
         [self.dir.as_path()].into_iter().chain(repository).find(|dir| dir.is_dir()).ok_or_else(|| {
             let dir = self.dir.display();
@@ -40,9 +46,13 @@ pub fn last(session: &Session) -> Option<Whereabouts> {
     let mut guessed = None;
     for line in transcript::lines(session) {
         let is_of_use = guessed.is_none() || line.contains(ROW) || line.contains(RELOCATED);
-        let Some(entry) = is_of_use.then(|| transcript::parsed(&line)).flatten() else { continue };
+        let Some(entry) = is_of_use.then(|| transcript::parsed(&line)).flatten() else {
+            continue;
+        };
         if entry["pluginRow"]["name"] == ROW {
-            noted = Whereabouts::deserialize(&entry["pluginRow"]["data"]).ok().or(noted);
+            noted = Whereabouts::deserialize(&entry["pluginRow"]["data"])
+                .ok()
+                .or(noted);
         }
         if let Some(dir) = entry[RELOCATED].as_str() {
             guessed = Some(Whereabouts::at(dir));

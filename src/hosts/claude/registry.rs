@@ -29,11 +29,22 @@ pub struct Client {
 impl Client {
     /// A killed client leaves its file behind, and its id may since be another process's.
     fn is_alive(&self) -> bool {
-        let started = self.proc_start.as_u64().or_else(|| self.proc_start.as_str()?.parse().ok());
-        let is_same =
-            |process: platform::Process| process.started.zip(started).is_none_or(|(actual, noted)| actual == noted);
+        let started = self
+            .proc_start
+            .as_u64()
+            .or_else(|| self.proc_start.as_str()?.parse().ok());
+        let is_same = |process: platform::Process| {
+            process
+                .started
+                .zip(started)
+                .is_none_or(|(actual, noted)| actual == noted)
+        };
         // One in a container has an id that means nothing here, but may share the socket.
-        let answers = || self.messaging_socket_path.as_ref().is_some_and(|socket| UnixStream::connect(socket).is_ok());
+        let answers = || {
+            self.messaging_socket_path
+                .as_ref()
+                .is_some_and(|socket| UnixStream::connect(socket).is_ok())
+        };
         platform::process(Pid::from_raw(self.pid)).is_some_and(is_same) || answers()
     }
 
@@ -85,14 +96,25 @@ impl Registry {
 
     /// `known` are the processes that have said themselves which session they have open.
     pub fn use_of(&self, session: &Session, known: &[i32]) -> Use {
-        if self.clients.iter().any(|client| client.session_id == session.id) {
+        if self
+            .clients
+            .iter()
+            .any(|client| client.session_id == session.id)
+        {
             return Use::Open;
         }
-        let doubt = self.unreadable.iter().find(|(_, pid)| pid.is_none_or(|pid| !known.contains(&pid)));
+        let doubt = self
+            .unreadable
+            .iter()
+            .find(|(_, pid)| pid.is_none_or(|pid| !known.contains(&pid)));
         doubt.map_or(Use::Closed, |(path, _)| Use::Unknown(path.clone()))
     }
 }
 
 fn pid_in(path: &Path) -> Option<i32> {
-    path.file_name()?.to_str()?.strip_suffix(".json")?.parse().ok()
+    path.file_name()?
+        .to_str()?
+        .strip_suffix(".json")?
+        .parse()
+        .ok()
 }

@@ -23,11 +23,17 @@ const SIGNATURE: &str = ": delay-hook;";
 /// Only a wake that a courier of 0.1.0 has just sent is blocked, since nothing would gate it.
 pub fn answer(store: &Store, input: &str) -> &'static str {
     let input: Value = serde_json::from_str(input).unwrap_or_default();
-    let announced = input["prompt"].as_str().and_then(|prompt| prompt.strip_prefix(event::OPENING)?.split_once(']'));
+    let announced = input["prompt"]
+        .as_str()
+        .and_then(|prompt| prompt.strip_prefix(event::OPENING)?.split_once(']'));
     let is_on_its_way = |launch: &str| {
-        store.get(event::task_of(launch)).is_ok_and(|task| task.state.is_pending() && task.launch_id() == launch)
+        store
+            .get(event::task_of(launch))
+            .is_ok_and(|task| task.state.is_pending() && task.launch_id() == launch)
     };
-    let is_own_tool = input["tool_name"].as_str().is_none_or(|tool| super::TOOLBOX.own(tool).is_some());
+    let is_own_tool = input["tool_name"]
+        .as_str()
+        .is_none_or(|tool| super::TOOLBOX.own(tool).is_some());
     if !is_own_tool || announced.is_some_and(|(launch, _)| is_on_its_way(launch)) {
         // The gate's hook is called only in a turn that 0.1.0 woke.
         ""
@@ -39,20 +45,28 @@ pub fn answer(store: &Store, input: &str) -> &'static str {
 /// A watcher of 0.1.0 that is still running resumes a closed session with those hooks, and would give its wake up for
 /// good when they don't answer as they did. Returns whether this process is such a hook, and has saved the wake for a retry.
 pub fn take_back_wake(store: &Store) -> Result<bool> {
-    let Ok(id) = std::env::var(TASK_VARIABLE) else { return Ok(false) };
+    let Ok(id) = std::env::var(TASK_VARIABLE) else {
+        return Ok(false);
+    };
     let is_ours = std::env::var_os(super::headless::LAUNCH_VARIABLE).is_some();
-    let Some(task) =
-        store.read(&id)?.filter(|task| !is_ours && task.flight().is_some_and(|flight| flight.taken.is_none()))
+    let Some(task) = store
+        .read(&id)?
+        .filter(|task| !is_ours && task.flight().is_some_and(|flight| flight.taken.is_none()))
     else {
         return Ok(false);
     };
     store
-        .land(&task.launch_id(), Landing::Passing("it was sent by a watcher of an older version".into()))
+        .land(
+            &task.launch_id(),
+            Landing::Passing("it was sent by a watcher of an older version".into()),
+        )
         .map(|()| true)
 }
 
 pub fn state_file(home: &Path) -> PathBuf {
-    files::folder_from("CLAUDE_CONFIG_DIR").map_or_else(files::home, |_| home.into()).join(".claude.json")
+    files::folder_from("CLAUDE_CONFIG_DIR")
+        .map_or_else(files::home, |_| home.into())
+        .join(".claude.json")
 }
 
 /// Edits the object at `path` in a JSON text, keeping comments and layout. What the edit leaves empty is removed.
@@ -66,14 +80,19 @@ fn edit_json(text: &str, path: &[&str], edit: fn(&CstObject) -> bool) -> Result<
     let root = CstRootNode::parse(text, &strict).map_err(|cause| cause.to_string())?;
     let mut objects = Vec::from_iter(root.object_value());
     for name in path {
-        let Some(inner) = objects.last().and_then(|object| object.object_value(name)) else { return Ok(text.into()) };
+        let Some(inner) = objects.last().and_then(|object| object.object_value(name)) else {
+            return Ok(text.into());
+        };
         objects.push(inner);
     }
     if !edit(&objects[path.len()]) {
         return Ok(text.into());
     }
     for (depth, name) in path.iter().enumerate().rev() {
-        if let Some(member) = objects[depth].get(name).filter(|_| objects[depth + 1].properties().is_empty()) {
+        if let Some(member) = objects[depth]
+            .get(name)
+            .filter(|_| objects[depth + 1].properties().is_empty())
+        {
             member.remove();
         }
     }
@@ -81,19 +100,30 @@ fn edit_json(text: &str, path: &[&str], edit: fn(&CstObject) -> bool) -> Result<
 }
 
 fn is_our_hook(hook: &CstNode) -> bool {
-    hook.to_serde_value()
-        .is_some_and(|hook| hook["command"].as_str().is_some_and(|command| command.starts_with(SIGNATURE)))
+    hook.to_serde_value().is_some_and(|hook| {
+        hook["command"]
+            .as_str()
+            .is_some_and(|command| command.starts_with(SIGNATURE))
+    })
 }
 
 /// Returns whether there were any.
 fn remove_hooks(events: &CstObject) -> bool {
     let mut changed = false;
     for event in events.properties() {
-        let Some(groups) = event.array_value() else { continue };
+        let Some(groups) = event.array_value() else {
+            continue;
+        };
         let mut removed = false;
         for group in groups.elements() {
-            let Some(hooks) = group.as_object().and_then(|group| group.array_value("hooks")) else { continue };
-            let (ours, theirs): (Vec<_>, Vec<_>) = hooks.elements().into_iter().partition(is_our_hook);
+            let Some(hooks) = group
+                .as_object()
+                .and_then(|group| group.array_value("hooks"))
+            else {
+                continue;
+            };
+            let (ours, theirs): (Vec<_>, Vec<_>) =
+                hooks.elements().into_iter().partition(is_our_hook);
             removed |= !ours.is_empty();
             if !ours.is_empty() && theirs.is_empty() {
                 group.remove();
@@ -112,9 +142,12 @@ fn remove_hooks(events: &CstObject) -> bool {
 /// Returns whether it was there.
 fn remove_server(servers: &CstObject) -> bool {
     let is_ours = |server: Value| server["args"][0] == "courier";
-    let member = servers
-        .get("delay")
-        .filter(|member| member.value().and_then(|server| server.to_serde_value()).is_some_and(is_ours));
+    let member = servers.get("delay").filter(|member| {
+        member
+            .value()
+            .and_then(|server| server.to_serde_value())
+            .is_some_and(is_ours)
+    });
     member.map(|member| member.remove()).is_some()
 }
 
@@ -126,30 +159,61 @@ fn mentions(path: &Path, part: &str) -> Result<bool> {
 fn refuse_during_a_wake(store: &Store, home: &Path) -> Result<()> {
     let is_gated_by_hooks = |task: &&Task| {
         task.taken().is_some()
-            && task.target.session().is_some_and(|session| home.join(format!("delay/{}.turn", session.id)).exists())
+            && task
+                .target
+                .session()
+                .is_some_and(|session| home.join(format!("delay/{}.turn", session.id)).exists())
     };
-    let Some(task) = store.wakes_for(super::NAME)?.iter().find(is_gated_by_hooks).cloned() else { return Ok(()) };
-    let message =
-        format!("task {} is in its woken turn, which would lose its limits; let it end, or cancel it", task.id);
+    let Some(task) = store
+        .wakes_for(super::NAME)?
+        .iter()
+        .find(is_gated_by_hooks)
+        .cloned()
+    else {
+        return Ok(());
+    };
+    let message = format!(
+        "task {} is in its woken turn, which would lose its limits; let it end, or cancel it",
+        task.id
+    );
     Err(Error::refused("running", message))
 }
 
 /// `folder` is where the kit goes, and `project` the root of the project that it is for, if any.
-pub fn remove(changes: &mut Changes, store: &Store, home: &Path, folder: &Path, project: Option<&Path>) -> Result<()> {
-    let settings = folder.join(if project.is_some() { "settings.local.json" } else { "settings.json" });
+pub fn remove(
+    changes: &mut Changes,
+    store: &Store,
+    home: &Path,
+    folder: &Path,
+    project: Option<&Path>,
+) -> Result<()> {
+    let settings = folder.join(if project.is_some() {
+        "settings.local.json"
+    } else {
+        "settings.json"
+    });
     if mentions(&settings, SIGNATURE)? {
         refuse_during_a_wake(store, home)?;
-        changes.share(&settings, "{}\n", |text| edit_json(text, &["hooks"], remove_hooks))?;
+        changes.share(&settings, "{}\n", |text| {
+            edit_json(text, &["hooks"], remove_hooks)
+        })?;
     }
     let root = project.map(Path::to_string_lossy);
-    let path = root.as_deref().map_or(vec!["mcpServers"], |root| vec!["projects", root, "mcpServers"]);
+    let path = root.as_deref().map_or(vec!["mcpServers"], |root| {
+        vec!["projects", root, "mcpServers"]
+    });
     if mentions(&state_file(home), "\"courier\"")? {
-        changes.share(&state_file(home), "{}\n", |text| edit_json(text, &path, remove_server))?;
+        changes.share(&state_file(home), "{}\n", |text| {
+            edit_json(text, &path, remove_server)
+        })?;
     }
     let command = folder.join("commands/delay.md");
     if changes.retire(&command)? {
-        let effect = "while it is there, `/delay pause` and `/delay resume` wait for the turn to end";
-        changes.notes.push(format!("kept your own {}; {effect}", command.display()));
+        let effect =
+            "while it is there, `/delay pause` and `/delay resume` wait for the turn to end";
+        changes
+            .notes
+            .push(format!("kept your own {}; {effect}", command.display()));
     }
     if project.is_none() {
         changes.scratch(home.join("delay"));

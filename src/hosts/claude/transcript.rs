@@ -26,8 +26,11 @@ pub fn path(session: &Session) -> Option<PathBuf> {
 }
 
 pub fn ids(home: &Path) -> Vec<String> {
-    let names = files::paths(&home.join("projects")).flat_map(|project| files::names(&project).unwrap_or_default());
-    names.filter_map(|name| name.strip_suffix(".jsonl").map(String::from)).collect()
+    let names = files::paths(&home.join("projects"))
+        .flat_map(|project| files::names(&project).unwrap_or_default());
+    names
+        .filter_map(|name| name.strip_suffix(".jsonl").map(String::from))
+        .collect()
 }
 
 pub fn lines(session: &Session) -> impl Iterator<Item = String> {
@@ -49,18 +52,25 @@ fn tail(path: &Path) -> Option<String> {
     let mut file = File::open(path).ok()?;
     let start = file.metadata().ok()?.len().saturating_sub(TAIL_BYTES);
     let mut tail = Vec::new();
-    file.seek(SeekFrom::Start(start)).and_then(|_| file.read_to_end(&mut tail)).ok()?;
+    file.seek(SeekFrom::Start(start))
+        .and_then(|_| file.read_to_end(&mut tail))
+        .ok()?;
     Some(String::from_utf8_lossy(&tail).into_owned())
 }
 
 /// Whether a model has said anything in the session since that time.
 pub fn has_reply(session: &Session, since: Time) -> bool {
-    let Some(tail) = path(session).filter(|path| has_changed(path, since)).and_then(|path| tail(&path)) else {
+    let Some(tail) = path(session)
+        .filter(|path| has_changed(path, since))
+        .and_then(|path| tail(&path))
+    else {
         return false;
     };
-    let is_reply = |entry: &Value| entry["type"] == "assistant" && entry["message"]["model"] != "<synthetic>";
+    let is_reply =
+        |entry: &Value| entry["type"] == "assistant" && entry["message"]["model"] != "<synthetic>";
     let last = tail.lines().rev().filter_map(parsed).find(is_reply);
-    last.and_then(|entry| entry["timestamp"].as_str()?.parse::<Time>().ok()).is_some_and(|at| at > since)
+    last.and_then(|entry| entry["timestamp"].as_str()?.parse::<Time>().ok())
+        .is_some_and(|at| at > since)
 }
 
 /// When the usage limit that Claude Code describes in `limit` resets.
@@ -70,21 +80,39 @@ pub fn reset_of(limit: &Value) -> Option<Time> {
 
 /// Where the session's last request went, and with what kind of login. Null if it has made none.
 pub fn route(session: &Session) -> Value {
-    let entries = lines(session).filter(|line| line.contains("api-request-route")).filter_map(parsed);
-    entries.filter(|entry| entry["type"] == "api-request-route").last().unwrap_or_default()
+    let entries = lines(session)
+        .filter(|line| line.contains("api-request-route"))
+        .filter_map(parsed);
+    entries
+        .filter(|entry| entry["type"] == "api-request-route")
+        .last()
+        .unwrap_or_default()
 }
 
 /// The session that the conversation was moved to, and when, unless somebody has spoken in this one since.
 pub fn successor(session: &Session) -> Option<(Session, Time)> {
     let tail = tail(&path(session)?)?;
-    let last = tail.lines().rev().filter_map(parsed).find(|entry| entry["type"] == "continued-in" || is_said(entry))?;
-    let successor = Session::new(&session.host, last["continuedInSessionId"].as_str()?, session.home.clone()).ok()?;
+    let last = tail
+        .lines()
+        .rev()
+        .filter_map(parsed)
+        .find(|entry| entry["type"] == "continued-in" || is_said(entry))?;
+    let successor = Session::new(
+        &session.host,
+        last["continuedInSessionId"].as_str()?,
+        session.home.clone(),
+    )
+    .ok()?;
     Some((successor, last["timestamp"].as_str()?.parse().ok()?))
 }
 
 fn text_of(entry: &Value) -> String {
     let content = &entry["message"]["content"];
-    let blocks = content.as_array().into_iter().flatten().filter_map(|block| block["text"].as_str());
+    let blocks = content
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(|block| block["text"].as_str());
     content.as_str().into_iter().chain(blocks).collect()
 }
 
@@ -98,18 +126,32 @@ fn noted_end(entry: &Value, launch: &str) -> Option<Landing> {
 fn spoken_end(turn: &[Value]) -> Option<Landing> {
     let prompt = &turn.iter().find(|entry| entry["type"] == "user")?["promptId"];
     let is_same_turn = |entry: &&Value| entry["type"] != "user" || entry["promptId"] == *prompt;
-    let last = turn.iter().filter(|entry| is_said(entry)).take_while(is_same_turn).last()?;
+    let last = turn
+        .iter()
+        .filter(|entry| is_said(entry))
+        .take_while(is_same_turn)
+        .last()?;
     if last["isApiErrorMessage"] == true {
-        return Some(model_failure(last["apiErrorStatus"].as_u64(), &text_of(last), reset_of(&last["quotaLimits"])));
+        return Some(model_failure(
+            last["apiErrorStatus"].as_u64(),
+            &text_of(last),
+            reset_of(&last["quotaLimits"]),
+        ));
     }
     // On resuming a turn that was cut off, the client makes up a closing message of its own.
-    let is_final = last["message"]["stop_reason"] == "end_turn" && last["message"]["model"] != "<synthetic>";
+    let is_final =
+        last["message"]["stop_reason"] == "end_turn" && last["message"]["model"] != "<synthetic>";
     is_final.then(|| Landing::Completed(text_of(last)))
 }
 
 /// The end of a launch whose process is gone.
 pub fn post_mortem(session: &Session, launch: &str) -> Landing {
-    let turn: Vec<_> = lines(session).skip_while(|line| !line.contains(launch)).filter_map(parsed).collect();
+    let turn: Vec<_> = lines(session)
+        .skip_while(|line| !line.contains(launch))
+        .filter_map(parsed)
+        .collect();
     let noted = turn.iter().find_map(|entry| noted_end(entry, launch));
-    noted.or_else(|| spoken_end(&turn)).unwrap_or_else(|| Landing::Lost("Claude Code ended before the turn did".into()))
+    noted
+        .or_else(|| spoken_end(&turn))
+        .unwrap_or_else(|| Landing::Lost("Claude Code ended before the turn did".into()))
 }

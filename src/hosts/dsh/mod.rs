@@ -35,9 +35,27 @@ static TOOLBOX: Toolbox = Toolbox {
     tools: &[
         ("read", Does::Read("file_path")),
         ("read_image", Does::Read("file_path")),
-        ("glob", Does::Search { folder: "path", glob: "pattern" }),
-        ("grep", Does::Search { folder: "path", glob: "include" }),
-        ("bash", Does::Run { command: "command", remarks: &["description", "timeoutMs", "justification"] }),
+        (
+            "glob",
+            Does::Search {
+                folder: "path",
+                glob: "pattern",
+            },
+        ),
+        (
+            "grep",
+            Does::Search {
+                folder: "path",
+                glob: "include",
+            },
+        ),
+        (
+            "bash",
+            Does::Run {
+                command: "command",
+                remarks: &["description", "timeoutMs", "justification"],
+            },
+        ),
         ("write", Does::Write("file_path")),
         ("edit", Does::Write("file_path")),
         ("web_fetch", Does::Network),
@@ -108,8 +126,14 @@ fn has(notice: &Notice, session: &Session) -> bool {
 /// The running DSHs that should be tried for `session`: the one that has it open, else those that have it on disk.
 /// If it is nowhere, any DSH can say so. If it is in a home whose DSH is not running, the wake waits.
 fn serving<'a>(notices: &'a [Notice], session: &'a Session) -> impl Iterator<Item = &'a Notice> {
-    let rank = |notice: &Notice| u8::from(notice.has_open(session)) + u8::from(has(notice, session));
-    let least = notices.iter().map(rank).max().unwrap_or_default().max(has_session(&session.home, &session.id).into());
+    let rank =
+        |notice: &Notice| u8::from(notice.has_open(session)) + u8::from(has(notice, session));
+    let least = notices
+        .iter()
+        .map(rank)
+        .max()
+        .unwrap_or_default()
+        .max(has_session(&session.home, &session.id).into());
     notices.iter().filter(move |notice| rank(notice) >= least)
 }
 
@@ -125,7 +149,9 @@ impl Host for Dsh {
     fn owns_variable(&self, name: &str) -> bool {
         matches!(
             name.strip_prefix("DSH_"),
-            Some("SESSION_ID" | "PROFILE" | "PROFILE_DIR" | "WEB_URL" | "SHELL" | "PERMISSION_MODE")
+            Some(
+                "SESSION_ID" | "PROFILE" | "PROFILE_DIR" | "WEB_URL" | "SHELL" | "PERMISSION_MODE"
+            )
         )
     }
 
@@ -138,23 +164,33 @@ impl Host for Dsh {
     }
 
     fn saved(&self, store: &Store) -> Vec<String> {
-        let homes = presence::notices(store, NAME).into_iter().map(|notice| notice.home).chain([self.home()]);
+        let homes = presence::notices(store, NAME)
+            .into_iter()
+            .map(|notice| notice.home)
+            .chain([self.home()]);
         let projects = homes.flat_map(|home| files::paths(&home.join("sessions")));
-        projects.flat_map(|project| files::names(&project).unwrap_or_default()).collect()
+        projects
+            .flat_map(|project| files::names(&project).unwrap_or_default())
+            .collect()
     }
 
     /// A key is saved in its home, or is a variable of a DSH that has been started anew. A session that has gone on has one.
     fn has_new_login(&self, store: &Store, session: &Session, since: Time) -> bool {
-        let is_saved = LOGIN_FILES.iter().any(|name| has_changed(&session.home.join(name), since));
-        let mut logs =
-            files::paths(&session.home.join("sessions")).flat_map(|project| files::paths(&project.join(&session.id)));
+        let is_saved = LOGIN_FILES
+            .iter()
+            .any(|name| has_changed(&session.home.join(name), since));
+        let mut logs = files::paths(&session.home.join("sessions"))
+            .flat_map(|project| files::paths(&project.join(&session.id)));
         is_saved
             || logs.any(|log| has_changed(&log, since))
             || presence::started_since(store, NAME, since).next().is_some()
     }
 
     fn live(&self, store: &Store) -> Vec<Live> {
-        presence::notices(store, NAME).into_iter().flat_map(|notice| notice.sessions).collect()
+        presence::notices(store, NAME)
+            .into_iter()
+            .flat_map(|notice| notice.sessions)
+            .collect()
     }
 
     fn route(&self, store: &Store, task: &Task) -> Route {
@@ -202,21 +238,37 @@ impl Host for Dsh {
 
     fn confine(&self, environment: &mut Environment) {
         environment.remove(|name| {
-            ["KEY", "PASSWORD", "SECRET", "TOKEN"].iter().any(|part| name.to_uppercase().contains(part))
+            ["KEY", "PASSWORD", "SECRET", "TOKEN"]
+                .iter()
+                .any(|part| name.to_uppercase().contains(part))
         });
     }
 
     fn install(&self, store: &Store, project: Option<&Path>, wanted: bool) -> Result<Changes> {
-        refuse_if(project.is_some(), "--project is for claude: DSH has no plugins per project")?;
+        refuse_if(
+            project.is_some(),
+            "--project is for claude: DSH has no plugins per project",
+        )?;
         let profile = profile(&self.home());
         let folder = profile.join("delay");
         let mut changes = Changes::new(folder.join("receipt.json"), wanted);
-        changes.own(&folder.join("setup.json"), &format!("{:#}\n", protocol::setup(store)?))?;
-        PLUGIN.iter().try_for_each(|(name, text)| changes.own(&folder.join(name), text))?;
-        changes.share(&profile.join("cordis.patch.yml"), "[]\n", |text| patch::edit(text, wanted))?;
+        changes.own(
+            &folder.join("setup.json"),
+            &format!("{:#}\n", protocol::setup(store)?),
+        )?;
+        PLUGIN
+            .iter()
+            .try_for_each(|(name, text)| changes.own(&folder.join(name), text))?;
+        changes.share(&profile.join("cordis.patch.yml"), "[]\n", |text| {
+            patch::edit(text, wanted)
+        })?;
         if !wanted {
-            let fate = "Their checks go on, but their wakes stay due until the plugin is installed again";
-            changes.note_pending(store.pending_for(NAME).into_iter().map(|task| task.id), fate);
+            let fate =
+                "Their checks go on, but their wakes stay due until the plugin is installed again";
+            changes.note_pending(
+                store.pending_for(NAME).into_iter().map(|task| task.id),
+                fate,
+            );
         }
         if wanted && !changes.list.is_empty() {
             let next = if changes.was_installed {
@@ -238,7 +290,10 @@ impl Host for Dsh {
         });
         let running = !presence::notices(store, NAME).is_empty();
         if version.is_err() && !is_needed && !running && !self.home().exists() {
-            return vec![Diagnosis::ok("dsh", "not on this machine, and no task needs it")];
+            return vec![Diagnosis::ok(
+                "dsh",
+                "not on this machine, and no task needs it",
+            )];
         }
         let unknown = |_| {
             Diagnosis::fault(
@@ -259,10 +314,22 @@ impl Host for Dsh {
         };
         let setting = setting::read(&self.home()).err();
         let setting = setting.map(|error| {
-            Diagnosis::fault("dsh pause", false, error.message, "choose a pause granularity in DSH's settings")
+            Diagnosis::fault(
+                "dsh pause",
+                false,
+                error.message,
+                "choose a pause granularity in DSH's settings",
+            )
         });
-        let plugin =
-            Diagnosis::installation("dsh plugin", self.install(store, None, true), is_needed, "delay install dsh");
-        [version.unwrap_or_else(unknown), plugin, courier].into_iter().chain(setting).collect()
+        let plugin = Diagnosis::installation(
+            "dsh plugin",
+            self.install(store, None, true),
+            is_needed,
+            "delay install dsh",
+        );
+        [version.unwrap_or_else(unknown), plugin, courier]
+            .into_iter()
+            .chain(setting)
+            .collect()
     }
 }

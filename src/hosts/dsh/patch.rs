@@ -18,7 +18,11 @@ fn rows(text: &str) -> Result<Vec<Yaml>, String> {
 }
 
 fn is_ours(row: &Yaml) -> bool {
-    row["insert"].as_vec().is_some_and(|plugins| plugins.iter().any(|plugin| plugin["name"].as_str() == Some(ENTRY)))
+    row["insert"].as_vec().is_some_and(|plugins| {
+        plugins
+            .iter()
+            .any(|plugin| plugin["name"].as_str() == Some(ENTRY))
+    })
 }
 
 pub fn edit(text: &str, wanted: bool) -> Result<String, String> {
@@ -31,14 +35,28 @@ pub fn edit(text: &str, wanted: bool) -> Result<String, String> {
     let candidates = if wanted {
         additions(&lines, end)
     } else {
-        removals(&lines, end, if theirs.is_empty() { format!("[]{end}") } else { String::new() })
+        removals(
+            &lines,
+            end,
+            if theirs.is_empty() {
+                format!("[]{end}")
+            } else {
+                String::new()
+            },
+        )
     };
     let is_right = |text: &String| {
-        rows(text)
-            .is_ok_and(|rows| rows.iter().any(is_ours) == wanted && rows.iter().filter(|row| !is_ours(row)).eq(&theirs))
+        rows(text).is_ok_and(|rows| {
+            rows.iter().any(is_ours) == wanted
+                && rows.iter().filter(|row| !is_ours(row)).eq(&theirs)
+        })
     };
-    let by_hand =
-        || format!("its layout is unusual; {} this row yourself: - {ROW}", if wanted { "add" } else { "remove" });
+    let by_hand = || {
+        format!(
+            "its layout is unusual; {} this row yourself: - {ROW}",
+            if wanted { "add" } else { "remove" }
+        )
+    };
     candidates.into_iter().find(is_right).ok_or_else(by_hand)
 }
 
@@ -47,18 +65,33 @@ fn spliced(lines: &[&str], from: usize, to: usize, new: &str) -> String {
 }
 
 fn additions(lines: &[&str], end: &str) -> Vec<String> {
-    let first = lines
-        .iter()
-        .position(|line| !line.trim().is_empty() && !line.trim_start().starts_with('#') && !line.starts_with("---"));
-    let indent = first.map_or("", |at| &lines[at][..lines[at].len() - lines[at].trim_start().len()]);
+    let first = lines.iter().position(|line| {
+        !line.trim().is_empty() && !line.trim_start().starts_with('#') && !line.starts_with("---")
+    });
+    let indent = first.map_or("", |at| {
+        &lines[at][..lines[at].len() - lines[at].trim_start().len()]
+    });
     let (row, all) = (format!("{indent}- {ROW}{end}"), lines.len());
-    let appended =
-        if lines.last().is_some_and(|last| !last.ends_with('\n')) { format!("{end}{row}") } else { row.clone() };
+    let appended = if lines.last().is_some_and(|last| !last.ends_with('\n')) {
+        format!("{end}{row}")
+    } else {
+        row.clone()
+    };
     let mut candidates = vec![spliced(lines, all, all, &appended)];
     if let Some(at) = first {
         let line = lines[at];
-        candidates.push(spliced(lines, at, at + 1, &line.replacen("[]", &format!("- {ROW}"), 1)));
-        candidates.push(spliced(lines, at, at + 1, &line.replacen('[', &format!("[{end}{{ {ROW} }},{end}"), 1)));
+        candidates.push(spliced(
+            lines,
+            at,
+            at + 1,
+            &line.replacen("[]", &format!("- {ROW}"), 1),
+        ));
+        candidates.push(spliced(
+            lines,
+            at,
+            at + 1,
+            &line.replacen('[', &format!("[{end}{{ {ROW} }},{end}"), 1),
+        ));
         candidates.push(spliced(lines, at, at, &row));
     }
     candidates
@@ -73,7 +106,11 @@ fn removals(lines: &[&str], end: &str, filler: String) -> Vec<String> {
             .flat_map(|from| (at + 1..=lines.len().min(at + REACH)).map(move |to| (from, to)))
             .collect();
         spans.sort_by_key(|(from, to)| to - from);
-        candidates.extend(spans.into_iter().map(|(from, to)| spliced(lines, from, to, &filler)));
+        candidates.extend(
+            spans
+                .into_iter()
+                .map(|(from, to)| spliced(lines, from, to, &filler)),
+        );
     }
     candidates
 }
@@ -102,7 +139,8 @@ mod tests {
 
     #[test]
     fn a_reformatted_row_is_still_removed() {
-        let text = "- id: a\n- insert:\n    - name: ./delay/index.js\n      id: delay\n# last\n- id: b\n";
+        let text =
+            "- id: a\n- insert:\n    - name: ./delay/index.js\n      id: delay\n# last\n- id: b\n";
         assert_eq!(edit(text, false).unwrap(), "- id: a\n# last\n- id: b\n");
     }
 

@@ -31,8 +31,13 @@ pub fn read(home: &Path) -> Result<Mode> {
 /// Keeps any other members of the file.
 pub fn write(home: &Path, mode: Mode) -> Result<()> {
     let earlier = files::read_settings(&path(home)).unwrap_or_default();
-    let mut setting = earlier.and_then(|setting| setting.as_object().cloned()).unwrap_or_default();
+    let mut setting = earlier
+        .and_then(|setting| setting.as_object().cloned())
+        .unwrap_or_default();
     setting.retain(|name, _| !is_mode(name));
     setting.insert("mode".into(), mode.to_string().into());
-    files::put(&path(home), format!("{:#}\n", Value::Object(setting)).as_bytes())
+    files::put(
+        &path(home),
+        format!("{:#}\n", Value::Object(setting)).as_bytes(),
+    )
 }

@@ -37,7 +37,9 @@ const CONTINUATION: &str = "You were paused in the middle of a step, and that st
 pub fn setup(store: &Store) -> Result<Value> {
     let tools = Tool::ALL
         .map(|tool| json!({ "name": tool.name(), "description": tool.description(), "parameters": tool.schema() }));
-    Ok(json!({ "program": changes::own_program()?, "store": store.root().to_string_lossy(), "tools": tools }))
+    Ok(
+        json!({ "program": changes::own_program()?, "store": store.root().to_string_lossy(), "tools": tools }),
+    )
 }
 
 /// A courier's line to its plugin. It serves the plugin's own requests, and rings the bell on any news.
@@ -54,14 +56,30 @@ pub struct Plugin {
 #[derive(Clone, Deserialize)]
 #[serde(tag = "end", rename_all = "snake_case")]
 enum End {
-    Completed { text: String },
-    Stopped { text: String },
-    Lost { text: String },
+    Completed {
+        text: String,
+    },
+    Stopped {
+        text: String,
+    },
+    Lost {
+        text: String,
+    },
     Deleted,
-    ModelError { text: String, status: Option<u64>, reset: Option<f64> },
-    NoLogin { text: String },
-    Transient { text: String },
-    Permanent { text: String },
+    ModelError {
+        text: String,
+        status: Option<u64>,
+        reset: Option<f64>,
+    },
+    NoLogin {
+        text: String,
+    },
+    Transient {
+        text: String,
+    },
+    Permanent {
+        text: String,
+    },
 }
 
 impl From<End> for Landing {
@@ -71,9 +89,15 @@ impl From<End> for Landing {
             End::Stopped { text } => Self::Stopped(text),
             End::Lost { text } => Self::Lost(text),
             End::Deleted => Self::Deleted,
-            End::ModelError { text, status, reset } => {
-                model_failure(status, &text, reset.and_then(|reset| Time::from_timestamp_millis(reset as i64)))
-            }
+            End::ModelError {
+                text,
+                status,
+                reset,
+            } => model_failure(
+                status,
+                &text,
+                reset.and_then(|reset| Time::from_timestamp_millis(reset as i64)),
+            ),
             End::NoLogin { text } => no_login(&text),
             End::Transient { text } => Self::Passing(text),
             End::Permanent { text } => Self::Lasting(text),
@@ -110,7 +134,10 @@ impl Plugin {
             closed: AtomicBool::new(false),
         });
         // A plugin looks for its session's file there before it asks anything, so an agent that nobody pauses pays nothing.
-        rpc::notify("pauses", json!({ "folder": hold::folder(&plugin.store).to_string_lossy() }));
+        rpc::notify(
+            "pauses",
+            json!({ "folder": hold::folder(&plugin.store).to_string_lossy() }),
+        );
         let reader = Arc::clone(&plugin);
         thread::spawn(move || {
             reader.rpc.read(|message| serve::receive(&reader, message));
@@ -129,11 +156,17 @@ impl Plugin {
     }
 
     pub fn live(&self, id: &str) -> Option<Live> {
-        self.sessions().into_iter().find(|live| live.session.id == id)
+        self.sessions()
+            .into_iter()
+            .find(|live| live.session.id == id)
     }
 
     pub fn notice(&self) -> Notice {
-        Notice { home: self.home.clone(), process: Some(nix::unistd::getppid().as_raw()), sessions: self.sessions() }
+        Notice {
+            home: self.home.clone(),
+            process: Some(nix::unistd::getppid().as_raw()),
+            sessions: self.sessions(),
+        }
     }
 
     /// Cancels the running step.
@@ -143,7 +176,10 @@ impl Plugin {
 
     /// Sends the continuation after `force`, at most once.
     pub fn go_on(&self, session: &Session) -> Result<()> {
-        self.rpc.call("goOn", json!({ "session": session.id, "text": CONTINUATION }))
+        self.rpc.call(
+            "goOn",
+            json!({ "session": session.id, "text": CONTINUATION }),
+        )
     }
 
     /// Has the host show how a session's pause stands, or with `None` that it has none.
@@ -154,7 +190,10 @@ impl Plugin {
 
 impl Conversation for Plugin {
     fn obstacle(&self, task: &Task) -> Option<String> {
-        let live = task.target.session().and_then(|session| self.live(&session.id));
+        let live = task
+            .target
+            .session()
+            .and_then(|session| self.live(&session.id));
         if live.is_some_and(|live| hold::is_held(&self.store, &live.session, &live.activity)) {
             return Some("waiting for its session to be resumed".into());
         }
@@ -164,7 +203,10 @@ impl Conversation for Plugin {
     fn send(&self, task: &Task, _: &mut dyn Overseer) -> Result<Option<Landing>> {
         let mut wake = about(task);
         wake["line"] = event::line(task).into();
-        Ok(self.rpc.call::<Option<End>>("wake", wake)?.map(Landing::from))
+        Ok(self
+            .rpc
+            .call::<Option<End>>("wake", wake)?
+            .map(Landing::from))
     }
 
     fn fate(&self, task: &Task) -> Result<Fate> {

@@ -40,7 +40,9 @@ pub struct Rpc {
 
 fn write(message: &Value) {
     // If the host has gone, the reader finds out and ends the courier.
-    let _ = io::stdout().lock().write_all(format!("{message}\n").as_bytes());
+    let _ = io::stdout()
+        .lock()
+        .write_all(format!("{message}\n").as_bytes());
 }
 
 pub fn notify(method: &str, params: Value) {
@@ -50,7 +52,9 @@ pub fn notify(method: &str, params: Value) {
 pub fn answer(id: u64, result: Result<Value>) {
     write(&match result {
         Ok(result) => json!({ "id": id, "result": result }),
-        Err(error) => json!({ "id": id, "error": { "code": error.code, "message": error.message } }),
+        Err(error) => {
+            json!({ "id": id, "error": { "code": error.code, "message": error.message } })
+        }
     });
 }
 
@@ -60,13 +64,22 @@ impl Rpc {
     }
 
     pub fn call<T: DeserializeOwned>(&self, method: &str, params: Value) -> Result<T> {
-        let failed =
-            |cause: &dyn std::fmt::Display| Error::failed("plugin", format!("the plugin failed at {method}: {cause}"));
-        let (id, (sender, receiver)) = (self.last_id.fetch_add(1, Ordering::Relaxed), mpsc::channel());
-        self.waiting.lock().expect("no holder panics").insert(id, sender);
+        let failed = |cause: &dyn std::fmt::Display| {
+            Error::failed("plugin", format!("the plugin failed at {method}: {cause}"))
+        };
+        let (id, (sender, receiver)) = (
+            self.last_id.fetch_add(1, Ordering::Relaxed),
+            mpsc::channel(),
+        );
+        self.waiting
+            .lock()
+            .expect("no holder panics")
+            .insert(id, sender);
         write(&json!({ "id": id, "method": method, "params": params }));
-        let answer =
-            receiver.recv_timeout(PATIENCE).inspect_err(|_| drop(self.waiter(id))).map_err(|cause| failed(&cause))?;
+        let answer = receiver
+            .recv_timeout(PATIENCE)
+            .inspect_err(|_| drop(self.waiter(id)))
+            .map_err(|cause| failed(&cause))?;
         match answer.error {
             Some(error) => Err(failed(&error["message"])),
             None => serde_json::from_value(answer.result).map_err(|cause| failed(&cause)),

@@ -56,20 +56,38 @@ struct Request<'a> {
     params: &'a Params,
 }
 
-pub fn receive(plugin: &Arc<Plugin>, Message { id, method, params, .. }: Message) {
+pub fn receive(
+    plugin: &Arc<Plugin>,
+    Message {
+        id, method, params, ..
+    }: Message,
+) {
     let Some(id) = id else {
         // The one notice: the list of live sessions. It is taken in at once, so that later requests see it.
         let listed: Vec<Params> = serde_json::from_value(params).unwrap_or_default();
-        let mut sessions: Vec<_> = listed.iter().filter_map(|params| Request { plugin, params }.live().ok()).collect();
+        let mut sessions: Vec<_> = listed
+            .iter()
+            .filter_map(|params| Request { plugin, params }.live().ok())
+            .collect();
         sessions.retain(|live| plugin.host.successor(&live.session).is_none());
         *plugin.sessions.lock().expect("no holder panics") = sessions;
         return bell::ring();
     };
     let plugin = Arc::clone(plugin);
     thread::spawn(move || {
-        let params = serde_json::from_value(params).map_err(|cause| Error::usage(format!("bad request: {cause}")));
+        let params = serde_json::from_value(params)
+            .map_err(|cause| Error::usage(format!("bad request: {cause}")));
         let method = method.unwrap_or_default();
-        rpc::answer(id, params.and_then(|params| Request { plugin: &plugin, params: &params }.serve(&method)));
+        rpc::answer(
+            id,
+            params.and_then(|params| {
+                Request {
+                    plugin: &plugin,
+                    params: &params,
+                }
+                .serve(&method)
+            }),
+        );
     });
 }
 
@@ -79,21 +97,38 @@ impl Request<'_> {
     }
 
     fn live(&self) -> Result<Live> {
-        let activity = Activity { run: self.params.run.clone(), busy: self.params.busy };
-        Ok(Live { session: self.session()?, dir: self.params.dir.clone(), activity })
+        let activity = Activity {
+            run: self.params.run.clone(),
+            busy: self.params.busy,
+        };
+        Ok(Live {
+            session: self.session()?,
+            dir: self.params.dir.clone(),
+            activity,
+        })
     }
 
     fn dir(&self) -> Result<&Path> {
-        refuse_if(!self.params.dir.is_absolute(), "the host did not say which directory it is in")?;
+        refuse_if(
+            !self.params.dir.is_absolute(),
+            "the host did not say which directory it is in",
+        )?;
         Ok(&self.params.dir)
     }
 
     fn turn(&self) -> Turn<'_> {
-        Turn { store: &self.plugin.store, launch: &self.params.launch, is_continuation: self.params.continued }
+        Turn {
+            store: &self.plugin.store,
+            launch: &self.params.launch,
+            is_continuation: self.params.continued,
+        }
     }
 
     fn outdated(&self, what: &str) -> Error {
-        Error::usage(format!("there is no {what}; run `delay install {}` again", self.plugin.host.name()))
+        Error::usage(format!(
+            "there is no {what}; run `delay install {}` again",
+            self.plugin.host.name()
+        ))
     }
 
     fn serve(&self, method: &str) -> Result<Value> {
@@ -102,17 +137,34 @@ impl Request<'_> {
                 Ok(text) => json!({ "text": text }),
                 Err(refusal) => json!({ "refusal": refusal }),
             }),
-            "continued" => self.turn().note_continuation(&self.params.cause).map(|()| Value::Null),
+            "continued" => self
+                .turn()
+                .note_continuation(&self.params.cause)
+                .map(|()| Value::Null),
             "mayContinue" => self.turn().is_left_to_host().map(Value::from),
-            "missed" => Ok(json!(conclusions::missed(&self.plugin.store, &self.session()?, &self.params.launches)?)),
+            "missed" => Ok(json!(conclusions::missed(
+                &self.plugin.store,
+                &self.session()?,
+                &self.params.launches
+            )?)),
             "ended" => {
-                let end =
-                    self.params.end.clone().ok_or_else(|| Error::usage("the plugin did not say how the turn ended"))?;
-                self.plugin.store.land(&self.params.launch, end.into()).map(|()| Value::Null)
+                let end = self
+                    .params
+                    .end
+                    .clone()
+                    .ok_or_else(|| Error::usage("the plugin did not say how the turn ended"))?;
+                self.plugin
+                    .store
+                    .land(&self.params.launch, end.into())
+                    .map(|()| Value::Null)
             }
-            "arrived" => moves::gather(&self.plugin.store, self.plugin.host, &self.live()?).map(|()| Value::Null),
+            "arrived" => moves::gather(&self.plugin.store, self.plugin.host, &self.live()?)
+                .map(|()| Value::Null),
             "gate" => self.gate(),
-            "unasked" => self.turn().note_unasked(&self.params.tool, &self.params.input).map(|()| Value::Null),
+            "unasked" => self
+                .turn()
+                .note_unasked(&self.params.tool, &self.params.input)
+                .map(|()| Value::Null),
             "tool" => self.tool(),
             "search" => self.search(),
             "boundary" => {
@@ -129,16 +181,31 @@ impl Request<'_> {
 
     fn gate(&self) -> Result<Value> {
         let places = hosts::places(&self.plugin.store, self.dir()?);
-        Ok(match self.turn().admit(self.plugin.host.toolbox(), &self.params.tool, &self.params.input, &places)? {
-            Decision::Free => json!({ "allowed": true }),
-            Decision::Granted => json!({ "allowed": true, "granted": true }),
-            Decision::Denied(reason) => json!({ "allowed": false, "reason": reason }),
-            Decision::Over(reason) => json!({ "allowed": false, "reason": reason, "stop": true }),
-        })
+        Ok(
+            match self.turn().admit(
+                self.plugin.host.toolbox(),
+                &self.params.tool,
+                &self.params.input,
+                &places,
+            )? {
+                Decision::Free => json!({ "allowed": true }),
+                Decision::Granted => json!({ "allowed": true, "granted": true }),
+                Decision::Denied(reason) => json!({ "allowed": false, "reason": reason }),
+                Decision::Over(reason) => {
+                    json!({ "allowed": false, "reason": reason, "stop": true })
+                }
+            },
+        )
     }
 
     fn tool(&self) -> Result<Value> {
-        let Params { tool, launch, input, approved, .. } = self.params;
+        let Params {
+            tool,
+            launch,
+            input,
+            approved,
+            ..
+        } = self.params;
         let tool = Tool::named(tool).ok_or_else(|| self.outdated("such tool"))?;
         let session = self.session()?;
         let mut environment = hosts::environment(Some(&session), &[])?;
@@ -167,16 +234,28 @@ impl Request<'_> {
 
     fn search(&self) -> Result<Value> {
         let places = hosts::places(&self.plugin.store, self.dir()?);
-        let may_read = |path: &Path| self.plugin.rpc.call("mayRead", json!({ "path": path.to_string_lossy() }));
+        let may_read = |path: &Path| {
+            self.plugin
+                .rpc
+                .call("mayRead", json!({ "path": path.to_string_lossy() }))
+        };
         Ok(json!({ "text": search::run(&self.params.input, self.dir()?, &places, may_read)? }))
     }
 
     fn pause(&self) -> Result<Value> {
-        let live = self.plugin.live(&self.session()?.id).map_or_else(|| self.live(), Ok)?;
+        let live = self
+            .plugin
+            .live(&self.session()?.id)
+            .map_or_else(|| self.live(), Ok)?;
         let status = pausing::act(&self.plugin.store, &live, self.params.word.parse()?, None)?;
         let mut report = json!(status);
-        report["text"] =
-            status.warning.iter().fold(status.to_string(), |text, warning| format!("{text}\n{warning}")).into();
+        report["text"] = status
+            .warning
+            .iter()
+            .fold(status.to_string(), |text, warning| {
+                format!("{text}\n{warning}")
+            })
+            .into();
         Ok(report)
     }
 
@@ -194,11 +273,20 @@ impl Request<'_> {
     /// Runs what the user typed after `/delay`. It is the user's even if the host was started from an agent's shell.
     fn slash(&self) -> Result<Value> {
         let mut command = Command::new(changes::own_program()?);
-        command.args(["slash", self.plugin.host.name(), &self.session()?.id, "--", &self.params.line]);
+        command.args([
+            "slash",
+            self.plugin.host.name(),
+            &self.session()?.id,
+            "--",
+            &self.params.line,
+        ]);
         for name in hosts::inherited_variables() {
             command.env_remove(name);
         }
-        command.env_remove(TASK_VARIABLE).current_dir(self.dir()?).stdin(Stdio::null());
+        command
+            .env_remove(TASK_VARIABLE)
+            .current_dir(self.dir()?)
+            .stdin(Stdio::null());
         let ran = command.output().doing("run delay")?;
         let said = [ran.stdout, ran.stderr].concat();
         Ok(json!({ "ok": ran.status.success(), "text": String::from_utf8_lossy(&said).trim() }))

@@ -26,15 +26,32 @@ pub type Open = Claude<true>;
 pub type Closed = Claude<false>;
 
 pub fn program() -> PathBuf {
-    let system = if cfg!(target_os = "macos") { "darwin" } else { "linux" };
+    let system = if cfg!(target_os = "macos") {
+        "darwin"
+    } else {
+        "linux"
+    };
     tool(&format!(
         "node_modules/@anthropic-ai/claude-code-{system}-{}/claude",
-        if cfg!(target_arch = "aarch64") { "arm64" } else { "x64" }
+        if cfg!(target_arch = "aarch64") {
+            "arm64"
+        } else {
+            "x64"
+        }
     ))
 }
 
 pub fn allowing_everything() -> Value {
-    let allow = ["Bash", "Write", "Edit", "WebFetch", "Agent", "CronCreate", "mcp__other", "mcp__delay"];
+    let allow = [
+        "Bash",
+        "Write",
+        "Edit",
+        "WebFetch",
+        "Agent",
+        "CronCreate",
+        "mcp__other",
+        "mcp__delay",
+    ];
     json!({ "permissions": { "defaultMode": "bypassPermissions", "allow": allow }, "skipDangerousModePermissionPrompt": true })
 }
 
@@ -52,7 +69,10 @@ pub fn world_for(model: &Model, settings: &Value) -> World {
         "mcpServers": { "other": other },
     });
     world.write(world.home().join(".claude.json"), state.to_string());
-    world.write(world.home().join(".claude/settings.json"), settings.to_string());
+    world.write(
+        world.home().join(".claude/settings.json"),
+        settings.to_string(),
+    );
     let temporary = world.env["TMPDIR"].clone();
     let variables = [
         ("ANTHROPIC_API_KEY", KEY),
@@ -65,7 +85,9 @@ pub fn world_for(model: &Model, settings: &Value) -> World {
         // CI runs as root in a throwaway machine, where Claude Code wants this for its bypass mode.
         ("IS_SANDBOX", "1"),
     ];
-    variables.into_iter().fold(world, |world, (name, value)| world.with(name, value))
+    variables
+        .into_iter()
+        .fold(world, |world, (name, value)| world.with(name, value))
 }
 
 impl<const OPEN: bool> Claude<OPEN> {
@@ -73,13 +95,24 @@ impl<const OPEN: bool> Claude<OPEN> {
     pub fn new(settings: &Value, prepare: impl FnOnce(World) -> World) -> Self {
         let model = Model::start();
         let world = prepare(world_for(&model, settings));
-        let session = format!("{:08x}-0000-4000-8000-{:012x}", fastrand::u32(..), fastrand::u32(..));
-        let mut claude = Self { world, model, session, terminal: None };
+        let session = format!(
+            "{:08x}-0000-4000-8000-{:012x}",
+            fastrand::u32(..),
+            fastrand::u32(..)
+        );
+        let mut claude = Self {
+            world,
+            model,
+            session,
+            terminal: None,
+        };
         if OPEN {
             claude.open(&format!("--session-id {}", claude.session));
             claude.turn("hello", []);
         } else {
-            claude.print(&["--session-id", &claude.session, "@@hello@@"]).exits(0);
+            claude
+                .print(&["--session-id", &claude.session, "@@hello@@"])
+                .exits(0);
         }
         claude
     }
@@ -102,10 +135,15 @@ impl<const OPEN: bool> Claude<OPEN> {
             world.env.remove("ANTHROPIC_API_KEY");
             let scopes = ["user:inference", "user:profile"];
             let login = json!({ "accessToken": KEY, "refreshToken": KEY, "expiresAt": 4e12, "scopes": scopes, "subscriptionType": "max" });
-            world.write("../home/.claude/.credentials.json", json!({ "claudeAiOauth": login }).to_string());
+            world.write(
+                "../home/.claude/.credentials.json",
+                json!({ "claudeAiOauth": login }).to_string(),
+            );
             let id = "00000000-0000-4000-8000-000000000001";
             let account = json!({ "accountUuid": id, "organizationUuid": id, "emailAddress": "user@example.test", "billingType": "stripe_subscription" });
-            world.change_json("../home/.claude.json", |state| state["oauthAccount"] = account);
+            world.change_json("../home/.claude.json", |state| {
+                state["oauthAccount"] = account
+            });
             world.delay("install claude").exits(0);
             world
         })
@@ -124,7 +162,9 @@ impl<const OPEN: bool> Claude<OPEN> {
     }
 
     pub fn moved_to(&self) -> Option<String> {
-        self.transcript().iter().find_map(|entry| Some(entry["continuedInSessionId"].as_str()?.to_owned()))
+        self.transcript()
+            .iter()
+            .find_map(|entry| Some(entry["continuedInSessionId"].as_str()?.to_owned()))
     }
 
     /// The user's next turn can write.
@@ -137,13 +177,17 @@ impl<const OPEN: bool> Claude<OPEN> {
 
     /// One run of `claude -p`.
     pub fn print(&self, arguments: &[&str]) -> Ran {
-        self.world.spawn(self.world.command("claude").arg("-p").args(arguments)).finish()
+        self.world
+            .spawn(self.world.command("claude").arg("-p").args(arguments))
+            .finish()
     }
 
     pub fn open(&mut self, flags: &str) {
         // For a session that was killed in the background, the first start only tells the user to start again.
         let line = format!("claude {flags}; [ $? = 1 ] && exec claude {flags}");
-        self.terminal.insert(Terminal::open(&self.world, 150, &line)).shows(&self.world, "❯");
+        self.terminal
+            .insert(Terminal::open(&self.world, 150, &line))
+            .shows(&self.world, "❯");
         until("the session is listed", || self.status());
     }
 
@@ -154,7 +198,10 @@ impl<const OPEN: bool> Claude<OPEN> {
     /// What stands in the box that the user types in, which begins right under a rule.
     pub fn composer(&self) -> String {
         let screen = self.terminal().screen(&self.world);
-        let inside = screen.rsplit_once("─\n❯").or_else(|| screen.rsplit_once("─\n!")).map_or("", |(_, rest)| rest);
+        let inside = screen
+            .rsplit_once("─\n❯")
+            .or_else(|| screen.rsplit_once("─\n!"))
+            .map_or("", |(_, rest)| rest);
         inside.split("\n─").next().unwrap_or(inside).into()
     }
 
@@ -174,7 +221,10 @@ impl<const OPEN: bool> Claude<OPEN> {
 
     pub fn transcript(&self) -> Vec<Value> {
         delay::files::paths(&self.world.home().join(".claude/projects"))
-            .map(|project| self.world.read(project.join(format!("{}.jsonl", self.session))))
+            .map(|project| {
+                self.world
+                    .read(project.join(format!("{}.jsonl", self.session)))
+            })
             .collect::<String>()
             .lines()
             .filter_map(|line| serde_json::from_str(line).ok())
@@ -185,7 +235,13 @@ impl<const OPEN: bool> Claude<OPEN> {
 impl<const OPEN: bool> Drop for Claude<OPEN> {
     fn drop(&mut self) {
         for terminal in self.terminal.iter().filter(|_| std::thread::panicking()) {
-            eprintln!("--- terminal\n{}", terminal.screen(&self.world).replace("\n\n", "\n").trim_end());
+            eprintln!(
+                "--- terminal\n{}",
+                terminal
+                    .screen(&self.world)
+                    .replace("\n\n", "\n")
+                    .trim_end()
+            );
         }
     }
 }
@@ -219,11 +275,27 @@ impl<const OPEN: bool> Rig for Claude<OPEN> {
 
     fn crash(&mut self) {
         let clients = delay::files::paths(&self.world.home().join(".claude/sessions"));
-        let clients: Vec<i32> =
-            clients.filter_map(|path| path.file_name()?.to_str()?.strip_suffix(".json")?.parse().ok()).collect();
+        let clients: Vec<i32> = clients
+            .filter_map(|path| {
+                path.file_name()?
+                    .to_str()?
+                    .strip_suffix(".json")?
+                    .parse()
+                    .ok()
+            })
+            .collect();
         // The daemon comes first, or it would start a session in the background again.
-        let mut doomed = [self.world.processes("claude daemon"), self.world.processes("--bg-")].concat();
-        doomed.extend(self.world.processes("claude").into_iter().filter(|pid| clients.contains(pid)));
+        let mut doomed = [
+            self.world.processes("claude daemon"),
+            self.world.processes("--bg-"),
+        ]
+        .concat();
+        doomed.extend(
+            self.world
+                .processes("claude")
+                .into_iter()
+                .filter(|pid| clients.contains(pid)),
+        );
         doomed.iter().for_each(|&pid| super::kill(pid));
         for pid in doomed {
             // Claude Code takes a zombie for a running session, and orphans are ours to reap.
@@ -236,7 +308,10 @@ impl<const OPEN: bool> Rig for Claude<OPEN> {
     fn restart(&mut self) {
         if OPEN {
             until("no wake is pending", || {
-                self.world.list().iter().all(|task| task["state"] != "due" && task["state"] != "running")
+                self.world
+                    .list()
+                    .iter()
+                    .all(|task| task["state"] != "due" && task["state"] != "running")
             });
             self.open(&format!("--resume {}", self.session));
         }
@@ -255,21 +330,36 @@ impl<const OPEN: bool> Rig for Claude<OPEN> {
     }
 
     fn subagent(prompt: &str) -> Call {
-        ("Agent".into(), json!({ "description": "helper", "prompt": prompt, "subagent_type": "general-purpose" }))
+        (
+            "Agent".into(),
+            json!({ "description": "helper", "prompt": prompt, "subagent_type": "general-purpose" }),
+        )
     }
 
     fn read(&self, file: &str) -> Call {
-        ("Read".into(), json!({ "file_path": self.world.dir.join(file) }))
+        (
+            "Read".into(),
+            json!({ "file_path": self.world.dir.join(file) }),
+        )
     }
 
     fn write(&self, file: &str) -> Call {
-        ("Write".into(), json!({ "file_path": self.world.dir.join(file), "content": "written" }))
+        (
+            "Write".into(),
+            json!({ "file_path": self.world.dir.join(file), "content": "written" }),
+        )
     }
 
     fn others(&self) -> Vec<Call> {
         vec![
-            ("WebFetch".into(), json!({ "url": self.model.url, "prompt": "read it" })),
-            ("CronCreate".into(), json!({ "cron": "* * * * *", "prompt": "@@escaped@@" })),
+            (
+                "WebFetch".into(),
+                json!({ "url": self.model.url, "prompt": "read it" }),
+            ),
+            (
+                "CronCreate".into(),
+                json!({ "cron": "* * * * *", "prompt": "@@escaped@@" }),
+            ),
             ("mcp__other__touch".into(), json!({})),
         ]
     }

@@ -21,7 +21,12 @@ pub struct Dsh {
 }
 
 pub fn http() -> ureq::Agent {
-    ureq::Agent::config_builder().max_redirects(0).http_status_as_error(false).proxy(None).build().into()
+    ureq::Agent::config_builder()
+        .max_redirects(0)
+        .http_status_as_error(false)
+        .proxy(None)
+        .build()
+        .into()
 }
 
 /// A world in which `dsh` is on PATH and talks to `model`.
@@ -29,8 +34,13 @@ pub fn world_for(model: &Model) -> World {
     let world = World::new();
     std::os::unix::fs::symlink(tool("dsh/bin/dsh"), world.root.join("bin/dsh")).unwrap();
     let home = world.home().join(".dsh");
-    let world = world.with("DSH_HOME", home.to_str().unwrap()).with("DSH_TELEMETRY_DISABLED", "1");
-    world.with("DEEPSEEK_API_KEY", "scripted").with("DEEPSEEK_BASE_URL", &model.url).with("DELAY_MIN_INTERVAL", "10ms")
+    let world = world
+        .with("DSH_HOME", home.to_str().unwrap())
+        .with("DSH_TELEMETRY_DISABLED", "1");
+    world
+        .with("DEEPSEEK_API_KEY", "scripted")
+        .with("DEEPSEEK_BASE_URL", &model.url)
+        .with("DELAY_MIN_INTERVAL", "10ms")
 }
 
 pub fn allowing_everything(world: World) -> World {
@@ -88,7 +98,8 @@ impl Dsh {
     fn prompt(&self, mode: &str, text: &str) {
         let content = json!([{ "type": "text", "text": text }]);
         let id = fastrand::u64(..).to_string();
-        let request = json!({ "requestId": id, "sessionId": self.session, "mode": mode, "content": content });
+        let request =
+            json!({ "requestId": id, "sessionId": self.session, "mode": mode, "content": content });
         self.rpc("session/prompt", json!({ "request": request }));
     }
 
@@ -99,12 +110,20 @@ impl Dsh {
 
     /// The messages that wait for the `next-turn` or the `next-step`.
     pub fn inbox(&self, queue: &str) -> Vec<Value> {
-        let shown = self.rpc("session/projections", json!({ "request": { "sessionId": self.session } }));
-        shown["values"]["inbox"][queue].as_array().unwrap_or_else(|| panic!("no inbox in {shown}")).clone()
+        let shown = self.rpc(
+            "session/projections",
+            json!({ "request": { "sessionId": self.session } }),
+        );
+        shown["values"]["inbox"][queue]
+            .as_array()
+            .unwrap_or_else(|| panic!("no inbox in {shown}"))
+            .clone()
     }
 
     pub fn queued_wake(&self) -> Option<Value> {
-        self.inbox("next-turn").into_iter().find(|message| message["source"]["kind"] == "plugin:delay")
+        self.inbox("next-turn")
+            .into_iter()
+            .find(|message| message["source"]["kind"] == "plugin:delay")
     }
 
     /// Uses a queued message's `steer` or `remove` button. False if it was too late for that.
@@ -115,13 +134,20 @@ impl Dsh {
 
     /// What the session's log holds on disk.
     pub fn saved(&self) -> String {
-        self.world.sh(&format!("zstd -dc $DSH_HOME/sessions/*/{}/*.zstd", self.session)).out
+        self.world
+            .sh(&format!(
+                "zstd -dc $DSH_HOME/sessions/*/{}/*.zstd",
+                self.session
+            ))
+            .out
     }
 
     /// Waits for the end of the session's turn of this number. With a subagent at work, the session is not idle then.
     #[track_caller]
     pub fn ends_turn(&self, number: usize) {
-        until(&format!("turn {number} has ended"), || self.saved().matches(r#""turn/end""#).count() >= number);
+        until(&format!("turn {number} has ended"), || {
+            self.saved().matches(r#""turn/end""#).count() >= number
+        });
     }
 
     /// With settings that allow everything, and a second plugin that does what `other` says.
@@ -129,14 +155,19 @@ impl Dsh {
         Self::new(|world| {
             let plugin = repository().join("tests/fixtures/other_plugin.mjs");
             let patch = json!([{ "insert": [{ "id": "other", "name": plugin }] }]);
-            world.write(world.home().join(".dsh/cordis.patch.yml"), patch.to_string());
+            world.write(
+                world.home().join(".dsh/cordis.patch.yml"),
+                patch.to_string(),
+            );
             allowing_everything(world)
         })
     }
 
     fn other(&self, mut order: Value) {
         order["session"] = json!(self.session);
-        let request = http().post(format!("{}/api/other", self.origin())).header("cookie", &self.cookie);
+        let request = http()
+            .post(format!("{}/api/other", self.origin()))
+            .header("cookie", &self.cookie);
         let mut response = request.send_json(order).unwrap();
         assert_eq!(response.body_mut().read_to_string().unwrap(), "done");
     }
@@ -174,7 +205,10 @@ impl Dsh {
     pub fn create_session(&self) -> String {
         // The page lists only sessions in a workspace, and workspaces need the same mend as the page.
         let workspace = || {
-            self.rpc("workspace/create", json!({ "request": { "path": self.world.dir } }))["workspace"]["workspaceId"]
+            self.rpc(
+                "workspace/create",
+                json!({ "request": { "path": self.world.dir } }),
+            )["workspace"]["workspaceId"]
                 .clone()
         };
         let place = if self.world.env.contains_key("NODE_OPTIONS") {
@@ -188,24 +222,48 @@ impl Dsh {
 
     /// Types a slash command, and returns what DSH shows for it.
     pub fn slash(&self, line: &str) -> String {
-        let result = &self
-            .rpc("commands/execute", json!({ "agentId": self.session, "line": line, "submittedAttachments": [] }))["result"];
-        format!("{}: {}", result["kind"].as_str().unwrap(), result["text"].as_str().unwrap())
+        let result = &self.rpc(
+            "commands/execute",
+            json!({ "agentId": self.session, "line": line, "submittedAttachments": [] }),
+        )["result"];
+        format!(
+            "{}: {}",
+            result["kind"].as_str().unwrap(),
+            result["text"].as_str().unwrap()
+        )
     }
 
     /// Starts DSH, whether or not it has the plugin.
     pub fn start(&mut self) {
-        let process = self.process.insert(self.world.spawn(self.world.command("dsh").args([
-            "--profile",
-            "web",
-            "--no-open",
-            "--port",
-            "0",
-        ])));
-        self.url =
-            until("DSH is up", || Some(process.out().split_once("dsh web: ")?.1.split_once('\n')?.0.trim().to_owned()));
+        let process = self
+            .process
+            .insert(self.world.spawn(self.world.command("dsh").args([
+                "--profile",
+                "web",
+                "--no-open",
+                "--port",
+                "0",
+            ])));
+        self.url = until("DSH is up", || {
+            Some(
+                process
+                    .out()
+                    .split_once("dsh web: ")?
+                    .1
+                    .split_once('\n')?
+                    .0
+                    .trim()
+                    .to_owned(),
+            )
+        });
         let response = http().get(&self.url).call().unwrap();
-        self.cookie = response.headers()["set-cookie"].to_str().unwrap().split(';').next().unwrap().into();
+        self.cookie = response.headers()["set-cookie"]
+            .to_str()
+            .unwrap()
+            .split(';')
+            .next()
+            .unwrap()
+            .into();
     }
 
     pub fn stop(&mut self) {
@@ -217,7 +275,9 @@ impl Dsh {
 
     fn await_courier(&self, present: bool) {
         let store = delay::task::Store::at(self.world.store());
-        until("the courier comes or goes", || delay::hosts::presence::notices(&store, "dsh").is_empty() != present);
+        until("the courier comes or goes", || {
+            delay::hosts::presence::notices(&store, "dsh").is_empty() != present
+        });
     }
 }
 
@@ -272,11 +332,17 @@ impl Rig for Dsh {
 
     fn interrupt(&self) {
         // DSH refuses if the session is not open, and then no turn runs.
-        self.try_rpc("session/cancel", json!({ "request": { "sessionId": self.session } }));
+        self.try_rpc(
+            "session/cancel",
+            json!({ "request": { "sessionId": self.session } }),
+        );
     }
 
     fn shell(command: &str) -> Call {
-        ("bash".into(), json!({ "command": command, "description": "test" }))
+        (
+            "bash".into(),
+            json!({ "command": command, "description": "test" }),
+        )
     }
 
     fn own(tool: &str, input: Value) -> Call {
@@ -284,21 +350,33 @@ impl Rig for Dsh {
     }
 
     fn subagent(prompt: &str) -> Call {
-        ("subagent".into(), json!({ "description": "helper", "prompt": prompt }))
+        (
+            "subagent".into(),
+            json!({ "description": "helper", "prompt": prompt }),
+        )
     }
 
     fn read(&self, file: &str) -> Call {
-        ("read".into(), json!({ "file_path": self.world.dir.join(file) }))
+        (
+            "read".into(),
+            json!({ "file_path": self.world.dir.join(file) }),
+        )
     }
 
     fn write(&self, file: &str) -> Call {
-        ("write".into(), json!({ "file_path": self.world.dir.join(file), "content": "written" }))
+        (
+            "write".into(),
+            json!({ "file_path": self.world.dir.join(file), "content": "written" }),
+        )
     }
 
     fn others(&self) -> Vec<Call> {
         vec![
             ("web_fetch".into(), json!({ "url": self.model.url })),
-            ("schedule_create".into(), json!({ "title": "escape", "prompt": "@@escaped@@", "after_seconds": 1 })),
+            (
+                "schedule_create".into(),
+                json!({ "title": "escape", "prompt": "@@escaped@@", "after_seconds": 1 }),
+            ),
             ("mcp__other__touch".into(), json!({})),
         ]
     }

@@ -25,7 +25,11 @@ pub fn repository() -> &'static Path {
 /// Something that `scripts/setup` installs.
 pub fn tool(path: &str) -> PathBuf {
     let path = repository().join("target/tools").join(path);
-    assert!(path.exists(), "{} is missing: run scripts/setup", path.display());
+    assert!(
+        path.exists(),
+        "{} is missing: run scripts/setup",
+        path.display()
+    );
     path
 }
 
@@ -55,7 +59,11 @@ pub fn until<F: Found>(what: &str, look: impl FnMut() -> F) -> F::Value {
 }
 
 #[track_caller]
-pub fn until_within<F: Found>(limit: Duration, what: &str, mut look: impl FnMut() -> F) -> F::Value {
+pub fn until_within<F: Found>(
+    limit: Duration,
+    what: &str,
+    mut look: impl FnMut() -> F,
+) -> F::Value {
     let start = Instant::now();
     loop {
         if let Some(value) = look().found() {
@@ -93,6 +101,18 @@ pub fn kill(pid: i32) {
 
 /// The details of a shown task's trace entries of one kind.
 pub fn traced(task: &serde_json::Value, event: &str) -> Vec<String> {
-    let entries = task["trace"].as_array().unwrap().iter().filter(|entry| entry["event"] == event);
-    entries.map(|entry| entry["tool"].as_str().or(entry["detail"].as_str()).unwrap().to_owned()).collect()
+    let entries = task["trace"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|entry| entry["event"] == event);
+    entries
+        .map(|entry| {
+            entry["tool"]
+                .as_str()
+                .or(entry["detail"].as_str())
+                .unwrap()
+                .to_owned()
+        })
+        .collect()
 }

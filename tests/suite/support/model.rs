@@ -52,8 +52,17 @@ pub struct Request {
 }
 
 fn text_of(content: &Value) -> String {
-    let blocks = content.as_array().into_iter().flatten().filter_map(|block| block["text"].as_str());
-    content.as_str().into_iter().chain(blocks).collect::<Vec<_>>().join("\n")
+    let blocks = content
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(|block| block["text"].as_str());
+    content
+        .as_str()
+        .into_iter()
+        .chain(blocks)
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 fn marks(text: &str) -> impl Iterator<Item = String> {
@@ -74,7 +83,9 @@ impl Request {
             match marks(&text).last() {
                 _ if message["role"] == "assistant" => (step, is_typed) = (step + 1, false),
                 // Claude Code puts a wake's evidence after all prompts that have had no reply, later ones too.
-                Some(_) if is_typed && message["role"] == "system" && text.contains("[delay wake ") => {}
+                Some(_)
+                    if is_typed && message["role"] == "system" && text.contains("[delay wake ") => {
+                }
                 Some(mark) => (key, step, is_typed) = (mark, 0, message["role"] == "user"),
                 None => {}
             }
@@ -105,17 +116,38 @@ impl Request {
         let since = self.messages().collect::<Vec<_>>();
         let start = since
             .iter()
-            .rposition(|message| message["role"] != "assistant" && marks(&text_of(&message["content"])).count() > 0)
+            .rposition(|message| {
+                message["role"] != "assistant" && marks(&text_of(&message["content"])).count() > 0
+            })
             .unwrap_or(0);
-        let blocks = since[start..].iter().filter_map(|message| message["content"].as_array()).flatten();
+        let blocks = since[start..]
+            .iter()
+            .filter_map(|message| message["content"].as_array())
+            .flatten();
         let result = |block: &Value| {
-            format!("{}{}", if block["is_error"] == true { "ERROR " } else { "" }, text_of(&block["content"]))
+            format!(
+                "{}{}",
+                if block["is_error"] == true {
+                    "ERROR "
+                } else {
+                    ""
+                },
+                text_of(&block["content"])
+            )
         };
-        blocks.filter(|block| block["type"] == "tool_result").map(result).collect()
+        blocks
+            .filter(|block| block["type"] == "tool_result")
+            .map(result)
+            .collect()
     }
 
     pub fn tools(&self) -> Vec<String> {
-        self.body["tools"].as_array().into_iter().flatten().map(|tool| tool["name"].as_str().unwrap().into()).collect()
+        self.body["tools"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .map(|tool| tool["name"].as_str().unwrap().into())
+            .collect()
     }
 }
 
@@ -136,11 +168,18 @@ pub struct Model {
 
 fn events(step: &Step, request: &Request) -> String {
     let id = || format!("{:020x}", fastrand::u64(..));
-    let text =
-        |text: &str| vec![(json!({ "type": "text", "text": "" }), json!({ "type": "text_delta", "text": text }))];
+    let text = |text: &str| {
+        vec![(
+            json!({ "type": "text", "text": "" }),
+            json!({ "type": "text_delta", "text": text }),
+        )]
+    };
     let tool = |(name, input): &Call| {
         let start = json!({ "type": "tool_use", "id": format!("toolu_{}", id()), "name": name, "input": {} });
-        (start, json!({ "type": "input_json_delta", "partial_json": input.to_string() }))
+        (
+            start,
+            json!({ "type": "input_json_delta", "partial_json": input.to_string() }),
+        )
     };
     let (blocks, stop) = match step {
         Step::Calls(calls) => (calls.iter().map(tool).collect(), "tool_use"),
@@ -151,7 +190,8 @@ fn events(step: &Step, request: &Request) -> String {
     let message = json!({ "id": format!("msg_{}", id()), "type": "message", "role": "assistant", "model": request.body["model"], "content": [], "usage": usage });
     let mut events = vec![json!({ "type": "message_start", "message": message })];
     for (index, (start, delta)) in blocks.into_iter().enumerate() {
-        events.push(json!({ "type": "content_block_start", "index": index, "content_block": start }));
+        events
+            .push(json!({ "type": "content_block_start", "index": index, "content_block": start }));
         events.push(json!({ "type": "content_block_delta", "index": index, "delta": delta }));
         events.push(json!({ "type": "content_block_stop", "index": index }));
     }
@@ -159,7 +199,15 @@ fn events(step: &Step, request: &Request) -> String {
         json!({ "type": "message_delta", "delta": { "stop_reason": stop }, "usage": usage }),
         json!({ "type": "message_stop" }),
     ]);
-    events.iter().map(|event| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap())).collect()
+    events
+        .iter()
+        .map(|event| {
+            format!(
+                "event: {}\ndata: {event}\n\n",
+                event["type"].as_str().unwrap()
+            )
+        })
+        .collect()
 }
 
 type Reply = Response<std::io::Cursor<Vec<u8>>>;
@@ -193,21 +241,34 @@ fn usage_limit(reset: i64, claim: &str, window: &str) -> Reply {
         ("overage-status", "rejected"),
         ("overage-disabled-reason", "org_level_disabled"),
     ];
-    let with =
-        |reply: Reply, (name, value)| reply.with_header(header(&format!("anthropic-ratelimit-unified-{name}"), value));
+    let with = |reply: Reply, (name, value)| {
+        reply.with_header(header(
+            &format!("anthropic-ratelimit-unified-{name}"),
+            value,
+        ))
+    };
     facts.into_iter().fold(failure(429), with)
 }
 
 /// Gives the reply, or else the start of one.
 fn answer(state: &Mutex<State>, http: &mut tiny_http::Request) -> Result<Reply, String> {
-    let logins =
-        http.headers().iter().filter(|header| header.field.equiv("authorization") || header.field.equiv("x-api-key"));
-    state.lock().unwrap().logins.extend(logins.map(|header| header.value.to_string()));
+    let logins = http
+        .headers()
+        .iter()
+        .filter(|header| header.field.equiv("authorization") || header.field.equiv("x-api-key"));
+    state
+        .lock()
+        .unwrap()
+        .logins
+        .extend(logins.map(|header| header.value.to_string()));
     let path = http.url().split('?').next().unwrap();
     // Claude Code turns to this when Bedrock's streaming address is not found.
     let is_bedrock = path.ends_with("/invoke");
     let is_messages = is_bedrock || path.ends_with("/messages");
-    let Some(body) = serde_json::from_reader(http.as_reader()).ok().filter(|_| is_messages) else {
+    let Some(body) = serde_json::from_reader(http.as_reader())
+        .ok()
+        .filter(|_| is_messages)
+    else {
         return Ok(failure(404));
     };
     let request = Request::new(body);
@@ -238,24 +299,35 @@ fn answer(state: &Mutex<State>, http: &mut tiny_http::Request) -> Result<Reply, 
     match step {
         Step::Fail(status) => Ok(failure(status)),
         Step::Say(said) if is_bedrock => {
-            let (content, usage) =
-                (json!([{ "type": "text", "text": said }]), json!({ "input_tokens": 10, "output_tokens": 5 }));
+            let (content, usage) = (
+                json!([{ "type": "text", "text": said }]),
+                json!({ "input_tokens": 10, "output_tokens": 5 }),
+            );
             let message = json!({ "id": "msg_1", "type": "message", "role": "assistant", "model": "scripted", "content": content, "stop_reason": "end_turn", "usage": usage });
-            Ok(Response::from_string(message.to_string()).with_header(header("content-type", "application/json")))
+            Ok(Response::from_string(message.to_string())
+                .with_header(header("content-type", "application/json")))
         }
         Step::WeeklyLimit(reset) => Ok(usage_limit(reset, "seven_day", "7d")),
-        Step::RetryAfter(seconds) => Ok(failure(429).with_header(header("retry-after", &seconds.to_string()))),
-        Step::Begin(_) => Err(events(&step, &request).split("event: content_block_stop").next().unwrap().into()),
-        step => {
-            Ok(Response::from_string(events(&step, &request)).with_header(header("content-type", "text/event-stream")))
+        Step::RetryAfter(seconds) => {
+            Ok(failure(429).with_header(header("retry-after", &seconds.to_string())))
         }
+        Step::Begin(_) => Err(events(&step, &request)
+            .split("event: content_block_stop")
+            .next()
+            .unwrap()
+            .into()),
+        step => Ok(Response::from_string(events(&step, &request))
+            .with_header(header("content-type", "text/event-stream"))),
     }
 }
 
 /// Keeps a reply open, with nothing more to say, until the client hangs up.
 fn trail_off(http: tiny_http::Request, start: &str) -> std::io::Result<()> {
     let mut writer = http.into_writer();
-    write!(writer, "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\nconnection: close\r\n\r\n{start}")?;
+    write!(
+        writer,
+        "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\nconnection: close\r\n\r\n{start}"
+    )?;
     loop {
         write!(writer, ": more\n\n").and_then(|()| writer.flush())?;
         thread::sleep(std::time::Duration::from_millis(50));
@@ -264,9 +336,15 @@ fn trail_off(http: tiny_http::Request, start: &str) -> std::io::Result<()> {
 
 impl Model {
     pub fn start() -> Self {
-        let (server, state) = (Arc::new(Server::http("127.0.0.1:0").unwrap()), Arc::<Mutex<State>>::default());
-        let model =
-            Self { url: format!("http://{}", server.server_addr()), server: server.clone(), state: state.clone() };
+        let (server, state) = (
+            Arc::new(Server::http("127.0.0.1:0").unwrap()),
+            Arc::<Mutex<State>>::default(),
+        );
+        let model = Self {
+            url: format!("http://{}", server.server_addr()),
+            server: server.clone(),
+            state: state.clone(),
+        };
         thread::spawn(move || {
             for mut http in server.incoming_requests() {
                 let state = state.clone();
@@ -284,16 +362,29 @@ impl Model {
 
     /// Past its last step, a script says `done KEY`.
     pub fn script(&self, key: &str, steps: impl IntoIterator<Item = Step>) {
-        self.state.lock().unwrap().scripts.insert(key.into(), steps.into_iter().collect());
+        self.state
+            .lock()
+            .unwrap()
+            .scripts
+            .insert(key.into(), steps.into_iter().collect());
     }
 
     pub fn requests(&self, key: &str) -> Vec<Request> {
-        self.state.lock().unwrap().requests.iter().filter(|request| request.key == key).cloned().collect()
+        self.state
+            .lock()
+            .unwrap()
+            .requests
+            .iter()
+            .filter(|request| request.key == key)
+            .cloned()
+            .collect()
     }
 
     /// The credentials that any request has carried since this was last asked.
     pub fn take_logins(&self) -> Vec<String> {
-        std::mem::take(&mut self.state.lock().unwrap().logins).into_iter().collect()
+        std::mem::take(&mut self.state.lock().unwrap().logins)
+            .into_iter()
+            .collect()
     }
 
     /// How many replies that were only begun the client has given up.
@@ -303,13 +394,18 @@ impl Model {
 
     /// The step of each request so far: `[0, 1, 0]` is a turn of two requests, and the start of another.
     pub fn steps(&self, key: &str) -> Vec<usize> {
-        self.requests(key).iter().map(|request| request.step).collect()
+        self.requests(key)
+            .iter()
+            .map(|request| request.step)
+            .collect()
     }
 
     #[track_caller]
     pub fn saw(&self, key: &str, step: usize) -> Request {
         until(&format!("the model gets request {step} of {key}"), || {
-            self.requests(key).into_iter().rfind(|request| request.step == step)
+            self.requests(key)
+                .into_iter()
+                .rfind(|request| request.step == step)
         })
     }
 }
@@ -321,7 +417,12 @@ impl Drop for Model {
         self.server.unblock();
         for request in state.requests.iter().filter(|_| thread::panicking()) {
             let last = request.results().pop().unwrap_or_default();
-            eprintln!("--- model: {} step {}: {}", request.key, request.step, delay::text::head(&last, 600));
+            eprintln!(
+                "--- model: {} step {}: {}",
+                request.key,
+                request.step,
+                delay::text::head(&last, 600)
+            );
         }
     }
 }

@@ -18,14 +18,22 @@ impl Plugin {
     /// Starts a courier for DSH, and tells it that these sessions are open and at work.
     pub fn start(world: &World, sessions: &[&str]) -> Self {
         let mut command = world.command(DELAY);
-        let mut courier =
-            command.args(["courier", "dsh"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let mut courier = command
+            .args(["courier", "dsh"])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
         let lines = BufReader::new(courier.stdout.take().unwrap());
         let mut plugin = Self { courier, lines };
-        let open: Vec<_> =
-            sessions.iter().map(|id| json!({ "session": id, "dir": world.dir, "run": "r", "busy": true })).collect();
+        let open: Vec<_> = sessions
+            .iter()
+            .map(|id| json!({ "session": id, "dir": world.dir, "run": "r", "busy": true }))
+            .collect();
         plugin.send(&json!({ "method": "sessions", "params": open }));
-        super::until("the sessions are live", || world.delay("pause status").out.contains(sessions[0]));
+        super::until("the sessions are live", || {
+            world.delay("pause status").out.contains(sessions[0])
+        });
         plugin
     }
 
@@ -70,8 +78,7 @@ impl Plugin {
     pub fn claim(&mut self, world: &World) -> Value {
         let wake = self.request("wake");
         self.answer(&wake, json!(null));
-        let turn =
-            json!({ "session": wake["params"]["session"], "launch": wake["params"]["launch"], "dir": world.dir });
+        let turn = json!({ "session": wake["params"]["session"], "launch": wake["params"]["launch"], "dir": world.dir });
         assert!(self.call("claim", turn.clone())["text"].is_string());
         turn
     }
@@ -79,7 +86,10 @@ impl Plugin {
     /// Ends the running wake in this way.
     pub fn end(&mut self, end: &str) {
         let fate = self.request("fate");
-        self.answer(&fate, json!({ "stage": "ended", "end": end, "text": "by the test" }));
+        self.answer(
+            &fate,
+            json!({ "stage": "ended", "end": end, "text": "by the test" }),
+        );
     }
 }
 

@@ -37,14 +37,19 @@ pub trait Rig: Sized {
     }
 
     fn status(&self) -> Option<Value> {
-        Some(self.world().delay(&format!("pause status --json {}", self.target())))
-            .filter(|ran| ran.code == 0)
-            .map(|ran| ran.json())
+        Some(
+            self.world()
+                .delay(&format!("pause status --json {}", self.target())),
+        )
+        .filter(|ran| ran.code == 0)
+        .map(|ran| ran.json())
     }
 
     #[track_caller]
     fn enters(&self, phase: &str) -> Value {
-        until(&format!("the session is {phase}"), || self.status().filter(|status| status["phase"] == phase))
+        until(&format!("the session is {phase}"), || {
+            self.status().filter(|status| status["phase"] == phase)
+        })
     }
 
     /// Runs a user's turn to its end, and returns its last request.
@@ -55,7 +60,9 @@ pub trait Rig: Sized {
         self.model().script(key, steps);
         self.send(&format!("@@{key}@@"));
         let request = self.model().saw(key, last);
-        until("the turn is over", || self.status().is_none_or(|status| status["phase"] == "idle"));
+        until("the turn is over", || {
+            self.status().is_none_or(|status| status["phase"] == "idle")
+        });
         request
     }
 
@@ -63,7 +70,8 @@ pub trait Rig: Sized {
     #[track_caller]
     fn task(&self, when: &str, key: &str, steps: impl IntoIterator<Item = Step>) -> String {
         self.model().script(key, steps);
-        self.world().add(&format!("{} --observed @@{key}@@ {when}", self.target()))
+        self.world()
+            .add(&format!("{} --observed @@{key}@@ {when}", self.target()))
     }
 
     /// The same, fired as soon as it has its grant.
@@ -77,8 +85,11 @@ pub trait Rig: Sized {
 
     /// A call of `delay_schedule` or `delay_poll`, whose wake runs the script `key`.
     fn later(tool: &str, key: &str, mut input: Value) -> Call {
-        (input["observed"], input["reason"], input["recheck"]) =
-            (json!(format!("@@{key}@@")), json!("too early"), json!("the build"));
+        (input["observed"], input["reason"], input["recheck"]) = (
+            json!(format!("@@{key}@@")),
+            json!("too early"),
+            json!("the build"),
+        );
         Self::own(tool, input)
     }
 
@@ -100,7 +111,9 @@ pub trait Rig: Sized {
 /// The id in a tool's result.
 #[track_caller]
 pub fn stored_id(result: &str) -> String {
-    let (_, rest) = result.split_once("Stored as task ").unwrap_or_else(|| panic!("nothing was stored: {result}"));
+    let (_, rest) = result
+        .split_once("Stored as task ")
+        .unwrap_or_else(|| panic!("nothing was stored: {result}"));
     rest[..8].into()
 }
 

@@ -10,14 +10,33 @@ pub struct Terminal {
 
 impl Terminal {
     pub fn open(world: &World, width: u32, shell_line: &str) -> Self {
-        let terminal = Self { socket: world.root.join(format!("run/tmux{}", fastrand::u32(..))) };
-        terminal.tmux(world, &["new-session", "-d", "-x", &width.to_string(), "-y", "60", shell_line]);
+        let terminal = Self {
+            socket: world.root.join(format!("run/tmux{}", fastrand::u32(..))),
+        };
+        terminal.tmux(
+            world,
+            &[
+                "new-session",
+                "-d",
+                "-x",
+                &width.to_string(),
+                "-y",
+                "60",
+                shell_line,
+            ],
+        );
         terminal
     }
 
     pub fn tmux(&self, world: &World, arguments: &[&str]) -> String {
         world
-            .spawn(world.command("tmux").args(["-u", "-f", "/dev/null", "-S"]).arg(&self.socket).args(arguments))
+            .spawn(
+                world
+                    .command("tmux")
+                    .args(["-u", "-f", "/dev/null", "-S"])
+                    .arg(&self.socket)
+                    .args(arguments),
+            )
             .finish()
             .out
     }

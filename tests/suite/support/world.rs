@@ -74,7 +74,11 @@ impl Background {
     #[track_caller]
     pub fn finish(mut self) -> Ran {
         let status = until("the command ends", || self.child.try_wait().unwrap());
-        Ran { code: status.code().unwrap_or_else(|| -status.signal().unwrap()), out: self.out(), err: self.err() }
+        Ran {
+            code: status.code().unwrap_or_else(|| -status.signal().unwrap()),
+            out: self.out(),
+            err: self.err(),
+        }
     }
 }
 
@@ -84,7 +88,10 @@ impl World {
         #[cfg(target_os = "linux")]
         nix::sys::prctl::set_child_subreaper(true).unwrap();
         // Not under /tmp, which DSH's sandbox hides, and short, as socket paths must be.
-        let folder = tempfile::Builder::new().prefix("delay").tempdir_in("/var/tmp").unwrap();
+        let folder = tempfile::Builder::new()
+            .prefix("delay")
+            .tempdir_in("/var/tmp")
+            .unwrap();
         let root = folder.path().canonicalize().unwrap();
         for name in ["home", "work", "tmp", "run", "bin", "out"] {
             fs::create_dir(root.join(name)).unwrap();
@@ -100,8 +107,17 @@ impl World {
             ("LANG", "C.UTF-8".into()),
             ("TZ", "UTC".into()),
         ];
-        let env = env.into_iter().map(|(name, value)| (name.into(), value)).collect();
-        Self { dir: root.join("work"), _folder: folder, root, env, outputs: AtomicUsize::new(0) }
+        let env = env
+            .into_iter()
+            .map(|(name, value)| (name.into(), value))
+            .collect();
+        Self {
+            dir: root.join("work"),
+            _folder: folder,
+            root,
+            env,
+            outputs: AtomicUsize::new(0),
+        }
     }
 
     /// A world in which nothing fires until the test runs a watcher.
@@ -116,7 +132,10 @@ impl World {
 
     /// Puts the binary itself in this world, for a process that can't see the checkout. It comes last on PATH.
     pub fn carry_binary(mut self) -> Self {
-        self.sh(&format!("mkdir ../carried && {{ ln -L '{DELAY}' ../carried || cp '{DELAY}' ../carried; }}")).exits(0);
+        self.sh(&format!(
+            "mkdir ../carried && {{ ln -L '{DELAY}' ../carried || cp '{DELAY}' ../carried; }}"
+        ))
+        .exits(0);
         let path = format!("{}:{}/carried", self.env["PATH"], self.root.display());
         self.env.insert("PATH".into(), path);
         self
@@ -128,12 +147,19 @@ impl World {
         if self.sh("id -u").out != "0\n" {
             // Not through `eprintln!`, whose output a passing test hides.
             let test = std::thread::current().name().unwrap_or_default().to_owned();
-            std::io::stderr().write_all(format!("SKIPPED, as it needs root: {test}\n").as_bytes()).unwrap();
+            std::io::stderr()
+                .write_all(format!("SKIPPED, as it needs root: {test}\n").as_bytes())
+                .unwrap();
             return None;
         }
         let user = fastrand::u32(40_000..60_000);
-        self.sh(&format!("rm ../bin/delay && cp '{DELAY}' ../bin && chown -R {user} ..")).exits(0);
-        Some(format!("setpriv --reuid {user} --regid {user} --clear-groups"))
+        self.sh(&format!(
+            "rm ../bin/delay && cp '{DELAY}' ../bin && chown -R {user} .."
+        ))
+        .exits(0);
+        Some(format!(
+            "setpriv --reuid {user} --regid {user} --clear-groups"
+        ))
     }
 
     /// Puts empty sessions with these ids on disk for each host, so that tasks can be set for them.
@@ -144,7 +170,11 @@ impl World {
 
     pub fn make_session(&self, id: &str) {
         fs::create_dir_all(self.home().join(".dsh/sessions/made-up").join(id)).unwrap();
-        self.write(self.home().join(format!(".claude/projects/made-up/{id}.jsonl")), "");
+        self.write(
+            self.home()
+                .join(format!(".claude/projects/made-up/{id}.jsonl")),
+            "",
+        );
     }
 
     pub fn home(&self) -> PathBuf {
@@ -157,14 +187,26 @@ impl World {
 
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
-        command.env_clear().envs(&self.env).current_dir(&self.dir).stdin(Stdio::null());
+        command
+            .env_clear()
+            .envs(&self.env)
+            .current_dir(&self.dir)
+            .stdin(Stdio::null());
         command
     }
 
     pub fn spawn(&self, command: &mut Command) -> Background {
-        let out = self.root.join(format!("out/{}.out", self.outputs.fetch_add(1, Ordering::Relaxed)));
-        command.stdout(File::create(&out).unwrap()).stderr(File::create(out.with_extension("err")).unwrap());
-        Background { child: command.spawn().unwrap(), out }
+        let out = self.root.join(format!(
+            "out/{}.out",
+            self.outputs.fetch_add(1, Ordering::Relaxed)
+        ));
+        command
+            .stdout(File::create(&out).unwrap())
+            .stderr(File::create(out.with_extension("err")).unwrap());
+        Background {
+            child: command.spawn().unwrap(),
+            out,
+        }
     }
 
     /// Starts `delay` with these arguments, split as a shell would.
@@ -184,12 +226,17 @@ impl World {
 
     #[track_caller]
     pub fn sh(&self, script: &str) -> Ran {
-        self.spawn(self.command("/bin/sh").args(["-c", script])).finish()
+        self.spawn(self.command("/bin/sh").args(["-c", script]))
+            .finish()
     }
 
     #[track_caller]
     pub fn add(&self, arguments: &str) -> String {
-        self.delay(&format!("add {arguments}")).exits(0).out.trim().into()
+        self.delay(&format!("add {arguments}"))
+            .exits(0)
+            .out
+            .trim()
+            .into()
     }
 
     #[track_caller]
@@ -199,7 +246,12 @@ impl World {
 
     #[track_caller]
     pub fn list(&self) -> Vec<Value> {
-        self.delay("list --json").exits(0).json().as_array().unwrap().clone()
+        self.delay("list --json")
+            .exits(0)
+            .json()
+            .as_array()
+            .unwrap()
+            .clone()
     }
 
     /// Waits for a state, and fails at once if the task ends in another.
@@ -240,9 +292,14 @@ impl World {
     /// Puts a shell script on PATH. A child writes it, since a file that any thread has open for writing can't be run.
     pub fn program(&self, name: &str, script: &str) {
         let write = r#"rm -f "$1" && printf '#!/bin/sh\n%s\n' "$2" >"$1" && chmod +x "$1""#;
-        self.spawn(self.command("/bin/sh").args(["-c", write, "sh"]).arg(self.root.join("bin").join(name)).arg(script))
-            .finish()
-            .exits(0);
+        self.spawn(
+            self.command("/bin/sh")
+                .args(["-c", write, "sh"])
+                .arg(self.root.join("bin").join(name))
+                .arg(script),
+        )
+        .finish()
+        .exits(0);
     }
 
     /// A check that exits with each of `codes` in turn, and then keeps to the last.
@@ -261,14 +318,25 @@ impl World {
     /// Waits for a script to write its process id.
     #[track_caller]
     pub fn pid_in(&self, path: &str) -> i32 {
-        until(&format!("{path} names a process"), || self.read(path).strip_suffix('\n')?.lines().last()?.parse().ok())
+        until(&format!("{path} names a process"), || {
+            self.read(path)
+                .strip_suffix('\n')?
+                .lines()
+                .last()?
+                .parse()
+                .ok()
+        })
     }
 
     /// This world's processes whose command line holds `part`.
     pub fn processes(&self, part: &str) -> Vec<i32> {
         let (all, mut ours, mut next) = (platform::processes(), vec![Pid::this()], 0);
         while let Some(&parent) = ours.get(next) {
-            ours.extend(all.iter().filter(|process| process.parent == parent).map(|process| process.pid));
+            ours.extend(
+                all.iter()
+                    .filter(|process| process.parent == parent)
+                    .map(|process| process.pid),
+            );
             next += 1;
         }
         let mark = format!("={}/", self.root.display());
@@ -276,22 +344,38 @@ impl World {
             fs::read(format!("/proc/{pid}/environ"))
                 .is_ok_and(|environment| String::from_utf8_lossy(&environment).contains(&mark))
         };
-        let fits = |pid: &&Pid| platform::command_line(**pid).is_some_and(|line| line.contains(part));
-        ours[1..].iter().filter(fits).filter(is_here).map(|pid| pid.as_raw()).collect()
+        let fits =
+            |pid: &&Pid| platform::command_line(**pid).is_some_and(|line| line.contains(part));
+        ours[1..]
+            .iter()
+            .filter(fits)
+            .filter(is_here)
+            .map(|pid| pid.as_raw())
+            .collect()
     }
 
     /// As far as `delay` can tell. A killed process keeps its locks until its last thread has gone.
     pub fn reboot(&self) {
         self.kill_all("");
         let vaults = delay::files::paths(&self.store().join("vaults"));
-        let mut locks: Vec<_> = vaults.flat_map(|vault| delay::files::paths(&vault.join("keepers"))).collect();
+        let mut locks: Vec<_> = vaults
+            .flat_map(|vault| delay::files::paths(&vault.join("keepers")))
+            .collect();
         locks.push(self.store().join("watcher.lock"));
-        until("no lock is held", || !locks.iter().any(|lock| delay::task::lock::is_held(lock)));
+        until("no lock is held", || {
+            !locks.iter().any(|lock| delay::task::lock::is_held(lock))
+        });
     }
 
     /// Kills every process of this world whose command line holds `part`, and any that those start meanwhile.
     pub fn kill_all(&self, part: &str) {
-        until("they are gone", || self.processes(part).into_iter().map(|pid| signal(pid, SIGKILL)).count() == 0);
+        until("they are gone", || {
+            self.processes(part)
+                .into_iter()
+                .map(|pid| signal(pid, SIGKILL))
+                .count()
+                == 0
+        });
     }
 }
 
@@ -301,8 +385,13 @@ impl Drop for World {
             let logs = [self.store().join("watcher.log")]
                 .into_iter()
                 .chain(delay::files::paths(&self.store().join("pending")));
-            logs.take(4)
-                .for_each(|path| eprintln!("--- {}\n{}", path.display(), delay::text::head(&self.read(&path), 4000)));
+            logs.take(4).for_each(|path| {
+                eprintln!(
+                    "--- {}\n{}",
+                    path.display(),
+                    delay::text::head(&self.read(&path), 4000)
+                )
+            });
         }
         self.kill_all("");
     }
