@@ -1,14 +1,17 @@
-//! The `delay` command. Each layer imports only from those below it:
-//! `cli`, `service`, `hosts`, `agent`, `task`, `wait`, and then `files`, `text` and `error`.
+//! The `delay` command. `docs/architecture.md` says what is in each folder.
 //!
 //! The library exists for the binary and its tests. The command line is the stable interface.
 
 pub mod agent;
 pub mod cli;
+pub mod daemon;
 pub mod error;
-pub mod files;
 pub mod hosts;
-pub mod service;
+pub mod pause;
+pub mod setup;
+pub mod store;
+pub mod sys;
 pub mod task;
 pub mod text;
+pub mod time;
 pub mod wait;

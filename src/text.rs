@@ -5,6 +5,16 @@ use std::{borrow::Cow, fmt::Write};
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
+/// A pattern that is compiled on first use, so that start-up pays for none.
+macro_rules! pattern {
+    ($source:expr) => {{
+        static COMPILED: std::sync::LazyLock<regex_lite::Regex> =
+            std::sync::LazyLock::new(|| regex_lite::Regex::new($source).expect("a valid pattern"));
+        &*COMPILED
+    }};
+}
+pub(crate) use pattern;
+
 /// Characters that move the cursor, break a line or reorder what is on it.
 fn acts(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{action::Action, places::Places};
 use crate::{
     task::grant::{Grant, Rule},
-    wait::clock::{self, Time},
+    time::{clock, clock::Time},
 };
 
 const TURN_TIME: Duration = Duration::from_secs(30 * 60);

@@ -8,14 +8,16 @@ use super::{
 };
 use crate::{
     error::{Error, Result, refuse_if},
+    store::Store,
     task::{
-        State, Store, Task,
+        State, Task,
         grant::{Grant, Rule},
         record::check_size,
         trace::MAX_CALLS,
     },
     text,
-    wait::{clock, request::Place},
+    time::clock,
+    wait::request::Place,
 };
 
 pub struct Request {

@@ -7,7 +7,7 @@ use std::{
     sync::OnceLock,
 };
 
-use crate::files;
+use crate::sys::files;
 
 /// As many as the system follows.
 const MAX_LINKS: usize = 40;

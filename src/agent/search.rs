@@ -15,8 +15,9 @@ use serde_json::{Value, json};
 use super::{gate::STORE_IS_CLOSED, places::Places};
 use crate::{
     error::{Doing, Error, Result, refuse_if},
-    files, text,
-    wait::clock::Stopwatch,
+    sys::files,
+    text,
+    time::clock::Stopwatch,
 };
 
 pub const NAME: &str = "delay_search";

@@ -7,19 +7,22 @@ use serde_json::{Value, json};
 
 use crate::{
     error::{Error, Result, refuse_if},
-    task::{
-        Session, Store, Target, Task,
-        environment::Environment,
+    store::{
+        Store,
         orders::{Order, SessionFacts},
-        record::Context,
-        store::Shelf,
+        records::Shelf,
     },
+    task::{Session, Target, Task, environment::Environment, record::Context},
     text,
+    time::{
+        clock,
+        clock::{DAY, MINUTE},
+        duration,
+    },
     wait::{
         check::Check,
-        clock::{self, DAY, MINUTE},
-        duration,
-        request::{self, First, Place, Planned, Request},
+        request,
+        request::{First, Place, Planned, Request},
     },
 };
 

@@ -4,20 +4,22 @@ use serde_json::Value;
 
 use super::{
     action::Toolbox,
-    gate::{self, Call, Decision, Limits},
-    hold,
+    gate,
+    gate::{Call, Decision, Limits},
     places::Places,
 };
 use crate::{
     error::Result,
+    pause::hold,
+    store::Store,
     task::{
-        Session, State, Store, Task, event,
+        Session, State, Task, event,
         grant::Grant,
         lifecycle::Landing,
         trace::{ALLOWED, DENIED, Entry, MAX_CALLS},
     },
     text,
-    wait::clock::{self, Time},
+    time::{clock, clock::Time},
 };
 
 /// Far more of a call than the trace keeps, so that no secret is cut in two before it is masked.

@@ -12,14 +12,14 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    files,
-    hosts::{
-        self,
-        sessions::{self, Choice},
-    },
-    task::{Session, Store, Target, Task, orders::Order, record::Context},
+    hosts,
+    hosts::{sessions, sessions::Choice},
+    store::{Store, orders::Order},
+    sys::files,
+    task::{Session, Target, Task, record::Context},
     text,
-    wait::{clock, duration, request::Place},
+    time::{clock, duration},
+    wait::request::Place,
 };
 
 const USE_THE_TOOL: &str = "use the delay_schedule tool instead, or delay_poll for a command";

@@ -14,8 +14,9 @@ use super::{
 use crate::{
     error::{Error, Result, refuse_if},
     hosts::sessions,
-    task::{Store, Task},
-    wait::duration,
+    store::Store,
+    task::Task,
+    time::duration,
 };
 
 pub const HELP: &str = include_str!("help.txt");

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{Exit, args::TaskId, out, watch};
-use crate::{error::Error, service::supervisor::UNSTOPPED, task::Store, wait::clock};
+use crate::{daemon::supervisor::UNSTOPPED, error::Error, store::Store, time::clock};
 
 pub fn cancel(args: &TaskId) -> Exit {
     let store = Store::locate();

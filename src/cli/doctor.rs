@@ -7,8 +7,8 @@ use serde_json::json;
 use super::{Exit, out};
 use crate::{
     hosts::diagnosis::{Diagnosis, Level},
-    service::doctor,
-    task::Store,
+    setup::doctor,
+    store::Store,
     text,
 };
 

@@ -6,12 +6,15 @@ use clap::Args;
 
 use super::{Exit, out, progress::Progress, result::Output, watch};
 use crate::{
+    daemon::launch,
     error::Result,
-    hosts::{self, Route, sessions},
-    service::launch,
-    task::{State, Store, Task, environment::TASK_VARIABLE, feed::Feed, secrets, store::Shelf},
+    hosts,
+    hosts::{Route, sessions},
+    store::{Store, records::Shelf, secrets::harmless},
+    sys::{bell, feed::Feed},
+    task::{State, Task, environment::TASK_VARIABLE},
+    time::clock,
     wait::{
-        bell, clock,
         foreground::{Moment, Observer, Report},
         schedule::{Ending, Outcome, Progress as Attempts},
     },
@@ -94,7 +97,7 @@ impl Follow {
         if !task.without.is_empty() {
             out::note(&format!(
                 "it ran without {}, lost from memory as in a reboot",
-                secrets::in_short(&task.without)
+                harmless::in_short(&task.without)
             ));
         }
         let end = task

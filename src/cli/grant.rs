@@ -7,11 +7,13 @@ use serde_json::json;
 
 use super::{Exit, out};
 use crate::{
-    agent::granting::{self, Request},
+    agent::{granting, granting::Request},
     error::{Error, refuse_if},
-    hosts::{self, sessions},
-    task::{Store, environment::TASK_VARIABLE},
-    wait::{clock, duration},
+    hosts,
+    hosts::sessions,
+    store::Store,
+    task::environment::TASK_VARIABLE,
+    time::{clock, duration},
 };
 
 #[derive(Args)]

@@ -2,10 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{
-    text,
-    wait::{clock::MINUTE, foreground::Moment},
-};
+use crate::{text, time::clock::MINUTE, wait::foreground::Moment};
 
 #[derive(Default)]
 pub struct Heartbeat {

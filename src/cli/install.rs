@@ -5,11 +5,12 @@ use serde_json::json;
 
 use super::{Exit, out};
 use crate::{
+    daemon::launch,
     error::{Error, Result, refuse_if},
-    files,
-    hosts::{self, changes::Changes},
-    service::{launch, unit},
-    task::Store,
+    hosts,
+    setup::{changes::Changes, unit},
+    store::Store,
+    sys::files,
     text,
 };
 

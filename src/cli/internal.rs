@@ -9,11 +9,12 @@ use clap::{CommandFactory, Subcommand};
 
 use super::{Exit, args::Cli, out, slash, watch::log};
 use crate::{
+    daemon::{courier, keeping, launch, runner},
     error::Doing,
     hosts,
-    service::{courier, keeping, launch, runner},
-    task::Store,
-    wait::{platform, prompt},
+    store::Store,
+    sys::platform,
+    wait::prompt,
 };
 
 #[derive(Subcommand)]

@@ -9,19 +9,19 @@ use serde::Serialize;
 use super::{Exit, out, watch::NO_WATCHER};
 use crate::{
     error::Result,
-    files,
     hosts::sessions,
+    store::{Store, records::Shelf, secrets::harmless},
+    sys::files,
     task::{
-        State, Store, Target,
+        State, Target,
         record::{Brief, Context, Record},
-        secrets,
-        store::Shelf,
     },
     text,
-    wait::{
-        clock::{self, DAY, Time},
-        schedule::Outcome,
+    time::{
+        clock,
+        clock::{DAY, Time},
     },
+    wait::schedule::Outcome,
 };
 
 #[derive(Args)]
@@ -98,7 +98,7 @@ pub fn state_style(state: State) -> Style {
 /// What it is about, and once it has ended, what was denied and what was concluded.
 fn gist(task: &Brief, lacks: &[String]) -> String {
     let named = |label: &str, names: &[String]| {
-        (!names.is_empty()).then(|| format!("[{label} {}]", secrets::in_short(names)))
+        (!names.is_empty()).then(|| format!("[{label} {}]", harmless::in_short(names)))
     };
     let secrets = named("lacks", lacks).or_else(|| named("ran without", &task.without));
     let place = task

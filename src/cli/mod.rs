@@ -27,8 +27,8 @@ use serde_json::json;
 use self::args::{Cli, Command};
 use crate::{
     error::{Error, Kind, Result},
-    task::Store,
-    wait::init,
+    store::Store,
+    sys::init,
 };
 
 /// A command's exit code.

@@ -1,6 +1,6 @@
 //! Writing to the terminal. Whatever others wrote passes through `text` on its way here.
 
-use std::io::{self, Write};
+use std::{io, io::Write};
 
 use console::style;
 use serde::Serialize;

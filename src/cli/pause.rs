@@ -6,18 +6,17 @@ use clap::Args;
 
 use super::{Exit, out};
 use crate::{
-    agent::{
-        hold,
-        pause::{Mode, Phase},
-    },
     error::{Error, Result, refuse_if},
-    hosts::{
-        Live,
-        pausing::{self, Status, Verb},
-        sessions::{self, Choice},
+    hosts::{Live, sessions, sessions::Choice},
+    pause::{
+        commands,
+        commands::{Status, Verb},
+        hold,
+        machine::{Mode, Phase},
     },
-    task::Store,
-    wait::{bell, clock::Stopwatch, duration},
+    store::Store,
+    sys::bell,
+    time::{clock::Stopwatch, duration},
 };
 
 /// A forced stop takes a moment, and is worth waiting for.
@@ -77,7 +76,7 @@ fn settled(store: &Store, live: &Live, mut status: Status, patient: bool) -> Res
         let now = sessions::live(store)
             .into_iter()
             .find(|now| now.session == live.session);
-        status = pausing::act(
+        status = commands::act(
             store,
             &now.ok_or_else(|| Error::refused("no_session", "the session has closed"))?,
             Verb::Status,
@@ -154,7 +153,7 @@ impl Resume {
         // All are asked before any is waited for, and one refusal stops no other.
         let asked: Vec<_> = candidates
             .iter()
-            .map(|live| (live, pausing::act(&store, live, verb, length)))
+            .map(|live| (live, commands::act(&store, live, verb, length)))
             .collect();
         let (mut statuses, mut refusals) = (Vec::new(), Vec::new());
         for (live, status) in asked {

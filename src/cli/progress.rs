@@ -1,7 +1,8 @@
 //! Shows a wait while it lasts: heartbeat lines, or a bar on a terminal.
 
 use std::{
-    io::{self, IsTerminal, Write},
+    io,
+    io::{IsTerminal, Write},
     time::Duration,
 };
 
@@ -11,10 +12,8 @@ use super::{heartbeat::Heartbeat, out, result::Output};
 use crate::{
     error::Result,
     text,
-    wait::{
-        clock, duration,
-        foreground::{Moment, Observer},
-    },
+    time::{clock, duration},
+    wait::foreground::{Moment, Observer},
 };
 
 const BAR_STEP: Duration = Duration::from_millis(500);

@@ -8,7 +8,8 @@ use crate::{
     error::Error,
     task::Task,
     text,
-    wait::{clock, foreground::Report, schedule::Outcome},
+    time::clock,
+    wait::{foreground::Report, schedule::Outcome},
 };
 
 #[derive(Args)]

@@ -12,18 +12,15 @@ use super::{
     watch::NO_WATCHER,
 };
 use crate::{
-    service::carrier,
+    daemon::carrier,
+    store::{Store, secrets::harmless},
     task::{
-        State, Store, Target, Task,
+        State, Target, Task,
         grant::Grant,
-        secrets,
         trace::{DENIED, Entry},
     },
     text,
-    wait::{
-        clock::{self, Time},
-        duration,
-    },
+    time::{clock, clock::Time, duration},
 };
 
 #[derive(Args)]
@@ -175,7 +172,7 @@ impl View {
             (
                 "lacks",
                 (!self.lacks.is_empty())
-                    .then(|| format!("{}: {}", self.lacks.join(", "), secrets::WAY_BACK)),
+                    .then(|| format!("{}: {}", self.lacks.join(", "), harmless::WAY_BACK)),
             ),
             ("ran without", Some(task.without.join(", "))),
         ];

@@ -1,8 +1,8 @@
 //! `/delay ...`, as the user types it inside a host: the arguments of `add`, or of a command on tasks.
 
 use super::{
-    Exit,
-    args::{self, Cli, Command},
+    Exit, args,
+    args::{Cli, Command},
     out,
 };
 use crate::{error::Error, task::Session};

@@ -9,12 +9,9 @@ use super::{args, out};
 use crate::{
     error::{Error, Result, refuse_if},
     hosts::claude,
-    wait::{
-        clock,
-        duration::{self, exact},
-        platform,
-        request::{First, Place, Planned, PromptSource, Request},
-    },
+    sys::platform,
+    time::{clock, duration, duration::exact},
+    wait::request::{First, Place, Planned, PromptSource, Request},
 };
 
 /// Text may start with a dash, but a flag in its place means that the text was forgotten.

@@ -4,9 +4,10 @@ use clap::Args;
 
 use super::{Exit, out};
 use crate::{
-    service::{launch, watcher},
-    task::Store,
-    wait::{clock, platform},
+    daemon::{launch, watcher},
+    store::Store,
+    sys::platform,
+    time::clock,
 };
 
 pub const NO_WATCHER: &str = "no watcher is running, so nothing will fire: run `delay watch`";

@@ -4,7 +4,8 @@ use serde::Serialize;
 
 use crate::{
     error::Result,
-    task::{Session, State, Store, event},
+    store::Store,
+    task::{Session, State, event},
 };
 
 #[derive(Default, Serialize)]

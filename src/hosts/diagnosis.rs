@@ -4,11 +4,7 @@ use std::{path::Path, process::Command, time::Duration};
 
 use serde::Serialize;
 
-use super::changes::Changes;
-use crate::{
-    error::Result,
-    wait::{child, pattern},
-};
+use crate::{error::Result, setup::changes::Changes, sys::child, text::pattern};
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]

@@ -1,13 +1,10 @@
 //! The programs that run agents. Each is one module behind `Host`; nothing outside it knows its ways.
 
-mod change;
-pub mod changes;
 pub mod claude;
 pub mod conclusions;
 pub mod diagnosis;
 pub mod dsh;
 pub mod moves;
-pub mod pausing;
 pub mod presence;
 pub mod protocol;
 pub mod sessions;
@@ -16,20 +13,22 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use self::{changes::Changes, diagnosis::Diagnosis, presence::Notice};
+use self::{diagnosis::Diagnosis, presence::Notice};
 use crate::{
     agent::{
         action::Toolbox,
-        pause::{Activity, Mode},
         places::{Places, Settings},
     },
     error::{Error, Result},
-    files,
-    task::{Session, Store, Task, environment::Environment, lifecycle::Landing, orders::Deletion},
+    pause::machine::{Activity, Mode},
+    setup::changes::{self, Changes},
+    store::{Store, orders::Deletion},
+    sys::{child::Overseer, files},
+    task::{Session, Task, environment::Environment, lifecycle::Landing},
     text,
-    wait::{
-        child::Overseer,
-        clock::{self, MINUTE, Time},
+    time::{
+        clock,
+        clock::{MINUTE, Time},
         instant,
     },
 };

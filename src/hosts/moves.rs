@@ -3,11 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Host, Live, named};
-use crate::{
-    agent::hold,
-    error::Result,
-    task::{Session, Store},
-};
+use crate::{error::Result, pause::hold, store::Store, task::Session};
 
 /// A bound, should a host's records ever lead in a circle.
 const MAX_MOVES: usize = 100;

@@ -7,13 +7,10 @@ use serde::{Deserialize, Serialize};
 use super::{Live, has_changed};
 use crate::{
     error::Result,
-    files,
-    task::{
-        Session, Store,
-        lock::{self, Lock},
-        record::new_id,
-    },
-    wait::clock::Time,
+    store::Store,
+    sys::{files, lock, lock::Lock},
+    task::{Session, record::new_id},
+    time::clock::Time,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

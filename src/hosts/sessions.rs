@@ -5,7 +5,8 @@ use std::path::Path;
 use super::{ALL, Live, moves, named};
 use crate::{
     error::{Error, Result},
-    task::{Session, Store, orders::SessionFacts},
+    store::{Store, orders::SessionFacts},
+    task::Session,
     text,
 };
 

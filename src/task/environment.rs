@@ -15,13 +15,13 @@ use std::{
 use nix::sys::stat::{Mode, mode_t, umask};
 use serde::{Deserialize, Serialize};
 
-use super::{
-    mask::Mask,
-    secrets::{Secrets, is_harmless},
-};
 use crate::{
     error::{Result, refuse_if},
-    wait::allowance::{self, Allowance},
+    store::secrets::{
+        harmless::{Secrets, is_harmless},
+        mask::Mask,
+    },
+    sys::{allowance, allowance::Allowance},
 };
 
 /// Tells a command which task it serves.

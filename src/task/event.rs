@@ -7,10 +7,8 @@ use serde_json::{Value, json};
 use super::{Task, grant::Grant};
 use crate::{
     text,
-    wait::{
-        clock::{self, Time},
-        schedule::Outcome,
-    },
+    time::{clock, clock::Time},
+    wait::schedule::Outcome,
 };
 
 /// How a wake's message begins. The launch id and `]` follow.

@@ -4,11 +4,13 @@ use std::{fmt, path::PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Store, Task};
+use super::Task;
 use crate::{
     error::{Doing, Result},
-    files, text,
-    wait::clock::{self, Time},
+    store::Store,
+    sys::files,
+    text,
+    time::{clock, clock::Time},
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -13,12 +13,15 @@ use serde::{Deserialize, Serialize};
 use super::record::{Flight, Session, State, Target, Task, Wake};
 use crate::{
     error::{Error, Result},
+    sys::child::KEPT_OUTPUT,
     text,
+    time::{
+        clock,
+        clock::{DAY, Time},
+        duration,
+    },
     wait::{
         check::Finding,
-        child::KEPT_OUTPUT,
-        clock::{self, DAY, Time},
-        duration,
         schedule::{Answer, Ending, Outcome},
     },
 };

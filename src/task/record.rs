@@ -11,8 +11,8 @@ use super::{
 use crate::{
     error::{Error, Result, refuse_if},
     text,
+    time::{clock, clock::Time},
     wait::{
-        clock::{self, Time},
         request::Plan,
         schedule::{Ending, Outcome, Progress},
     },

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{text, wait::clock::Time};
+use crate::{text, time::clock::Time};
 
 /// A task's turns may make this many calls. Each is traced, so further ones are denied.
 pub const MAX_CALLS: usize = 1000;

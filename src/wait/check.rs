@@ -5,16 +5,18 @@ use std::{ffi::OsStr, path::Path, process::Command, time::Duration};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    child::{self, Capture, End, Job, KEPT_ANSWER, KEPT_OUTPUT, Overseer, evidence},
-    clock::Stopwatch,
-    duration,
     prompt::Prompt,
     schedule::{Answer, Ending, MAX_UNREADABLE, Outcome, Progress},
     search, verdict,
 };
 use crate::{
     error::{Doing, Error, Result},
+    sys::{
+        child,
+        child::{Capture, End, Job, KEPT_ANSWER, KEPT_OUTPUT, Overseer, evidence},
+    },
     text,
+    time::{clock::Stopwatch, duration},
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

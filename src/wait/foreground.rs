@@ -3,14 +3,15 @@
 use std::time::Duration;
 
 use super::{
-    bell,
     check::Finding,
-    child::Overseer,
-    clock::Stopwatch,
     request::{Plan, Planned},
     schedule::{Answer, Ending, Progress},
 };
-use crate::error::Result;
+use crate::{
+    error::Result,
+    sys::{bell, child::Overseer},
+    time::clock::Stopwatch,
+};
 
 /// Where a wait stands. Times are offsets from its start.
 pub struct Moment<'a> {

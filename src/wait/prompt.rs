@@ -1,17 +1,19 @@
 //! Prompt files under `.prompts/`, and what the judge is sent.
 
 use std::{
-    fs::{self, File},
-    io::{self, Read, Write},
+    fs,
+    fs::File,
+    io,
+    io::{Read, Write},
     path::{Path, PathBuf},
 };
 
 use serde::{Deserialize, Serialize};
 
-use super::clock;
 use crate::{
     error::{Doing, Error, Result, if_found, refuse_if},
     text,
+    time::clock,
 };
 
 const FOLDER: &str = ".prompts";

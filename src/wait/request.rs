@@ -6,13 +6,20 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     check::Check,
-    clock::{self, MINUTE, Time},
-    duration::{self, exact},
-    instant,
-    prompt::{self, Prompt},
+    prompt,
+    prompt::Prompt,
     schedule::{Poll, Schedule},
 };
-use crate::error::{Error, Result, refuse_if};
+use crate::{
+    error::{Error, Result, refuse_if},
+    time::{
+        clock,
+        clock::{MINUTE, Time},
+        duration,
+        duration::exact,
+        instant,
+    },
+};
 
 const HOUR: Duration = Duration::from_secs(3600);
 const LOWEST_MIN_INTERVAL: Duration = Duration::from_millis(10);

@@ -4,10 +4,11 @@
 use nix::unistd::Pid;
 use regex_lite::{Captures, Regex};
 
-use super::{pattern, platform};
 use crate::{
     error::{Error, Result},
+    sys::platform,
     text,
+    text::pattern,
 };
 
 struct Search {

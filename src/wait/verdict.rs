@@ -5,7 +5,8 @@ use std::fmt;
 use serde::{Deserialize, Deserializer, de};
 use serde_json::Value;
 
-use super::{pattern, schedule::Answer};
+use super::schedule::Answer;
+use crate::text::pattern;
 
 #[derive(Debug, PartialEq)]
 pub struct Verdict {

@@ -2,7 +2,10 @@
 
 #![no_main]
 
-use delay::wait::{clock::Time, duration, instant, schedule::Answer, verdict};
+use delay::{
+    time::{clock::Time, duration, instant},
+    wait::{schedule::Answer, verdict},
+};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let now = Time::from_timestamp(1_798_887_600, 0).unwrap();

@@ -366,7 +366,7 @@ fn two_stores_wake_a_closed_session_one_at_a_time() {
 #[ignore = "needs a real host: run scripts/test"]
 fn a_session_that_may_be_open_is_not_resumed() {
     let claude = Open::new(&allowing_everything(), |world| world);
-    let entry = delay::files::paths(&claude.world.home().join(".claude/sessions"))
+    let entry = delay::sys::files::paths(&claude.world.home().join(".claude/sessions"))
         .find(|path| path.extension().is_some_and(|kind| kind == "json"))
         .unwrap();
     until("it is idle", || {

@@ -160,7 +160,7 @@ fn output_that_mentions_a_file_stays_text_with_and_without_the_mod() {
 fn with_mods_off_an_open_session_waits_and_a_closed_one_can_only_read() {
     let claude = Open::new(&allowing_everything(), |world| mods_off(at_home(world)));
     let pending = claude.world.store().join("pending");
-    let record = delay::files::paths(&pending).next().unwrap();
+    let record = delay::sys::files::paths(&pending).next().unwrap();
     let steps = [
         host_search(json!({ "pattern": "TOKEN (in|x)|GH_TOKEN\":", "output_mode": "content" })),
         call(claude.read(record.to_str().unwrap())),

@@ -133,13 +133,13 @@ fn an_older_watcher_is_replaced_and_a_wake_that_it_has_sent_is_kept_for_a_retry(
     world.delay("install claude").exits(0);
     until("it has made way", || watchers() != first);
 
-    let now = delay::wait::clock::now();
+    let now = delay::time::clock::now();
     let send = |task: &mut delay::task::Task| {
         task.due = now;
         task.checked(&delay::wait::check::Finding::none(), now, now);
         assert!(task.launch("by the older watcher", now));
     };
-    delay::task::Store::at(world.store())
+    delay::store::Store::at(world.store())
         .amend(&id, send)
         .unwrap();
     let second = watchers();

@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::support::{World, assert_has, traced, until};
 
 pub fn library() -> String {
-    let found = delay::files::paths("/usr/lib".as_ref())
+    let found = delay::sys::files::paths("/usr/lib".as_ref())
         .map(|folder| folder.join("faketime/libfaketimeMT.so.1"))
         .find(|path| path.exists());
     found
@@ -36,7 +36,7 @@ pub fn steered(world: World) -> World {
 }
 
 pub fn set_clock(world: &World, offset: &str) {
-    delay::files::put(&world.dir.join("clock"), offset.as_bytes()).unwrap();
+    delay::sys::files::put(&world.dir.join("clock"), offset.as_bytes()).unwrap();
 }
 
 #[test]

@@ -124,7 +124,7 @@ fn cancelling_the_last_follow_up_ends_an_earlier_wake_that_is_backing_off() {
     let later = |task: &mut delay::task::Task| {
         task.wake.as_mut().unwrap().retry_at = Some(task.created + chrono::TimeDelta::hours(5))
     };
-    delay::task::Store::at(world.store())
+    delay::store::Store::at(world.store())
         .amend(&first, later)
         .unwrap();
     world.delay(&format!("fire {second}")).exits(0);

@@ -36,7 +36,7 @@ fn add_burst(world: &World) {
 
 fn all_ended(world: &World) -> Vec<serde_json::Value> {
     until("no task is pending", || {
-        !delay::task::Store::at(world.store()).has_pending()
+        !delay::store::Store::at(world.store()).has_pending()
     });
     world.list()
 }
@@ -223,12 +223,12 @@ fn a_crash_at_any_write_of_cancel_either_cancels_or_does_not() {
 
 /// Takes a task as far as the start of its woken turn, with no host. Returns the launch.
 pub fn start_turn(world: &World, id: &str) -> String {
-    let now = delay::wait::clock::now();
+    let now = delay::time::clock::now();
     let start = |task: &mut delay::task::Task| {
         task.checked(&delay::wait::check::Finding::none(), now, now);
         assert!(task.launch("by the test", now) && task.claim(&task.launch_id(), now).is_ok());
     };
-    delay::task::Store::at(world.store())
+    delay::store::Store::at(world.store())
         .amend(id, start)
         .unwrap()
         .launch_id()

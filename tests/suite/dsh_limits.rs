@@ -230,7 +230,7 @@ fn a_wake_that_is_cancelled_in_a_forced_pause_is_not_taken_up_again() {
     dsh.send("@@own@@");
     dsh.world.delay("pause force --wait").exits(0);
     dsh.world.delay(&format!("cancel {id}")).exits(0);
-    let store = delay::task::Store::at(dsh.world.store());
+    let store = delay::store::Store::at(dsh.world.store());
     until("the wake is withdrawn", || !store.is_leased(&id));
     dsh.world.delay("resume").exits(0);
     assert_lacks(dsh.model.saw("own", 0).prompts(), "Go on from");

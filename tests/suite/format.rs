@@ -30,11 +30,11 @@ fn keeps(then: &Value, now: &Value) -> bool {
 #[test]
 fn a_record_of_each_state_opens_whole() {
     let world = with_fixtures();
-    let store = delay::task::Store::at(world.store());
+    let store = delay::store::Store::at(world.store());
     let mut states = std::collections::BTreeSet::new();
     for path in ["pending", "ended"]
         .iter()
-        .flat_map(|shelf| delay::files::paths(&world.store().join(shelf)))
+        .flat_map(|shelf| delay::sys::files::paths(&world.store().join(shelf)))
     {
         let saved: Value = serde_json::from_str(&world.read(path)).unwrap();
         let id = saved["id"].as_str().unwrap();

@@ -219,7 +219,7 @@ fn fifty_parallel_updates_lose_none_and_a_held_lock_is_named() {
     world.sh(&format!("for n in $(seq 50); do delay grant {id} --allow bash --max-calls $n --valid 1h & done; wait"));
     assert_eq!(traced(&world.show(&id), "granted").len(), 50);
 
-    let lock = delay::task::Store::at(world.store())
+    let lock = delay::store::Store::at(world.store())
         .lock("task", &id)
         .unwrap();
     assert_has(

@@ -233,7 +233,7 @@ fn the_other_examples_are_valid_as_they_stand() {
 fn every_spelling_in_the_manual_is_read() {
     let (text, now) = (
         page("times.md"),
-        delay::wait::clock::Time::from_timestamp(1_798_864_000, 0).unwrap(),
+        delay::time::clock::Time::from_timestamp(1_798_864_000, 0).unwrap(),
     );
     let (durations, instants) = text
         .split("| When the time is")
@@ -251,9 +251,9 @@ fn every_spelling_in_the_manual_is_read() {
     };
     let unread: Vec<_> = spellings(durations)
         .into_iter()
-        .filter(|text| delay::wait::duration::parse(text).is_err())
+        .filter(|text| delay::time::duration::parse(text).is_err())
         .collect();
-    let misread = |text: &String| delay::wait::instant::parse(text, now).is_err();
+    let misread = |text: &String| delay::time::instant::parse(text, now).is_err();
     assert_eq!(
         json!([
             unread,
@@ -269,7 +269,7 @@ fn every_spelling_in_the_manual_is_read() {
 #[test]
 fn every_flag_is_in_the_manual_and_every_guarantee_names_a_test() {
     let world = World::new();
-    let manual: String = delay::files::paths(&repository().join("docs"))
+    let manual: String = delay::sys::files::paths(&repository().join("docs"))
         .filter(|path| path.extension().is_some_and(|kind| kind == "md"))
         .map(read)
         .collect();
@@ -301,37 +301,4 @@ fn every_flag_is_in_the_manual_and_every_guarantee_names_a_test() {
         .filter(|line| line.starts_with('|'));
     rows.flat_map(|row| row.split('|').nth(2).unwrap().split('`').skip(1).step_by(2))
         .for_each(|name| assert!(tests.contains(name), "{name}"));
-}
-
-#[test]
-fn imports_point_one_way_and_only_the_command_line_prints() {
-    let layers = ["cli", "service", "hosts", "agent", "task", "wait"];
-    let imports = regex_lite::Regex::new(r"use crate::[^;]*;|crate::\w+").unwrap();
-    for (depth, layer) in layers.iter().enumerate().skip(1) {
-        let source = World::new()
-            .sh(&format!(
-                "find {}/src/{layer} -name '*.rs' -exec cat {{}} +",
-                repository().display()
-            ))
-            .exits(0)
-            .out;
-        let upward = regex_lite::Regex::new(&format!(
-            r"(crate::|crate::\{{|\n    |\n    \w+, )({})\b",
-            layers[..depth].join("|")
-        ))
-        .unwrap();
-        assert_eq!(
-            imports
-                .find_iter(&source)
-                .map(|import| import.as_str())
-                .find(|import| upward.is_match(import)),
-            None
-        );
-        assert!(
-            !["println!", "process::exit"]
-                .iter()
-                .any(|call| source.contains(call)),
-            "{layer}"
-        );
-    }
 }

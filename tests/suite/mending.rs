@@ -4,7 +4,9 @@ use serde_json::{Value, json};
 
 use crate::support::{
     DELAY, World, assert_has,
-    claude::{self, Closed, Open, allowing_everything},
+    claude::{
+        Closed, Open, allowing_everything, {self},
+    },
     dsh::Dsh,
     model::{Step, call, say},
     plugin::Plugin,

@@ -1,6 +1,9 @@
 //! Seeded property tests of the parsers.
 
-use delay::wait::{clock::Time, duration, instant, schedule::Answer, verdict};
+use delay::{
+    time::{clock::Time, duration, instant},
+    wait::{schedule::Answer, verdict},
+};
 use proptest::{
     prelude::*,
     test_runner::{Config, RngSeed},

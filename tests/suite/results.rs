@@ -141,7 +141,7 @@ fn wait_returns_when_the_wake_needs_its_host_to_be_started() {
 
 #[test]
 fn the_hint_for_a_time_just_past_means_the_same_time() {
-    use delay::wait::{clock::Time, instant::parse};
+    use delay::time::{clock::Time, instant::parse};
     let now: Time = "2027-01-03T03:19:00Z".parse().unwrap();
     let next: Time = "2027-01-04T03:00:00Z".parse().unwrap();
     for text in [

@@ -4,20 +4,26 @@ use std::time::Duration;
 
 use delay::{
     agent::{
-        gate::{self, Call, Decision, Limits},
-        pause::{self, Activity, Input, Mode, Pause},
+        gate::{
+            Call, Decision, Limits, {self},
+        },
         turn,
     },
     hosts,
+    pause::machine::{
+        Activity, Input, Mode, Pause, {self},
+    },
+    store::{Store, orders::Order},
     task::{
-        State, Store, Target, Task,
+        State, Target, Task,
         grant::{Grant, Rule},
         lifecycle::Landing,
-        orders::Order,
+    },
+    time::clock::{
+        Time, {self},
     },
     wait::{
         check::Finding,
-        clock::{self, Time},
         request::{First, Place, Request},
     },
 };
@@ -117,7 +123,7 @@ impl Model {
             run: "run".into(),
             busy: true,
         };
-        self.pause = pause::next(self.pause.clone(), &activity, input, self.now)
+        self.pause = machine::next(self.pause.clone(), &activity, input, self.now)
             .unwrap_or(self.pause.clone());
     }
 

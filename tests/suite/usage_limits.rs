@@ -104,7 +104,7 @@ fn a_closed_session_is_woken_after_a_weekly_limit_with_two_attempts_in_all() {
     assert_is_tried_just_after(&world.notes(&second, WAITING), reset);
     claude.model.script("wake", [say("at last")]);
     set_clock(world, "+7d");
-    delay::service::launch::nudge(&delay::task::Store::at(world.store())).unwrap();
+    delay::daemon::launch::nudge(&delay::store::Store::at(world.store())).unwrap();
     assert_eq!(world.reaches(&first, "done")["launches"], 2);
     assert_eq!(world.reaches(&second, "done")["launches"], 1);
     assert_eq!(claude.model.steps("wake"), [0, 0]);

@@ -390,7 +390,7 @@ fn a_turn_that_has_had_its_time_is_stopped<R: Rig>() {
             .as_mut()
             .unwrap() -= chrono::TimeDelta::minutes(31);
     };
-    delay::task::Store::at(rig.world().store())
+    delay::store::Store::at(rig.world().store())
         .amend(&id, age)
         .unwrap();
     assert_has(

@@ -7,9 +7,11 @@ use super::{
     registry::{Registry, Use},
 };
 use crate::{
-    files,
-    hosts::{self, Host, diagnosis::Diagnosis},
-    task::{Store, Task},
+    hosts,
+    hosts::{Host, diagnosis::Diagnosis},
+    store::Store,
+    sys::files,
+    task::Task,
 };
 
 const WITHOUT_MODS: &str =

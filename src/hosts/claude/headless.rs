@@ -14,18 +14,23 @@ use super::{closure, install, login, place, program, transcript};
 use crate::{
     agent::turn::Turn,
     error::{Error, Result},
-    hosts::{Conversation, Fate, changes, model_failure, no_login},
+    hosts::{Conversation, Fate, model_failure, no_login},
+    setup::changes,
+    store::{Store, records::HOME_VARIABLE},
+    sys::{
+        child,
+        child::{Capture, End, Job, KEPT_ANSWER, Overseer, Ran},
+    },
     task::{
-        Session, Store, Task,
+        Session, Task,
         environment::{Environment, OsText},
         event,
         lifecycle::Landing,
-        store::HOME_VARIABLE,
     },
     text,
-    wait::{
-        child::{self, Capture, End, Job, KEPT_ANSWER, Overseer, Ran},
-        clock::{self, MINUTE, Stopwatch, Time},
+    time::{
+        clock,
+        clock::{MINUTE, Stopwatch, Time},
     },
 };
 

@@ -6,12 +6,11 @@ use super::retired;
 use crate::{
     agent::search,
     error::Result,
-    files,
-    hosts::{
-        changes::{Changes, own_program},
-        protocol,
-    },
-    task::{Store, Task},
+    hosts::protocol,
+    setup::changes::{Changes, own_program},
+    store::Store,
+    sys::files,
+    task::Task,
     text,
 };
 

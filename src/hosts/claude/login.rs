@@ -8,9 +8,8 @@ use serde_json::Value;
 
 use super::{program, retired, transcript};
 use crate::{
-    files,
+    sys::{child, files},
     task::{Session, environment::Environment},
-    wait::child,
 };
 
 const KEYS: [&str; 2] = ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"];

@@ -17,22 +17,16 @@ use std::path::{Path, PathBuf};
 use chrono::TimeDelta;
 
 use self::registry::{Registry, Use};
-use super::{
-    Host, Live, Route,
-    changes::Changes,
-    diagnosis::Diagnosis,
-    has_changed,
-    presence::{self, Notice},
-};
+use super::{Host, Live, Route, diagnosis::Diagnosis, has_changed, presence, presence::Notice};
 use crate::{
-    agent::{
-        action::{Does, Toolbox},
-        pause::{Activity, Mode},
-    },
+    agent::action::{Does, Toolbox},
     error::{Error, Result},
-    files,
-    task::{Session, Store, Task, environment::Environment, orders::Deletion},
-    wait::clock::{self, Time},
+    pause::machine::{Activity, Mode},
+    setup::changes::Changes,
+    store::{Store, orders::Deletion},
+    sys::files,
+    task::{Session, Task, environment::Environment},
+    time::{clock, clock::Time},
 };
 
 const NAME: &str = "claude";

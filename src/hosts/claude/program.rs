@@ -11,10 +11,10 @@ use nix::unistd::getppid;
 use super::login;
 use crate::{
     error::{Error, Result},
-    files, hosts,
+    hosts,
+    sys::{child, files, platform},
     task::environment::{Environment, OsText},
     text,
-    wait::{child, platform},
 };
 
 const VARIABLE: &str = "DELAY_CLAUDE";

@@ -9,7 +9,11 @@ use nix::unistd::Pid;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{error::if_found, files, task::Session, wait::platform};
+use crate::{
+    error::if_found,
+    sys::{files, platform},
+    task::Session,
+};
 
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]

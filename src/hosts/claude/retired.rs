@@ -10,9 +10,10 @@ use serde_json::Value;
 
 use crate::{
     error::{Error, Result},
-    files,
-    hosts::changes::Changes,
-    task::{Store, Task, environment::TASK_VARIABLE, event, lifecycle::Landing},
+    setup::changes::Changes,
+    store::Store,
+    sys::files,
+    task::{Task, environment::TASK_VARIABLE, event, lifecycle::Landing},
 };
 
 /// By this, our hooks are told from the user's.

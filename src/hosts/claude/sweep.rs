@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 
 use super::{MANAGED_SETTINGS, transcript};
 use crate::{
-    files,
-    task::{Session, orders::Deletion},
-    wait::clock::{self, DAY},
+    store::orders::Deletion,
+    sys::files,
+    task::Session,
+    time::{clock, clock::DAY},
 };
 
 const SETTING: &str = "cleanupPeriodDays";

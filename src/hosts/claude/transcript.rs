@@ -10,10 +10,10 @@ use std::{
 use serde_json::Value;
 
 use crate::{
-    files,
     hosts::{has_changed, model_failure, protocol},
+    sys::files,
     task::{Session, lifecycle::Landing},
-    wait::clock::Time,
+    time::clock::Time,
 };
 
 /// How much of the end is looked at for a move, after which only bookkeeping is written.

@@ -9,22 +9,17 @@ use std::{
 };
 
 use super::{
-    Host, Live, Route,
-    changes::Changes,
-    diagnosis::Diagnosis,
-    has_changed,
-    presence::{self, Notice},
-    protocol,
+    Host, Live, Route, diagnosis::Diagnosis, has_changed, presence, presence::Notice, protocol,
 };
 use crate::{
-    agent::{
-        action::{Does, Toolbox},
-        pause::Mode,
-    },
+    agent::action::{Does, Toolbox},
     error::{Result, refuse_if},
-    files,
-    task::{Session, Store, Task, environment::Environment},
-    wait::clock::Time,
+    pause::machine::Mode,
+    setup::changes::Changes,
+    store::Store,
+    sys::files,
+    task::{Session, Task, environment::Environment},
+    time::clock::Time,
 };
 
 const NAME: &str = "dsh";

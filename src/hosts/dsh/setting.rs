@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use crate::{agent::pause::Mode, error::Result, files};
+use crate::{error::Result, pause::machine::Mode, sys::files};
 
 fn path(home: &Path) -> PathBuf {
     home.join("dsh-pause.json")

@@ -19,12 +19,16 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use self::rpc::Rpc;
-use super::{Conversation, Fate, Host, Live, changes, model_failure, no_login, presence::Notice};
+use super::{Conversation, Fate, Host, Live, model_failure, no_login, presence::Notice};
 use crate::{
-    agent::{hold, pause::Stop, tools::Tool},
+    agent::tools::Tool,
     error::Result,
-    task::{Session, Store, Task, event, lifecycle::Landing},
-    wait::{bell, child::Overseer, clock::Time},
+    pause::{hold, machine::Stop},
+    setup::changes,
+    store::Store,
+    sys::{bell, child::Overseer},
+    task::{Session, Task, event, lifecycle::Landing},
+    time::clock::Time,
 };
 
 /// The plugin's half of the bookkeeping, which each host installs with its own files.

@@ -5,7 +5,8 @@
 
 use std::{
     collections::HashMap,
-    io::{self, BufRead, Write},
+    io,
+    io::{BufRead, Write},
     sync::{
         Mutex,
         atomic::{AtomicU64, Ordering},

@@ -10,23 +10,21 @@ use std::{
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{
-    End, Plugin,
-    rpc::{self, Message},
-};
+use super::{End, Plugin, rpc, rpc::Message};
 use crate::{
     agent::{
         gate::Decision,
-        hold,
-        pause::Activity,
         search,
         tools::{Caller, Reply, Tool},
         turn::Turn,
     },
     error::{Doing, Error, Result, refuse_if},
-    hosts::{self, Live, changes, conclusions, moves, pausing, sessions},
+    hosts,
+    hosts::{Live, conclusions, moves, sessions},
+    pause::{commands, hold, machine::Activity},
+    setup::changes,
+    sys::bell,
     task::{Session, environment::TASK_VARIABLE, event},
-    wait::bell,
 };
 
 /// Each method reads the fields that it needs.
@@ -247,7 +245,7 @@ impl Request<'_> {
             .plugin
             .live(&self.session()?.id)
             .map_or_else(|| self.live(), Ok)?;
-        let status = pausing::act(&self.plugin.store, &live, self.params.word.parse()?, None)?;
+        let status = commands::act(&self.plugin.store, &live, self.params.word.parse()?, None)?;
         let mut report = json!(status);
         report["text"] = status
             .warning

@@ -220,7 +220,7 @@ impl<const OPEN: bool> Claude<OPEN> {
     }
 
     pub fn transcript(&self) -> Vec<Value> {
-        delay::files::paths(&self.world.home().join(".claude/projects"))
+        delay::sys::files::paths(&self.world.home().join(".claude/projects"))
             .map(|project| {
                 self.world
                     .read(project.join(format!("{}.jsonl", self.session)))
@@ -274,7 +274,7 @@ impl<const OPEN: bool> Rig for Claude<OPEN> {
     }
 
     fn crash(&mut self) {
-        let clients = delay::files::paths(&self.world.home().join(".claude/sessions"));
+        let clients = delay::sys::files::paths(&self.world.home().join(".claude/sessions"));
         let clients: Vec<i32> = clients
             .filter_map(|path| {
                 path.file_name()?

@@ -87,7 +87,7 @@ pub fn assert_lacks(text: impl ToString, part: &str) {
 }
 
 pub fn is_alive(pid: i32) -> bool {
-    delay::wait::platform::process(nix::unistd::Pid::from_raw(pid)).is_some()
+    delay::sys::platform::process(nix::unistd::Pid::from_raw(pid)).is_some()
 }
 
 pub fn signal(pid: i32, signal: nix::sys::signal::Signal) {

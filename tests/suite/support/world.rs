@@ -3,7 +3,9 @@
 use std::{
     collections::BTreeMap,
     ffi::OsStr,
-    fs::{self, File},
+    fs::{
+        File, {self},
+    },
     io::Write,
     os::unix::{fs::PermissionsExt, process::ExitStatusExt},
     path::{Path, PathBuf},
@@ -11,7 +13,7 @@ use std::{
     sync::atomic::{AtomicUsize, Ordering},
 };
 
-use delay::wait::platform;
+use delay::sys::platform;
 use nix::{sys::signal::SIGKILL, unistd::Pid};
 use serde_json::Value;
 
@@ -357,13 +359,13 @@ impl World {
     /// As far as `delay` can tell. A killed process keeps its locks until its last thread has gone.
     pub fn reboot(&self) {
         self.kill_all("");
-        let vaults = delay::files::paths(&self.store().join("vaults"));
+        let vaults = delay::sys::files::paths(&self.store().join("vaults"));
         let mut locks: Vec<_> = vaults
-            .flat_map(|vault| delay::files::paths(&vault.join("keepers")))
+            .flat_map(|vault| delay::sys::files::paths(&vault.join("keepers")))
             .collect();
         locks.push(self.store().join("watcher.lock"));
         until("no lock is held", || {
-            !locks.iter().any(|lock| delay::task::lock::is_held(lock))
+            !locks.iter().any(|lock| delay::sys::lock::is_held(lock))
         });
     }
 
@@ -384,7 +386,7 @@ impl Drop for World {
         if std::thread::panicking() {
             let logs = [self.store().join("watcher.log")]
                 .into_iter()
-                .chain(delay::files::paths(&self.store().join("pending")));
+                .chain(delay::sys::files::paths(&self.store().join("pending")));
             logs.take(4).for_each(|path| {
                 eprintln!(
                     "--- {}\n{}",

@@ -1,0 +1,61 @@
+//! Holds runners back while the system is short of processes, since a command that can't fork would fail for good.
+
+use std::time::Duration;
+
+use crate::{
+    sys::{allowance::Allowance, platform},
+    task::Task,
+    time::clock::Stopwatch,
+};
+
+/// How long a count of the free processes is trusted, and how soon a runner that was held back is tried again.
+pub const RECOUNT: Duration = Duration::from_millis(250);
+/// A runner this young may not have started its command yet.
+const YOUNG: Duration = Duration::from_millis(1500);
+/// Kept free for a young runner: itself, a shepherd, a shell and a long pipeline.
+const FOR_YOUNG: u64 = 8;
+/// Kept free for an older one, beyond what it uses.
+const FOR_OLD: u64 = 3;
+
+struct Count {
+    age: Stopwatch,
+    limit: u64,
+    free: u64,
+}
+
+#[derive(Default)]
+pub struct Headroom {
+    count: Option<Count>,
+}
+
+impl Headroom {
+    /// Whether `task` may have a runner beside those of these ages. One alone may always be tried.
+    pub fn allows(&mut self, task: &Task, ages: impl Iterator<Item = Duration>) -> bool {
+        let kept: u64 = ages
+            .map(|age| if age < YOUNG { FOR_YOUNG } else { FOR_OLD })
+            .sum();
+        if kept == 0 {
+            return true;
+        }
+        // The runner has the watcher's limit, and its command the task's.
+        let own = task
+            .environment
+            .as_ref()
+            .and_then(|environment| environment.allowance.as_ref());
+        let limit = own
+            .map_or(u64::MAX, Allowance::processes)
+            .min(Allowance::current().processes());
+        self.free_under(limit) >= kept + FOR_YOUNG
+    }
+
+    fn free_under(&mut self, limit: u64) -> u64 {
+        self.count
+            .take_if(|count| count.limit != limit || count.age.read() >= RECOUNT);
+        let recount = || Count {
+            age: Stopwatch::start(),
+            limit,
+            free: platform::free_processes(limit),
+        };
+        self.count.get_or_insert_with(recount).free
+    }
+}

@@ -1,0 +1,124 @@
+//! What a keeper does besides having secrets: it leaves when no task needs them, and runs errands.
+//!
+//! A process can't give its child more than it is allowed itself. So a runner that was started by a watcher with tighter
+//! limits than its task's has the keeper, which came from the task's own shell, start another in its place.
+
+use std::{
+    collections::{HashMap, hash_map::Entry},
+    fs::File,
+    io,
+    os::fd::AsFd,
+    process::Child,
+    time::Duration,
+};
+
+use super::launch::AUTOSTART_VARIABLE;
+use crate::{
+    error::{Doing, Result},
+    store::{
+        Store,
+        records::Shelf,
+        secrets::{keeper, keeper::Vault},
+    },
+    sys::{allowance::Allowance, bell, feed::Feed, files},
+    task::Task,
+    time::clock::{MINUTE, Stopwatch},
+};
+
+/// Tells a runner that it is the one that a keeper has started.
+const ERRAND_VARIABLE: &str = "DELAY_ERRAND";
+const SWEEP: Duration = MINUTE.saturating_mul(10);
+
+/// Takes out of the vault the tasks that a crash has left there.
+fn sweep(store: &Store, vault: &Vault) -> Result<()> {
+    for id in files::names(&vault.tasks())? {
+        let path = vault.tasks().join(&id);
+        if files::is_older(&path, MINUTE) && !store.record_path(Shelf::Pending, &id).exists() {
+            files::remove(&path)?;
+        }
+    }
+    Ok(())
+}
+
+fn run_errands(store: &Store, vault: &Vault, runners: &mut HashMap<String, Child>) -> Result<()> {
+    for (id, _) in runners.extract_if(|_, runner| !matches!(runner.try_wait(), Ok(None))) {
+        files::remove(&vault.errands().join(id))?;
+    }
+    for id in files::names(&vault.errands())? {
+        if let Entry::Vacant(entry) = runners.entry(id.clone()) {
+            match store
+                .helper(&["run", &id])?
+                .env(ERRAND_VARIABLE, "1")
+                .env(AUTOSTART_VARIABLE, "0")
+                .spawn()
+            {
+                Ok(runner) => _ = entry.insert(runner),
+                // The watcher tries again.
+                Err(_) => files::remove(&vault.errands().join(id))?,
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Stays until no task needs the vault. Its starter passes it its own file as stdin, and waits for `ready`.
+pub fn serve(store: &Store, vault: &Vault, ready: impl FnOnce() -> Result<()>) -> Result<()> {
+    keeper::sign(&File::from(
+        io::stdin()
+            .as_fd()
+            .try_clone_to_owned()
+            .doing("take over the lock")?,
+    ))?;
+    files::make_folder(&vault.errands()).at("create", &vault.errands())?;
+    ready()?;
+    bell::ring_when_children_end();
+    let feed = Feed::new(vec![vault.tasks(), vault.errands()], bell::ring);
+    let mut runners = HashMap::new();
+    let mut swept = Stopwatch::start();
+    while vault.tasks().exists() {
+        feed.take();
+        // Whatever fails here, the secrets must not go.
+        let _ = run_errands(store, vault, &mut runners);
+        if swept.read() > SWEEP {
+            swept = Stopwatch::start();
+            let _ = sweep(store, vault);
+        }
+        if store.drop_if_unneeded(vault).unwrap_or(false) {
+            break;
+        }
+        bell::sleep(Some(SWEEP))?;
+    }
+    Ok(())
+}
+
+/// Has a keeper do the task's next step if only it can, and waits for that. Returns whether it did.
+pub fn hand_over(store: &Store, task: &Task) -> Result<bool> {
+    let Some(environment) = task
+        .environment
+        .as_ref()
+        .filter(|_| std::env::var_os(ERRAND_VARIABLE).is_none())
+    else {
+        return Ok(false);
+    };
+    let is_short = environment
+        .allowance
+        .as_ref()
+        .is_some_and(|own| !Allowance::current().covers(own));
+    let vault = environment
+        .vault
+        .as_ref()
+        .filter(|_| is_short)
+        .map(|name| store.vault(name));
+    let Some(vault) = vault.filter(Vault::has_keeper) else {
+        return Ok(false);
+    };
+    let errand = vault.errands().join(&task.id);
+    files::open(&errand)?;
+    let waited = Stopwatch::start();
+    while errand.exists() && vault.has_keeper() {
+        bell::sleep(Some(
+            (waited.read() / 8).clamp(Duration::from_millis(2), Duration::from_millis(200)),
+        ))?;
+    }
+    files::remove(&errand).map(|()| true)
+}

@@ -1,0 +1,203 @@
+//! The watcher is only a clock: it sleeps until a task is due or a file changes, and starts a runner for each step.
+
+use std::{fs::File, io, os::fd::AsFd, time::Duration};
+
+use super::{Report, launch, workload::Workload};
+use crate::{
+    error::{Doing, Error, Result},
+    store::{
+        Store,
+        records::{Shelf, id_in},
+    },
+    sys::{bell, feed::Feed, files, lock, lock::Lock},
+    time::clock,
+};
+
+const RETRY: Duration = Duration::from_millis(50);
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Users,
+    Service,
+    Automatic,
+}
+
+#[derive(PartialEq)]
+enum Exit {
+    Idle,
+    Relieved,
+    StoreGone,
+}
+
+/// Fires what is due now, waits for it, and returns.
+pub fn once(store: &Store, report: Report) -> Result<()> {
+    bell::ring_when_children_end();
+    let mut work = Workload::new(store, report, Some(clock::now()));
+    work.review_all()?;
+    while !work.is_empty() {
+        work_or_sleep(&mut work)?;
+    }
+    if store.needs_pruning() {
+        store.prune()?;
+    }
+    if work.has_setbacks() {
+        Err(Error::failed("runner", "a task could not be run"))
+    } else {
+        Ok(())
+    }
+}
+
+/// Watches until a signal ends it.
+pub fn for_user(store: &Store, report: Report) -> Result<()> {
+    loop {
+        let already = || {
+            Error::refused(
+                "already_watching",
+                format!(
+                    "another `delay watch` already serves {}",
+                    store.root().display()
+                ),
+            )
+        };
+        // A watcher that was just killed lives on for an instant, in a child that it had not finished starting.
+        let claim = Lock::wait_at_most(launch::claim_lock(store), Duration::from_secs(1))?
+            .ok_or_else(already)?;
+        let lock = loop {
+            if let Some(lock) = Lock::hold(store.watcher_lock())? {
+                break lock;
+            }
+            launch::nudge(store)?;
+            bell::sleep(Some(RETRY))?;
+        };
+        report(&format!("watching {}", store.root().display()));
+        watch(store, &lock, Kind::Users, report)?;
+        drop((lock, claim));
+        await_store(store, report)?;
+    }
+}
+
+/// Watches whenever no other watcher does.
+pub fn as_service(store: &Store, report: Report) -> Result<()> {
+    loop {
+        files::open(&launch::claim_lock(store))?
+            .lock_shared()
+            .at("lock", &launch::claim_lock(store))?;
+        let path = store.watcher_lock();
+        let lock = Lock {
+            file: files::open(&path)?,
+            path,
+        };
+        lock.file.lock().at("lock", &lock.path)?;
+        if watch(store, &lock, Kind::Service, report)? == Exit::StoreGone {
+            drop(lock);
+            await_store(store, report)?;
+        }
+    }
+}
+
+/// Making it again at once would race with whoever is deleting it.
+fn await_store(store: &Store, report: Report) -> Result<()> {
+    report("the store was removed; waiting for the next task");
+    loop {
+        std::thread::sleep(10 * RETRY);
+        if store.path(Shelf::Pending.name()).exists() {
+            return Ok(());
+        }
+    }
+}
+
+/// Watches until nothing is pending. Its starter passes it the watcher's lock as stdin.
+pub fn automatic(store: &Store, report: Report) -> Result<()> {
+    let file = File::from(
+        io::stdin()
+            .as_fd()
+            .try_clone_to_owned()
+            .doing("take over the lock")?,
+    );
+    let mut lock = Lock {
+        file,
+        path: store.watcher_lock(),
+    };
+    loop {
+        let exit = watch(store, &lock, Kind::Automatic, report)?;
+        lock.file.unlock().at("unlock", &lock.path)?;
+        // An `add` that saw the lock held started no watcher, so its task is ours.
+        match (exit == Exit::Idle && store.has_pending())
+            .then(|| Lock::hold(lock.path.clone()))
+            .transpose()?
+            .flatten()
+        {
+            Some(again) => lock = again,
+            None => return Ok(()),
+        }
+    }
+}
+
+fn watch(store: &Store, lock: &Lock, kind: Kind, report: Report) -> Result<Exit> {
+    let is_automatic = kind == Kind::Automatic;
+    let pending = store.path(Shelf::Pending.name());
+    if !lock.is_in_place() {
+        return Ok(Exit::StoreGone);
+    }
+    files::make_folder(&pending).at("create", &pending)?;
+    // Without this, `add` takes the watcher to be allowed all that its own shell is.
+    launch::publish_allowance(store).unwrap_or_else(|error| report(&error.message));
+    bell::ring_when_children_end();
+    let feed = Feed::new(vec![store.root().into(), pending.clone()], bell::ring);
+    if feed.is_polling() {
+        report("the system gives no file events, so the store is polled");
+    }
+    let mut work = Workload::new(store, report, None);
+    work.review_all()?;
+    let mut housekeeping = None::<clock::Stopwatch>;
+    loop {
+        let news = feed.take();
+        if !lock.is_in_place()
+            || news.names.contains(Shelf::Pending.name())
+            || (news.everything && !pending.exists())
+        {
+            return Ok(if is_automatic && lock.is_in_place() {
+                Exit::Idle
+            } else {
+                Exit::StoreGone
+            });
+        }
+        if kind != Kind::Users && lock::is_held(&launch::claim_lock(store)) {
+            return Ok(Exit::Relieved);
+        }
+        if news.everything {
+            work.review_all()?;
+        }
+        work.review(news.names.iter().filter_map(|name| id_in(name)));
+        if housekeeping.is_none_or(|since| since.read() > 60 * clock::MINUTE) {
+            housekeeping = Some(clock::Stopwatch::start());
+            start_pruning(store).unwrap_or_else(|error| report(&error.message));
+        }
+        if is_automatic && work.is_empty() {
+            return Ok(Exit::Idle);
+        }
+        work_or_sleep(&mut work)?;
+    }
+}
+
+/// In a process of its own, so that no task waits for it.
+fn start_pruning(store: &Store) -> Result<()> {
+    if store.needs_pruning() {
+        let mut child = store.command(&["prune"])?.spawn().doing("start pruning")?;
+        std::thread::Builder::new()
+            .spawn(move || child.wait())
+            .doing("wait for pruning")?;
+    }
+    Ok(())
+}
+
+/// Does one piece of work, or else sleeps until there may be some.
+fn work_or_sleep(work: &mut Workload<'_>) -> Result<()> {
+    if !(work.review_due() || work.start_one() || work.reap()) {
+        bell::sleep(
+            work.next_look()
+                .map(|time| clock::between(clock::now(), time)),
+        )?;
+    }
+    Ok(())
+}

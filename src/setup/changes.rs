@@ -1,0 +1,293 @@
+//! An installation as a list of file changes: planned whole, and made whole or not at all.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs,
+    path::{Path, PathBuf},
+};
+
+use serde::{Deserialize, Serialize};
+
+use super::change::{Before, Change, foresee_entry_in};
+use crate::{
+    error::{Doing, Error, Result, if_found},
+    sys::files,
+    text,
+};
+
+/// What an installation made, by which later ones tell its files from the user's.
+#[derive(Default, Serialize, Deserialize)]
+struct Receipt {
+    /// Each of our own files, with a digest of what was written.
+    written: BTreeMap<PathBuf, String>,
+    /// Shared files and folders that did not exist before.
+    made: BTreeSet<PathBuf>,
+}
+
+impl Receipt {
+    /// Notes the folders that writing `file` will make.
+    fn note_folders_for(&mut self, file: &Path) {
+        self.made.extend(missing_folders(file));
+    }
+}
+
+pub struct Changes {
+    pub list: Vec<Change>,
+    pub notes: Vec<String>,
+    pub was_installed: bool,
+    wanted: bool,
+    receipt: Receipt,
+    receipt_path: PathBuf,
+    /// Removed at the end, with whatever they hold.
+    scratch: Vec<PathBuf>,
+    /// What the changes made so far have replaced.
+    replaced: Vec<Before>,
+    new_folders: BTreeSet<PathBuf>,
+}
+
+fn missing_folders(file: &Path) -> impl Iterator<Item = PathBuf> {
+    file.ancestors()
+        .skip(1)
+        .take_while(|folder| !folder.exists())
+        .map(Path::to_path_buf)
+}
+
+/// Deepest first. Only an empty folder can be removed this way.
+fn remove_folders(folders: &BTreeSet<PathBuf>) {
+    folders
+        .iter()
+        .rev()
+        .for_each(|folder| drop(fs::remove_dir(folder)));
+}
+
+fn unchanged(mut error: Error) -> Error {
+    error.message += "; nothing was changed";
+    error
+}
+
+fn unparsable(path: &Path, cause: impl std::fmt::Display) -> Error {
+    Error::refused(
+        "unparsable",
+        format!(
+            "can't parse {}, so nothing was changed: {cause}",
+            path.display()
+        ),
+    )
+}
+
+fn read_text(path: &Path) -> Result<Option<String>> {
+    files::read(path)?
+        .map(|bytes| String::from_utf8(bytes).map_err(|cause| unparsable(path, cause)))
+        .transpose()
+}
+
+fn digest_of(path: &Path) -> Result<Option<String>> {
+    Ok(
+        files::read(path)?
+            .map(|bytes| text::digest(&text::clean(&String::from_utf8_lossy(&bytes)))),
+    )
+}
+
+/// This program's path, for files that must find it again. A link on PATH outlives the versioned folder that it leads to.
+pub fn own_program() -> Result<String> {
+    let real = std::env::current_exe().doing("find this program")?;
+    let link = which::which("delay").ok().filter(|link| {
+        link.is_absolute() && link.canonicalize().is_ok_and(|target| target == real)
+    });
+    let path = link.unwrap_or(real);
+    let unwritable = || {
+        Error::refused(
+            "bad_path",
+            format!("{} is not UTF-8; move it", path.display()),
+        )
+    };
+    Ok(path
+        .to_str()
+        .ok_or_else(unwritable)?
+        .trim_end_matches(" (deleted)")
+        .to_owned())
+}
+
+impl Changes {
+    /// Plans an installation, or with `wanted` false its removal.
+    pub fn new(receipt_path: PathBuf, wanted: bool) -> Self {
+        let receipt: Option<Receipt> = files::glance(&receipt_path);
+        let (list, notes, scratch) = (Vec::new(), Vec::new(), Vec::new());
+        Self {
+            list,
+            notes,
+            was_installed: receipt.is_some(),
+            wanted,
+            receipt: receipt.unwrap_or_default(),
+            receipt_path,
+            scratch,
+            replaced: Vec::new(),
+            new_folders: BTreeSet::new(),
+        }
+    }
+
+    fn set(&mut self, path: &Path, before: Option<&str>, after: Option<String>) {
+        if after.is_some() {
+            self.receipt.note_folders_for(path);
+        }
+        if before != after.as_deref() {
+            self.list.push(Change {
+                path: path.into(),
+                existed: before.is_some(),
+                after,
+            });
+        }
+    }
+
+    /// A file that is all ours. It is replaced or removed whatever it holds.
+    pub fn own(&mut self, path: &Path, text: &str) -> Result<()> {
+        let before = files::read(path)?.map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        self.set(path, before.as_deref(), self.wanted.then(|| text.into()));
+        Ok(())
+    }
+
+    /// A file that we provide and the user may make their own. Once edited, it is left alone.
+    pub fn offer(&mut self, path: &Path, text: &str) -> Result<()> {
+        let on_disk = digest_of(path)?;
+        let written = self.receipt.written.get(path);
+        // What an installation did not write, as in a checkout that has the kit, its removal does not take away.
+        let is_ours = on_disk.is_none() || on_disk.as_ref() == written;
+        if is_ours {
+            self.receipt.written.insert(path.into(), text::digest(text));
+            return self.own(path, text);
+        }
+        if on_disk != Some(text::digest(text)) {
+            self.notes.push(format!("kept your own {}", path.display()));
+        }
+        Ok(())
+    }
+
+    /// Removes a file that an earlier version offered, unless the user has made it their own. Returns whether one stays.
+    pub fn retire(&mut self, path: &Path) -> Result<bool> {
+        let on_disk = digest_of(path)?;
+        let is_ours = on_disk.is_some() && on_disk == self.receipt.written.remove(path);
+        if is_ours {
+            self.list.push(Change {
+                path: path.into(),
+                existed: true,
+                after: None,
+            });
+        }
+        Ok(on_disk.is_some() && !is_ours)
+    }
+
+    /// A file of the user's, in which `edit` puts or removes our part. `blank` stands for it if it is missing.
+    pub fn share(
+        &mut self,
+        path: &Path,
+        blank: &str,
+        edit: impl FnOnce(&str) -> Result<String, String>,
+    ) -> Result<()> {
+        let before = read_text(path)?;
+        let whole = before.as_deref().unwrap_or(blank);
+        let body = whole.trim_start_matches('\u{feff}');
+        let after = format!(
+            "{}{}",
+            &whole[..whole.len() - body.len()],
+            edit(body).map_err(|cause| unparsable(path, cause))?
+        );
+        if before.is_none() && !path.is_symlink() {
+            self.receipt.made.insert(path.into());
+        }
+        let is_spent = (before.is_none() || self.receipt.made.contains(path))
+            && after.split_whitespace().collect::<String>() == blank.trim();
+        self.set(path, before.as_deref(), (!is_spent).then_some(after));
+        Ok(())
+    }
+
+    /// A folder of working files, which removal takes along.
+    pub fn scratch(&mut self, folder: PathBuf) {
+        self.scratch.extend((!self.wanted).then_some(folder));
+    }
+
+    /// For a removal: names the tasks that it bears on, and says what becomes of them.
+    pub fn note_pending(&mut self, ids: impl IntoIterator<Item = String>, fate: &str) {
+        let ids = BTreeSet::from_iter(ids);
+        if !ids.is_empty() {
+            let count = text::count(ids.len() as u64, "pending task");
+            let named = text::head(&Vec::from_iter(ids).join(", "), 1000);
+            self.notes.push(format!(
+                "{count}: {named}\n{fate}. `delay cancel ID` ends one"
+            ));
+        }
+    }
+
+    fn receipt_change(&mut self) -> Result<Option<Change>> {
+        self.receipt.note_folders_for(&self.receipt_path);
+        let before = files::read(&self.receipt_path)?;
+        let after = self.wanted.then(|| text::json(&self.receipt));
+        let differs = before.as_deref() != after.as_ref().map(String::as_bytes);
+        Ok(differs.then(|| Change {
+            path: self.receipt_path.clone(),
+            existed: before.is_some(),
+            after,
+        }))
+    }
+
+    /// Fails if a file can't be changed, and writes nothing.
+    pub fn foresee(&mut self) -> Result<()> {
+        let receipt = self.receipt_change()?;
+        for change in self.list.iter().chain(&receipt) {
+            change
+                .foresee()
+                .at(change.verb(), &change.path)
+                .map_err(unchanged)?;
+        }
+        for folder in self.scratch.iter().filter(|folder| folder.exists()) {
+            foresee_entry_in(folder)
+                .at("remove", folder)
+                .map_err(unchanged)?;
+        }
+        Ok(())
+    }
+
+    pub fn apply(&mut self) -> Result<()> {
+        let receipt = self.receipt_change()?;
+        // The receipt is there for as long as any file of ours, so that `uninstall` can clear up after a crash.
+        // What points at our files comes last when installing, and goes first when removing.
+        let mut order: Vec<_> = receipt.iter().chain(&self.list).collect();
+        if !self.wanted {
+            order.reverse();
+        }
+        for change in order {
+            self.new_folders.extend(missing_folders(&change.path));
+            match change.apply().at(change.verb(), &change.path) {
+                Ok(before) => self.replaced.push(before),
+                Err(error) => return Err(self.take_back(error)),
+            }
+        }
+        if !self.wanted {
+            for folder in &self.scratch {
+                let failure = if_found(fs::remove_dir_all(folder))
+                    .at("remove", folder)
+                    .err();
+                self.notes.extend(failure.map(|error| error.message));
+            }
+            remove_folders(&self.receipt.made);
+        }
+        Ok(())
+    }
+
+    /// Undoes what `apply` has done, because of `error`, to which it adds how that went.
+    pub fn take_back(&self, mut error: Error) -> Error {
+        let failures: Vec<_> = self
+            .replaced
+            .iter()
+            .rev()
+            .filter_map(|before| before.restore().err())
+            .collect();
+        remove_folders(&self.new_folders);
+        let Some(cause) = failures.first() else {
+            return unchanged(error);
+        };
+        error.message += &format!(
+            "; what was changed before that can't be taken back ({cause}): run this again"
+        );
+        error
+    }
+}

@@ -1,0 +1,77 @@
+//! Starts `delay` again on this store, as a process that is tied to no terminal and no directory.
+
+use std::{
+    env, fs,
+    os::unix::{fs::MetadataExt, process::CommandExt},
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+};
+
+use super::{Store, records::HOME_VARIABLE};
+use crate::{
+    error::{Doing, Result},
+    sys::{allowance, files, lock, platform},
+};
+
+const MAX_LOG_BYTES: u64 = 1024 * 1024;
+
+/// This very build, even after its file was replaced or deleted, where the system allows that.
+fn own_program() -> Result<PathBuf> {
+    let path = env::current_exe().doing("find this program")?;
+    let inode = |path: &Path| fs::metadata(path).ok().map(|file| file.ino());
+    Ok(platform::own_image()
+        .filter(|image| inode(image) != inode(&path))
+        .unwrap_or(path))
+}
+
+impl Store {
+    /// Held by the one watcher that is at work.
+    pub fn watcher_lock(&self) -> PathBuf {
+        self.path("watcher.lock")
+    }
+
+    pub fn is_watched(&self) -> bool {
+        lock::is_held(&self.watcher_lock())
+    }
+
+    pub fn log_path(&self) -> PathBuf {
+        self.path("watcher.log")
+    }
+
+    /// `delay ARGS`, with this process's environment.
+    pub fn command(&self, args: &[&str]) -> Result<Command> {
+        let log = files::open(&self.log_path()).inspect(|log| {
+            if log.metadata().is_ok_and(|log| log.len() > MAX_LOG_BYTES) {
+                let _ = log.set_len(0);
+            }
+        });
+        let mut command = Command::new(own_program()?);
+        command
+            .arg0("delay")
+            .args(args)
+            .env(HOME_VARIABLE, self.root())
+            .current_dir("/");
+        command
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .stderr(log.map_or_else(|_| Stdio::null(), Stdio::from));
+        Ok(command)
+    }
+
+    /// The same for a process that serves other shells too, and so takes nothing along that it does not need.
+    pub fn helper(&self, args: &[&str]) -> Result<Command> {
+        let mut command = self.command(args)?;
+        let is_needed = |name: &str| {
+            ["HOME", "PATH", "TZ"].contains(&name)
+                || name.starts_with("LD_")
+                || name.starts_with("FAKETIME")
+        };
+        let needed = env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_needed));
+        command
+            .env_clear()
+            .envs(needed)
+            .env(HOME_VARIABLE, self.root());
+        allowance::reset(&mut command);
+        Ok(command)
+    }
+}

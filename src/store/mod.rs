@@ -1,0 +1,11 @@
+//! The folder of tasks.
+
+pub mod helpers;
+pub mod index;
+pub mod lease;
+pub mod orders;
+pub mod prune;
+pub mod records;
+pub mod secrets;
+
+pub use records::Store;

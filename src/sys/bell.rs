@@ -1,0 +1,124 @@
+//! The one place where a process sleeps. Signals, ending children and other threads ring it awake.
+//!
+//! Only the main thread sleeps here. A sleep may end early, so every caller looks at its clock again.
+
+use std::{
+    io::Read,
+    os::{fd::AsFd, unix::net::UnixStream},
+    sync::{
+        Arc, LazyLock, Once,
+        atomic::{AtomicUsize, Ordering},
+    },
+    time::Duration,
+};
+
+use nix::{
+    libc,
+    poll::{PollFd, PollFlags, PollTimeout, poll},
+    sys::signal::{SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, Signal},
+    unistd,
+};
+
+use super::platform;
+use crate::{
+    error::{Doing, Error, Result},
+    time::clock::LONGEST_SLEEP,
+};
+
+const LONG_SLEEP: Duration = Duration::from_millis(500);
+
+/// The signals that end a process unless it catches them, and that others send for that purpose.
+pub const ENDING_SIGNALS: [Signal; 7] =
+    [SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGALRM, SIGUSR1, SIGUSR2];
+
+/// The end that is listened to, and the end that is rung. If it can't be made, every sleep fails.
+static PIPE: LazyLock<Result<(UnixStream, UnixStream)>> = LazyLock::new(|| {
+    let (ear, clapper) = UnixStream::pair().doing("make a pipe")?;
+    ear.set_nonblocking(true)
+        .and(clapper.set_nonblocking(true))
+        .doing("set up a pipe")?;
+    Ok((ear, clapper))
+});
+static CAUGHT: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
+
+pub fn ring() {
+    if let Ok((_, clapper)) = &*PIPE {
+        // A full pipe already rings.
+        let _ = unistd::write(clapper, &[0]);
+    }
+}
+
+fn ring_on(signal: Signal) {
+    LazyLock::force(&PIPE);
+    // SAFETY: once the pipe is made, `ring` is a single write.
+    unsafe { signal_hook::low_level::register(signal as i32, ring) }
+        .expect("a signal that can be caught");
+}
+
+pub fn ring_when_children_end() {
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| ring_on(SIGCHLD));
+}
+
+/// From now on a signal that would end the process makes the next sleep fail, so that children are stopped first.
+pub fn catch_signals() {
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| {
+        for signal in ENDING_SIGNALS
+            .into_iter()
+            .filter(|&signal| !is_ignored(signal as i32))
+        {
+            signal_hook::flag::register_usize(signal as i32, CAUGHT.clone(), signal as usize)
+                .expect("a signal that can be caught");
+            ring_on(signal);
+        }
+    });
+}
+
+/// What `nohup` or the shell told us to ignore stays ignored.
+fn is_ignored(signal: i32) -> bool {
+    // SAFETY: with no new action, sigaction only fills in `current`, for which all zeroes are valid.
+    unsafe {
+        let mut current: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &mut current) == 0
+            && current.sa_sigaction == libc::SIG_IGN
+    }
+}
+
+pub fn check_signals() -> Result<()> {
+    match CAUGHT.load(Ordering::SeqCst) {
+        0 => Ok(()),
+        signal => Err(Error::signal(signal as i32)),
+    }
+}
+
+/// Sleeps for at most `limit`, or with `None` until the bell rings.
+pub fn sleep(limit: Option<Duration>) -> Result<()> {
+    sleep_on(Vec::new(), limit)
+}
+
+/// The same, but also wakes when one of `files` is ready.
+pub fn sleep_on(mut files: Vec<PollFd<'_>>, limit: Option<Duration>) -> Result<()> {
+    check_signals()?;
+    let timeout = match limit {
+        None => PollTimeout::NONE,
+        Some(limit) if limit.as_millis() == 0 => {
+            std::thread::sleep(limit);
+            PollTimeout::ZERO
+        }
+        // The kernel may stretch a poll by up to 0.5%. Aim short of the deadline, and let the caller come again.
+        Some(limit) => {
+            let millis = (limit - limit / 200).min(LONGEST_SLEEP).as_millis().max(1);
+            PollTimeout::from(millis as u16)
+        }
+    };
+    let mut ear = &PIPE.as_ref().map_err(Error::clone)?.0;
+    files.push(PollFd::new(UnixStream::as_fd(ear), PollFlags::POLLIN));
+    if files.len() == 1 && limit.is_none_or(|limit| limit >= LONG_SLEEP) {
+        platform::release_code();
+    }
+    if poll(&mut files, timeout) != Ok(0) {
+        let _ = ear.read(&mut [0; 512]);
+    }
+    check_signals()
+}

@@ -1,0 +1,63 @@
+//! Process 1 of a container has duties of its own: the system sends it no signal that it has not asked for, and
+//! gives it every orphan. So it does only that work, and leaves the command to a child.
+
+use std::{thread::sleep, time::Duration};
+
+use nix::{
+    sys::signal::{SigHandler, SigSet, Signal, kill, signal},
+    unistd::{ForkResult, Pid, fork},
+};
+
+use super::{bell::ENDING_SIGNALS, group, platform};
+use crate::{
+    error::{Doing, Result},
+    time::clock::Stopwatch,
+};
+
+/// How long those that are left have between TERM and the end of the container.
+const LAST_WORDS: Duration = Duration::from_secs(3);
+
+/// Undoes what a parent may have left behind, with which we would miss a signal or a child's end.
+pub fn reset_signals() {
+    // SAFETY: the default action runs none of our code.
+    let _ = unsafe { signal(Signal::SIGCHLD, SigHandler::SigDfl) };
+    let _ = SigSet::empty().thread_set_mask();
+}
+
+/// In process 1, gives the command's exit code once it has ended. Gives `None` in the process that is to run it.
+/// No thread may have been started yet.
+pub fn serve() -> Result<Option<u8>> {
+    if Pid::this().as_raw() != 1 {
+        return Ok(None);
+    }
+    let awaited = SigSet::from_iter(ENDING_SIGNALS) | Signal::SIGCHLD;
+    awaited.thread_block().doing("block signals")?;
+    // SAFETY: there is one thread.
+    let ForkResult::Parent { child } = unsafe { fork() }.doing("start a process")? else {
+        return awaited
+            .thread_unblock()
+            .doing("unblock signals")
+            .map(|()| None);
+    };
+    platform::hide_arguments();
+    loop {
+        let caught = awaited.wait().doing("wait for a signal")?;
+        if caught != Signal::SIGCHLD {
+            let _ = kill(child, caught);
+        } else if let Some(code) = group::reap(child) {
+            end_the_rest(child);
+            return Ok(Some(code as u8));
+        }
+    }
+}
+
+/// The system kills them all when process 1 exits. This lets a running command clean up first.
+fn end_the_rest(child: Pid) {
+    let watch = Stopwatch::start();
+    let everyone = Pid::from_raw(-1);
+    let _ = kill(everyone, Signal::SIGTERM);
+    while kill(everyone, None).is_ok() && watch.read() < LAST_WORDS {
+        sleep(Duration::from_millis(10));
+        group::reap(child);
+    }
+}
