@@ -87,12 +87,12 @@ impl fmt::Display for Error {
 impl std::error::Error for Error {}
 
 /// Names the action, and the path, behind an I/O error.
-pub trait Doing<T> {
+pub trait IoContext<T> {
     fn doing(self, action: &str) -> Result<T>;
     fn at(self, action: &str, path: &Path) -> Result<T>;
 }
 
-impl<T, E: Into<io::Error>> Doing<T> for Result<T, E> {
+impl<T, E: Into<io::Error>> IoContext<T> for Result<T, E> {
     fn doing(self, action: &str) -> Result<T> {
         self.map_err(|cause| {
             let cause = cause.into();

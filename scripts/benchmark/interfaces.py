@@ -41,7 +41,7 @@ class Courier:
     def call(self, method: str, **params: Any) -> Any:
         self.send(id=1, method=method, params=params)
         while "method" in (answer := self.receive()):
-            self.send(id=answer["id"], result={"stage": "going"})
+            self.send(id=answer["id"], result={"stage": "running"})
         return answer["result"]
 
 
@@ -109,12 +109,12 @@ def plugin(env: Env) -> dict[str, float]:
     run("delay", "add", "--now", "--host", "dsh", "--session", "live", env=env)
     while (request := courier.receive())["method"] != "wake":
         courier.send(id=request["id"], result=None)
-    turn = {**here, "launch": request["params"]["launch"]}
+    turn = {**here, "attempt": request["params"]["attempt"]}
     courier.call("claim", **turn)
     times["A gated read"] = median(lambda: courier.call("gate", **turn, tool="read", input={"file_path": "notes"}))
-    run("delay", "grant", turn["launch"][:8], "--allow", "write", "--max-calls", "100", "--valid", "1h", env=env)
+    run("delay", "grant", turn["attempt"][:8], "--allow", "write", "--max-calls", "100", "--valid", "1h", env=env)
     times["A granted write"] = median(lambda: courier.call("gate", **turn, tool="write", input={"file_path": "notes"}))
-    times["`/delay show`"] = median(lambda: courier.call("slash", **here, line=f"show {turn['launch'][:8]}"))
+    times["`/delay show`"] = median(lambda: courier.call("slash", **here, line=f"show {turn['attempt'][:8]}"))
     courier.process.kill()
     return times
 

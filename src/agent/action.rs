@@ -34,7 +34,7 @@ pub enum Action {
 
 /// What one of a host's tools does, with the names of the inputs that say to what.
 #[derive(Clone, Copy)]
-pub enum Does {
+pub enum Effect {
     Nothing,
     Read(&'static str),
     Search {
@@ -53,7 +53,7 @@ pub enum Does {
     Outlive,
 }
 
-impl Does {
+impl Effect {
     /// Whether a reassess-only turn may do it.
     pub fn is_free(self) -> bool {
         matches!(self, Self::Nothing | Self::Read(_) | Self::Search { .. })
@@ -68,8 +68,8 @@ impl Does {
 }
 
 /// How one host's calls become actions. A tool that it does not list is unknown.
-pub struct Toolbox {
-    pub tools: &'static [(&'static str, Does)],
+pub struct ToolTable {
+    pub tools: &'static [(&'static str, Effect)],
     /// Inputs, of any tool, that leave the sandbox or the turn.
     pub escapes: &'static [&'static str],
     /// What the host puts before the names of `delay`'s own tools.
@@ -120,7 +120,7 @@ fn reach(folder: &Path, glob: &str) -> PathBuf {
     }
 }
 
-impl Toolbox {
+impl ToolTable {
     pub fn own(&self, tool: &str) -> Option<Tool> {
         Tool::named(tool.strip_prefix(self.own_prefix)?)
     }
@@ -151,7 +151,7 @@ impl Toolbox {
 }
 
 /// `None` if the input lacks what the host is known to put there.
-fn action(does: Does, input: &Value) -> Option<Action> {
+fn action(does: Effect, input: &Value) -> Option<Action> {
     let optional = |name: &str| {
         if input[name].is_null() {
             Some("")
@@ -160,14 +160,14 @@ fn action(does: Does, input: &Value) -> Option<Action> {
         }
     };
     Some(match does {
-        Does::Nothing => Action::Harmless,
-        Does::Read(path) => Action::Read(input[path].as_str()?.into()),
-        Does::Write(path) => Action::Write(input[path].as_str()?.into()),
-        Does::Search { folder, glob } => {
+        Effect::Nothing => Action::Harmless,
+        Effect::Read(path) => Action::Read(input[path].as_str()?.into()),
+        Effect::Write(path) => Action::Write(input[path].as_str()?.into()),
+        Effect::Search { folder, glob } => {
             let folder = Path::new(optional(folder)?);
             Action::Search(vec![folder.into(), reach(folder, optional(glob)?)])
         }
-        Does::Run { command, remarks } => {
+        Effect::Run { command, remarks } => {
             let alters = |(name, value): (&String, &Value)| {
                 name != command && !remarks.contains(&name.as_str()) && is_set(value)
             };
@@ -176,9 +176,9 @@ fn action(does: Does, input: &Value) -> Option<Action> {
                 is_altered: input.as_object()?.iter().any(alters),
             }
         }
-        Does::Network => Action::Network,
-        Does::Housekeeping => Action::Housekeeping,
-        Does::Outlive => Action::Outlive,
+        Effect::Network => Action::Network,
+        Effect::Housekeeping => Action::Housekeeping,
+        Effect::Outlive => Action::Outlive,
     })
 }
 

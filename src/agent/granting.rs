@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{
-    action::{Does, Toolbox, is_mcp_tool},
+    action::{Effect, ToolTable, is_mcp_tool},
     tools::Tool,
 };
 use crate::{
@@ -17,7 +17,7 @@ use crate::{
     },
     text,
     time::clock,
-    wait::request::Place,
+    wait::request::WaitKind,
 };
 
 pub struct Request {
@@ -26,24 +26,24 @@ pub struct Request {
     pub valid: Duration,
 }
 
-fn tool_named(typed: &str, toolbox: &Toolbox) -> Result<String> {
+fn tool_named(typed: &str, tool_table: &ToolTable) -> Result<String> {
     const NEEDLESS: &str = "needs no grant: every woken turn may use it";
     const OUTSIDE: &str =
         "can't be granted: it acts outside the woken turn, where the limits don't reach";
     let lower = typed.to_lowercase();
     let spelled = |name: &str| name.to_lowercase().replace(['_', '-'], "");
-    let listed = toolbox
+    let listed = tool_table
         .tools
         .iter()
         .find(|(name, _)| spelled(name) == spelled(typed));
-    let why = match (listed, toolbox.own(&lower).or(Tool::named(&lower))) {
+    let why = match (listed, tool_table.own(&lower).or(Tool::named(&lower))) {
         (Some((name, does)), _) if does.is_grantable() => return Ok((*name).into()),
         (Some((_, does)), _) if does.is_free() => NEEDLESS.into(),
         (None, Some(own)) if own.is_free() => NEEDLESS.into(),
         (Some(_), _) | (None, Some(_)) => OUTSIDE.into(),
         (None, None) if is_mcp_tool(&lower) => return Ok(typed.into()),
         (None, None) => {
-            let tools = Vec::from_iter(toolbox.grantable()).join(", ");
+            let tools = Vec::from_iter(tool_table.grantable()).join(", ");
             format!("is no tool that can be granted; these can: {tools}, and mcp__SERVER__TOOL")
         }
     };
@@ -63,18 +63,18 @@ fn is_pattern(command: &str) -> bool {
 }
 
 /// `all`, `write`, `write,edit` or `bash(exact command)`.
-fn rules(typed: &str, toolbox: &Toolbox) -> Result<Vec<Rule>> {
+fn rules(typed: &str, tool_table: &ToolTable) -> Result<Vec<Rule>> {
     check_size("--allow", Some(typed))?;
     let typed = typed.trim();
     if let Some((tool, command)) = typed
         .strip_suffix(')')
         .and_then(|typed| typed.split_once('('))
     {
-        let (tool, command) = (tool_named(tool.trim(), toolbox)?, command.trim());
-        if let Some((shell, _)) = toolbox
+        let (tool, command) = (tool_named(tool.trim(), tool_table)?, command.trim());
+        if let Some((shell, _)) = tool_table
             .tools
             .iter()
-            .find(|(_, does)| matches!(does, Does::Run { .. }))
+            .find(|(_, does)| matches!(does, Effect::Run { .. }))
         {
             refuse_if(
                 tool != *shell,
@@ -95,10 +95,10 @@ fn rules(typed: &str, toolbox: &Toolbox) -> Result<Vec<Rule>> {
         }]);
     }
     let tools = match typed.eq_ignore_ascii_case("all") {
-        true => toolbox.grantable().map(String::from).collect(),
+        true => tool_table.grantable().map(String::from).collect(),
         false => typed
             .split(',')
-            .map(|tool| tool_named(tool.trim(), toolbox))
+            .map(|tool| tool_named(tool.trim(), tool_table))
             .collect::<Result<Vec<_>>>()?,
     };
     Ok(tools
@@ -129,20 +129,20 @@ fn change(
 
 impl Request {
     /// Takes the place of any earlier grant of the chain.
-    pub fn give(&self, store: &Store, id: &str, toolbox: &Toolbox) -> Result<Grant> {
+    pub fn give(&self, store: &Store, id: &str, tool_table: &ToolTable) -> Result<Grant> {
         refuse_if(
             !(1..=MAX_CALLS).contains(&(self.max_calls as usize)),
             format_args!("--max-calls runs from 1 to {MAX_CALLS}"),
         )?;
         refuse_if(
-            self.valid.is_zero() || self.valid > Place::Stored.ceiling(),
+            self.valid.is_zero() || self.valid > WaitKind::Stored.ceiling(),
             "--valid must be more than 0, and at most 366 days",
         )?;
         let mut allow = Vec::new();
         for rule in self
             .allow
             .iter()
-            .map(|typed| rules(typed, toolbox))
+            .map(|typed| rules(typed, tool_table))
             .collect::<Result<Vec<_>>>()?
             .concat()
         {

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use super::{gate::STORE_IS_CLOSED, places::Places};
 use crate::{
-    error::{Doing, Error, Result, refuse_if},
+    error::{Error, IoContext, Result, refuse_if},
     sys::files,
     text,
     time::clock::Stopwatch,

@@ -9,8 +9,8 @@ use crate::{
     error::{Error, Result, refuse_if},
     store::{
         Store,
-        orders::{Order, SessionFacts},
-        records::Shelf,
+        adding::{NewTask, SessionFacts},
+        records::Dir,
     },
     task::{Session, Target, Task, environment::Environment, record::Context},
     text,
@@ -22,7 +22,7 @@ use crate::{
     wait::{
         check::Check,
         request,
-        request::{First, Place, Planned, Request},
+        request::{First, Planned, Request, WaitKind},
     },
 };
 
@@ -344,8 +344,8 @@ fn question(command: &[String], planned: &Planned) -> String {
 
 fn schedule(store: &Store, caller: &Caller, input: &Input<'_>) -> Result<Reply> {
     let request = input.request()?;
-    let mut order = Order {
-        planned: request.plan(Place::Stored, || {
+    let mut order = NewTask {
+        planned: request.plan(WaitKind::Stored, || {
             Err(Error::usage("a tool takes no prompt"))
         })?,
         context: Context {
@@ -411,7 +411,7 @@ fn schedule(store: &Store, caller: &Caller, input: &Input<'_>) -> Result<Reply> 
 }
 
 /// A follow-up runs what was approved for its parent, where and as its parent did, and nothing else.
-fn inherit(order: &mut Order, parent: Task) -> Result<()> {
+fn inherit(order: &mut NewTask, parent: Task) -> Result<()> {
     let shortest = request::min_interval(None)?.unwrap_or(MINUTE);
     if order.planned.plan.schedule.first < shortest {
         return Err(Error::refused(
@@ -439,8 +439,8 @@ fn list(store: &Store, session: &Session) -> Result<String> {
     let now = clock::now();
     let mut tasks = store.read_all(
         &[
-            store.ids_of(session, Shelf::Pending)?,
-            store.ids_of(session, Shelf::Ended)?,
+            store.ids_of(session, Dir::Pending)?,
+            store.ids_of(session, Dir::Ended)?,
         ]
         .concat(),
     );

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{
-    action::Toolbox,
+    action::ToolTable,
     gate,
     gate::{Call, Decision, Limits},
     places::Places,
@@ -15,7 +15,7 @@ use crate::{
     task::{
         Session, State, Task, event,
         grant::Grant,
-        lifecycle::Landing,
+        lifecycle::AttemptResult,
         trace::{ALLOWED, DENIED, Entry, MAX_CALLS},
     },
     text,
@@ -25,17 +25,17 @@ use crate::{
 /// Far more of a call than the trace keeps, so that no secret is cut in two before it is masked.
 const MAX_MASKED_BYTES: usize = 64 * 1024;
 
-/// A turn under the limits of one launch of a wake, as its host reports it.
+/// A turn under the limits of one attempt of a wake, as its host reports it.
 pub struct Turn<'a> {
     pub store: &'a Store,
-    pub launch: &'a str,
+    pub attempt: &'a str,
     /// It is not the wake's own turn, but a later one that the user did not start.
     pub is_continuation: bool,
 }
 
 impl Turn<'_> {
     fn task_id(&self) -> &str {
-        event::task_of(self.launch)
+        event::task_of(self.attempt)
     }
 
     /// Takes the wake for `session`, and gives its message, which is to be had in no other way.
@@ -49,7 +49,7 @@ impl Turn<'_> {
                 return Ok(Err("it is meant for another session".into()));
             }
             let now = clock::now();
-            if let Err(refusal) = task.claim(self.launch, now) {
+            if let Err(refusal) = task.claim(self.attempt, now) {
                 return Ok(Err(refusal));
             }
             if let Some(dir) = event::lost_folder(task) {
@@ -66,7 +66,7 @@ impl Turn<'_> {
     /// Notes that something other than the user has started a turn after the wake's own.
     pub fn note_continuation(&self, cause: &str) -> Result<()> {
         self.store.update_even_if_ended(self.task_id(), |task| {
-            if task.has_launch(self.launch) {
+            if task.has_attempt(self.attempt) {
                 task.trace.add(
                     clock::now(),
                     "continued",
@@ -81,31 +81,31 @@ impl Turn<'_> {
     pub fn is_left_to_host(&self) -> Result<bool> {
         let task = self.store.read(self.task_id())?;
         Ok(task
-            .is_some_and(|task| task.has_launch(self.launch) && task.state == State::Interrupted))
+            .is_some_and(|task| task.has_attempt(self.attempt) && task.state == State::Interrupted))
     }
 
     fn may_go_on(&self, task: &Task) -> bool {
         let is_dropped = matches!(task.state, State::Cancelled | State::Expired);
-        let continues = self.is_continuation && task.has_launch(self.launch) && !is_dropped;
-        continues || task.turn_began(self.launch).is_some()
+        let continues = self.is_continuation && task.has_attempt(self.attempt) && !is_dropped;
+        continues || task.turn_began(self.attempt).is_some()
     }
 
     /// Decides a call. The debit and the trace are on disk before the answer is given.
     pub fn admit(
         &self,
-        toolbox: &Toolbox,
+        tool_table: &ToolTable,
         tool: &str,
         input: &Value,
         places: &Places,
     ) -> Result<Decision> {
         let call = Call {
             tool,
-            action: toolbox.translate(tool, input),
+            action: tool_table.translate(tool, input),
         };
         self.store.update_even_if_ended(self.task_id(), |task| {
             let now = clock::now();
             let over = Decision::Over(format!("this wake is over: its task is {}", task.state));
-            if !task.has_launch(self.launch) {
+            if !task.has_attempt(self.attempt) {
                 return Ok(over);
             }
             if task.trace.calls().count() >= MAX_CALLS {
@@ -115,12 +115,12 @@ impl Turn<'_> {
             }
             let decision = if self.may_go_on(task) {
                 self.store.update_grant(task, |grant| {
-                    let began = task.turn_began(self.launch);
+                    let began = task.turn_began(self.attempt);
                     let limits = Limits {
                         grant: grant.as_ref(),
                         began,
                         places,
-                        search: toolbox.search,
+                        search: tool_table.search,
                     };
                     Ok(debit(gate::decide(&call, &limits, now), grant))
                 })?
@@ -150,7 +150,7 @@ impl Turn<'_> {
                 .0
                 .iter()
                 .rposition(is_that_call)
-                .filter(|_| task.has_launch(self.launch))
+                .filter(|_| task.has_attempt(self.attempt))
             {
                 task.trace.0.remove(at);
                 record(
@@ -211,9 +211,9 @@ pub fn enforce_deadline(store: &Store, task: Task) -> Result<Task> {
     // Asked again under the lock, since a resume may just have extended it.
     store.amend(&task.id, |task| {
         if is_overdue(task) {
-            task.land(
-                &task.launch_id(),
-                Landing::Stopped("the woken turn ran out of time".into()),
+            task.finish_attempt(
+                &task.attempt_id(),
+                AttemptResult::Stopped("the woken turn ran out of time".into()),
                 clock::now(),
             );
         }

@@ -14,12 +14,12 @@ use crate::{
     error::{Error, Result},
     hosts,
     hosts::{sessions, sessions::Choice},
-    store::{Store, orders::Order},
+    store::{Store, adding::NewTask},
     sys::files,
     task::{Session, Target, Task, record::Context},
     text,
     time::{clock, duration},
-    wait::request::Place,
+    wait::request::WaitKind,
 };
 
 const USE_THE_TOOL: &str = "use the delay_schedule tool instead, or delay_poll for a command";
@@ -100,9 +100,9 @@ impl Add {
         })
     }
 
-    fn order(&self, store: &Store) -> Result<Order> {
+    fn order(&self, store: &Store) -> Result<NewTask> {
         let (planned, dir, agents) = (
-            self.flags.plan(Place::Stored)?,
+            self.flags.plan(WaitKind::Stored)?,
             files::current_dir()?,
             sessions::agents(),
         );
@@ -123,7 +123,7 @@ impl Add {
             recheck: self.recheck.clone(),
         };
         let target = self.target(store, &dir, context.is_decision() || !agents.is_empty())?;
-        Ok(Order {
+        Ok(NewTask {
             environment: hosts::environment(target.session(), &self.env)?,
             set_by: agents
                 .iter()
@@ -185,7 +185,7 @@ impl Add {
     }
 }
 
-fn summary(order: &Order) -> String {
+fn summary(order: &NewTask) -> String {
     let then = match &order.target {
         Target::Nobody => "wakes nobody: collect the result with `delay wait`".to_owned(),
         Target::Exec(command) => format!("runs: {}", text::one_line(command)),

@@ -6,17 +6,17 @@ use clap::Args;
 
 use super::{Exit, out, progress::Progress, result::Output, watch};
 use crate::{
-    daemon::launch,
+    daemon::autostart,
     error::Result,
     hosts,
     hosts::{Route, sessions},
-    store::{Store, records::Shelf, secrets::harmless},
-    sys::{bell, feed::Feed},
+    store::{Store, records::Dir, secrets::harmless},
+    sys::{dir_watch::DirWatch, wakeup},
     task::{State, Task, environment::TASK_VARIABLE},
     time::clock,
     wait::{
-        foreground::{Moment, Observer, Report},
-        schedule::{Ending, Outcome, Progress as Attempts},
+        foreground::{ProgressView, Report, WaitState},
+        schedule::{Outcome, Progress as Attempts, WaitResult},
     },
 };
 
@@ -32,7 +32,7 @@ pub struct Follow {
 }
 
 /// How the task ended, once there is no more to wait for. A wake that ended badly fails a wait that went well.
-fn result(store: &Store, task: &Task) -> Option<Ending> {
+fn result(store: &Store, task: &Task) -> Option<WaitResult> {
     let ending = task.ending()?;
     if task.state.is_pending() && is_wake_awaited(store, task) {
         return None;
@@ -46,13 +46,13 @@ fn result(store: &Store, task: &Task) -> Option<Ending> {
         task.note.as_deref().unwrap_or_default()
     );
     Some(if ending.outcome.is_success() {
-        Ending {
+        WaitResult {
             outcome: Outcome::Failed,
             message: why,
             ..ending
         }
     } else {
-        Ending {
+        WaitResult {
             message: format!("{}\n{why}", ending.message),
             ..ending
         }
@@ -115,9 +115,9 @@ impl Follow {
             .finish(&report, task.context.action.as_deref(), Some(&task))
     }
 
-    fn follow(&self, store: &Store, id: &str) -> Result<(Task, Ending)> {
-        let feed = Feed::new(vec![store.path(Shelf::Pending.name())], bell::ring);
-        let (mut observer, mut pause) = (Progress::new(&self.output, false), None);
+    fn follow(&self, store: &Store, id: &str) -> Result<(Task, WaitResult)> {
+        let feed = DirWatch::new(vec![store.path(Dir::Pending.name())], wakeup::send);
+        let (mut view, mut pause) = (Progress::new(&self.output, false), None);
         loop {
             feed.take();
             let task = store.get(id)?;
@@ -125,7 +125,7 @@ impl Follow {
                 return Ok((task, ending));
             }
             // A read-only store is no reason to stop following.
-            let _ = launch::revive_watcher(store);
+            let _ = autostart::revive_watcher(store);
             let (now, next) = (
                 clock::between(task.created, clock::now()),
                 clock::between(task.created, task.due),
@@ -141,7 +141,7 @@ impl Follow {
                 },
                 task.note.as_deref().unwrap_or_default(),
             );
-            let moment = Moment {
+            let moment = WaitState {
                 plan: &task.plan,
                 progress: &progress,
                 now,
@@ -149,7 +149,7 @@ impl Follow {
                 checking: now >= next,
                 last,
             };
-            bell::sleep(Some(observer.show(&moment)?.min(TICK)))?;
+            wakeup::sleep(Some(view.show(&moment)?.min(TICK)))?;
         }
     }
 }

@@ -73,7 +73,7 @@ impl Grant {
                 max_calls,
                 valid,
             }
-            .give(&store, &task.id, host.toolbox())?,
+            .give(&store, &task.id, host.tool_table())?,
             _ => granting::revoke(&store, &task.id)?,
         };
         let said = if self.revoke {

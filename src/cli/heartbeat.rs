@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{text, time::clock::MINUTE, wait::foreground::Moment};
+use crate::{text, time::clock::MINUTE, wait::foreground::WaitState};
 
 #[derive(Default)]
 pub struct Heartbeat {
@@ -20,8 +20,8 @@ fn line(left: Duration) -> String {
 
 impl Heartbeat {
     /// The line to print now, if any, and how long it is until the next.
-    pub fn at(&mut self, moment: &Moment<'_>) -> (Option<String>, Duration) {
-        let Moment {
+    pub fn at(&mut self, moment: &WaitState<'_>) -> (Option<String>, Duration) {
+        let WaitState {
             plan,
             progress,
             now,

@@ -5,10 +5,10 @@ use serde_json::json;
 
 use super::{Exit, out};
 use crate::{
-    daemon::launch,
+    daemon::autostart,
     error::{Error, Result, refuse_if},
     hosts,
-    setup::{changes::Changes, unit},
+    setup::{changes::Changes, service},
     store::Store,
     sys::files,
     text,
@@ -99,7 +99,7 @@ impl Install {
         changes.foresee()?;
         if !self.dry_run {
             changes.apply()?;
-            if wanted && let Err(error) = launch::renew_watcher(store) {
+            if wanted && let Err(error) = autostart::renew_watcher(store) {
                 changes.notes.push(format!(
                     "the watcher at work may be of an older version: {error}"
                 ));
@@ -114,16 +114,16 @@ impl Install {
             self.project,
             "--project is for claude: the service is the user's",
         )?;
-        let mut changes = unit::plan(store, wanted)?;
+        let mut changes = service::plan(store, wanted)?;
         changes.foresee()?;
         let is_needed = if wanted {
-            !changes.list.is_empty() || (!self.dry_run && !unit::is_enabled())
+            !changes.list.is_empty() || (!self.dry_run && !service::is_enabled())
         } else {
             changes.was_installed
         };
-        let mut commands: Vec<_> = [unit::switch(wanted)]
+        let mut commands: Vec<_> = [service::switch(wanted)]
             .into_iter()
-            .chain(unit::nudges(wanted))
+            .chain(service::nudges(wanted))
             .filter(|_| is_needed)
             .collect();
         if !self.dry_run {
@@ -134,7 +134,7 @@ impl Install {
             let failure = commands
                 .iter()
                 .enumerate()
-                .find_map(|(at, command)| Some((at, unit::run(command).err()?)));
+                .find_map(|(at, command)| Some((at, service::run(command).err()?)));
             if let Some((at, error)) = failure {
                 if wanted && at == 0 {
                     return Err(changes.take_back(error.within("the service is not enabled")));

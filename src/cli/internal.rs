@@ -9,8 +9,8 @@ use clap::{CommandFactory, Subcommand};
 
 use super::{Exit, args::Cli, out, slash, watch::log};
 use crate::{
-    daemon::{courier, keeping, launch, runner},
-    error::Doing,
+    daemon::{autostart, courier, keeper, runner},
+    error::IoContext,
     hosts,
     store::Store,
     sys::platform,
@@ -62,11 +62,11 @@ impl Internal {
                 let _ = nix::unistd::setsid();
                 let stepped = runner::step(&store, &id)
                     .map_err(|error| error.within(format_args!("task {id}")));
-                stepped.and(launch::revive_watcher(&store))?;
+                stepped.and(autostart::revive_watcher(&store))?;
             }
             Self::Keep { vault } => {
                 platform::close_inherited_files();
-                keeping::serve(&store, &store.vault(&vault), || out::line(""))?;
+                keeper::serve(&store, &store.vault(&vault), || out::line(""))?;
             }
             Self::Prune => store.prune()?,
             Self::Courier { host } => {
@@ -75,9 +75,9 @@ impl Internal {
             }
             Self::Hook { .. } => {
                 let input = io::read_to_string(io::stdin()).doing("read the hook's input")?;
-                out::styled(hosts::claude::retired::answer(&store, &input))?;
-                if hosts::claude::retired::take_back_wake(&store)? {
-                    launch::renew_watcher(&store)?;
+                out::styled(hosts::claude::legacy::answer(&store, &input))?;
+                if hosts::claude::legacy::take_back_wake(&store)? {
+                    autostart::renew_watcher(&store)?;
                 }
             }
             Self::Slash {

@@ -10,11 +10,11 @@ use super::{Exit, out, watch::NO_WATCHER};
 use crate::{
     error::Result,
     hosts::sessions,
-    store::{Store, records::Shelf, secrets::harmless},
+    store::{Store, records::Dir, secrets::harmless},
     sys::files,
     task::{
         State, Target,
-        record::{Brief, Context, Record},
+        record::{BareTask, Context, Record},
     },
     text,
     time::{
@@ -96,7 +96,7 @@ pub fn state_style(state: State) -> Style {
 }
 
 /// What it is about, and once it has ended, what was denied and what was concluded.
-fn gist(task: &Brief, lacks: &[String]) -> String {
+fn gist(task: &BareTask, lacks: &[String]) -> String {
     let named = |label: &str, names: &[String]| {
         (!names.is_empty()).then(|| format!("[{label} {}]", harmless::in_short(names)))
     };
@@ -138,7 +138,7 @@ fn gist(task: &Brief, lacks: &[String]) -> String {
     text::one_line(&parts.into_iter().flatten().collect::<Vec<_>>().join(" ")).into_owned()
 }
 
-fn row(task: &Brief, lacks: &[String], now: Time, width: Option<usize>) -> String {
+fn row(task: &BareTask, lacks: &[String], now: Time, width: Option<usize>) -> String {
     let whom = match &task.target {
         Target::Nobody => "-".into(),
         Target::Exec(_) => "exec".into(),
@@ -172,7 +172,7 @@ impl List {
             .filter(Term::is_term)
             .map(|terminal| terminal.size().1.into());
         let lost = store.lost_secrets();
-        let render = |task: Brief| {
+        let render = |task: BareTask| {
             let lacks = lost.get(&task.id).map_or(&[][..], Vec::as_slice);
             let is_recent = self.all
                 || task
@@ -193,8 +193,8 @@ impl List {
             (is_recent && task.is_visible_to(&agents)).then(|| (order, text()))
         };
         let mut rows = Vec::new();
-        for shelf in [Shelf::Pending, Shelf::Ended] {
-            for row in store.survey(shelf, &self.ids(&store, shelf)?, render) {
+        for dir in [Dir::Pending, Dir::Ended] {
+            for row in store.read_many(dir, &self.ids(&store, dir)?, render) {
                 row.map_or_else(|error| out::note(&error.message), |row| rows.push(row));
             }
         }
@@ -236,12 +236,12 @@ impl List {
     }
 
     /// A file's time spares reading a month of results to show a day's.
-    fn ids(&self, store: &Store, shelf: Shelf) -> Result<Vec<String>> {
-        let mut ids = store.ids(shelf)?;
+    fn ids(&self, store: &Store, dir: Dir) -> Result<Vec<String>> {
+        let mut ids = store.ids(dir)?;
         ids.retain(|id| {
             self.all
-                || shelf == Shelf::Pending
-                || !files::is_older(&store.record_path(shelf, id), 2 * DAY)
+                || dir == Dir::Pending
+                || !files::is_older(&store.record_path(dir, id), 2 * DAY)
         });
         Ok(ids)
     }

@@ -7,7 +7,7 @@ use serde::Serialize;
 use signal_hook::consts::SIGPIPE;
 
 use crate::{
-    error::{Doing, Error, Result},
+    error::{Error, IoContext, Result},
     text,
 };
 

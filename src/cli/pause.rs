@@ -7,7 +7,7 @@ use clap::Args;
 use super::{Exit, out};
 use crate::{
     error::{Error, Result, refuse_if},
-    hosts::{Live, sessions, sessions::Choice},
+    hosts::{LiveSession, sessions, sessions::Choice},
     pause::{
         commands,
         commands::{Status, Verb},
@@ -15,7 +15,7 @@ use crate::{
         machine::{Mode, Phase},
     },
     store::Store,
-    sys::bell,
+    sys::wakeup,
     time::{clock::Stopwatch, duration},
 };
 
@@ -64,13 +64,13 @@ impl Pause {
 }
 
 /// Looks again until the pause has taken hold or come to nothing.
-fn settled(store: &Store, live: &Live, mut status: Status, patient: bool) -> Result<Status> {
+fn settled(store: &Store, live: &LiveSession, mut status: Status, patient: bool) -> Result<Status> {
     let watch = Stopwatch::start();
     let was_forced = status.mode == Some(Mode::Force);
     while status.phase == Phase::Pausing
         && (patient || (status.mode == Some(Mode::Force) && watch.read() < FORCE_TIME))
     {
-        bell::sleep(Some(
+        wakeup::sleep(Some(
             (watch.read() / 8).clamp(Duration::from_millis(1), Duration::from_millis(100)),
         ))?;
         let now = sessions::live(store)
@@ -95,7 +95,7 @@ impl Resume {
         self.act(Verb::Resume, None, false)
     }
 
-    fn candidates(&self, store: &Store, verb: Verb) -> Result<Vec<Live>> {
+    fn candidates(&self, store: &Store, verb: Verb) -> Result<Vec<LiveSession>> {
         let (choice, agents) = (
             Choice {
                 host: self.host.as_deref(),
@@ -105,7 +105,7 @@ impl Resume {
         );
         let mut live = choice.narrow(sessions::live(store), |live| &live.session)?;
         live.retain(|live| agents.is_empty() || agents.contains(&live.session));
-        let is_held = |live: &Live| hold::is_held(store, &live.session, &live.activity);
+        let is_held = |live: &LiveSession| hold::is_held(store, &live.session, &live.activity);
         let fitting: Vec<_> = live
             .iter()
             .filter(|live| is_held(live) || (live.activity.busy && verb != Verb::Resume))

@@ -13,7 +13,7 @@ use crate::{
     error::Result,
     text,
     time::{clock, duration},
-    wait::foreground::{Moment, Observer},
+    wait::foreground::{ProgressView, WaitState},
 };
 
 const BAR_STEP: Duration = Duration::from_millis(500);
@@ -60,8 +60,8 @@ impl Progress {
     }
 }
 
-fn draw(bar: &ProgressBar, moment: &Moment<'_>) {
-    let Moment {
+fn draw(bar: &ProgressBar, moment: &WaitState<'_>) {
+    let WaitState {
         plan,
         progress,
         now,
@@ -95,8 +95,8 @@ fn draw(bar: &ProgressBar, moment: &Moment<'_>) {
     bar.set_message(parts.join(" · "));
 }
 
-impl Observer for Progress {
-    fn show(&mut self, moment: &Moment<'_>) -> Result<Duration> {
+impl ProgressView for Progress {
+    fn show(&mut self, moment: &WaitState<'_>) -> Result<Duration> {
         Ok(match &mut self.display {
             Display::Nothing => Duration::MAX,
             Display::Bar(bar) => {

@@ -12,7 +12,7 @@ use super::{
     watch::NO_WATCHER,
 };
 use crate::{
-    daemon::carrier,
+    daemon::delivery,
     store::{Store, secrets::harmless},
     task::{
         State, Target, Task,
@@ -65,7 +65,7 @@ impl Show {
         }
         let lacks = store.lost_secrets().remove(&task.id).unwrap_or_default();
         let view = View {
-            why: carrier::why(&store, &task),
+            why: delivery::why(&store, &task),
             lacks,
             grant,
             chain,

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     error::refuse_if,
     task::record::check_size,
-    wait::{foreground, request::Place},
+    wait::{foreground, request::WaitKind},
 };
 
 #[derive(Args)]
@@ -30,7 +30,7 @@ pub struct Wait {
 impl Wait {
     pub fn run(&self) -> Exit {
         let (planned, action) = (
-            self.flags.plan(Place::Foreground)?,
+            self.flags.plan(WaitKind::Foreground)?,
             self.flags.action.as_deref(),
         );
         check_size("action", action)?;

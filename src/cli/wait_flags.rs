@@ -11,7 +11,7 @@ use crate::{
     hosts::claude,
     sys::platform,
     time::{clock, duration, duration::exact},
-    wait::request::{First, Place, Planned, PromptSource, Request},
+    wait::request::{First, Planned, PromptSource, Request, WaitKind},
 };
 
 /// Text may start with a dash, but a flag in its place means that the text was forgotten.
@@ -160,7 +160,7 @@ impl WaitFlags {
         }
     }
 
-    pub fn plan(&self, place: Place) -> Result<Planned> {
+    pub fn plan(&self, place: WaitKind) -> Result<Planned> {
         let codes = |lists: &[String]| (!lists.is_empty()).then(|| lists.join(","));
         let request = Request {
             first: self.first()?,
@@ -186,7 +186,7 @@ impl WaitFlags {
             judge: self.judge.clone(),
         };
         let planned = request.plan(place, claude::program::default_judge)?;
-        if planned.plan.check.is_some() || place == Place::Stored {
+        if planned.plan.check.is_some() || place == WaitKind::Stored {
             // Or a command that looks for a process by its command line would find this one.
             platform::hide_arguments();
         }

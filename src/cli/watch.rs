@@ -4,7 +4,7 @@ use clap::Args;
 
 use super::{Exit, out};
 use crate::{
-    daemon::{launch, watcher},
+    daemon::{autostart, watcher},
     store::Store,
     sys::platform,
     time::clock,
@@ -33,7 +33,7 @@ pub fn log(message: &str) {
 
 /// Starts a watcher if need be. Gives a warning if none runs even so.
 pub fn ensure(store: &Store) -> Option<String> {
-    launch::ensure_watcher(store).map_or_else(
+    autostart::ensure_watcher(store).map_or_else(
         |error| Some(format!("{error}; {NO_WATCHER}")),
         |runs| (!runs).then(|| NO_WATCHER.into()),
     )

@@ -7,13 +7,13 @@ use std::{
     time::Duration,
 };
 
-use super::{Report, carrier, launch};
+use super::{Report, autostart, delivery};
 use crate::{
-    error::{Doing, Result},
-    hosts::{Host, moves, presence::Presence, protocol::Plugin},
-    pause::{hold, tending::Pauses},
+    error::{IoContext, Result},
+    hosts::{Host, couriers::Registration, moves, protocol::Plugin},
+    pause::{driver::Pauses, hold},
     store::Store,
-    sys::{bell, feed::Feed, files},
+    sys::{dir_watch::DirWatch, files, wakeup},
     task::Task,
     time::{clock, clock::Time},
 };
@@ -29,7 +29,7 @@ struct Courier {
     plugin: Arc<Plugin>,
     pauses: Pauses,
     report: Report,
-    post: Option<(Presence, Feed)>,
+    post: Option<(Registration, DirWatch)>,
     /// The sessions into which a thread is carrying a wake.
     carrying: HashSet<String>,
     returned: (mpsc::Sender<String>, mpsc::Receiver<String>),
@@ -39,7 +39,7 @@ struct Courier {
 
 /// Serves `host` on stdio until it goes away.
 pub fn serve(store: Store, host: &'static dyn Host, report: Report) -> Result<()> {
-    bell::catch_signals();
+    wakeup::catch_signals();
     let plugin = Plugin::start(store.clone(), host);
     let mut courier = Courier {
         store,
@@ -61,14 +61,14 @@ pub fn serve(store: Store, host: &'static dyn Host, report: Report) -> Result<()
             }
             Some(clock::after(clock::now(), 2 * LONGEST_REST))
         });
-        bell::sleep(Some(
+        wakeup::sleep(Some(
             next.map_or(TICK, |next| clock::between(clock::now(), next).min(TICK)),
         ))?;
     }
     Ok(())
 }
 
-fn carry(plugin: &Plugin, task: &Task) -> Result<()> {
+fn deliver(plugin: &Plugin, task: &Task) -> Result<()> {
     let store = &plugin.store;
     if let Some(session) = task.target.session()
         && moves::follow(store, session)?
@@ -76,7 +76,7 @@ fn carry(plugin: &Plugin, task: &Task) -> Result<()> {
         return Ok(());
     }
     store.lease(&task.id)?.map_or(Ok(()), |lease| {
-        carrier::carry(store, &lease, &task.id, plugin)
+        delivery::deliver(store, &lease, &task.id, plugin)
     })
 }
 
@@ -94,7 +94,7 @@ impl Courier {
         let (presence, feed) = match &mut self.post {
             Some(post) => post,
             None => {
-                let presence = Presence::take(&self.store, self.host.name())?;
+                let presence = Registration::take(&self.store, self.host.name())?;
                 let folders = vec![
                     self.store.outbox(self.host.name()),
                     hold::folder(&self.store),
@@ -102,7 +102,8 @@ impl Courier {
                 folders
                     .iter()
                     .try_for_each(|folder| files::make_folder(folder).at("create", folder))?;
-                self.post.insert((presence, Feed::new(folders, bell::ring)))
+                self.post
+                    .insert((presence, DirWatch::new(folders, wakeup::send)))
             }
         };
         feed.take();
@@ -111,7 +112,7 @@ impl Courier {
             .into_iter()
             .flatten()
             .min();
-        launch::revive_watcher(&self.store).map(|()| next)
+        autostart::revive_watcher(&self.store).map(|()| next)
     }
 
     /// Returns when the first wake that has to wait may go.
@@ -153,7 +154,7 @@ impl Courier {
                 .map_or(task.ready_at(), |(until, _)| task.ready_at().max(*until));
             if ready > now {
                 waits.push(ready);
-            } else if carrier::awaited_login(&self.store, &task).is_some() {
+            } else if delivery::awaited_login(&self.store, &task).is_some() {
                 // It must not hold up the session's other wakes.
                 waits.push(clock::after(now, LONGEST_REST));
             } else if self
@@ -167,12 +168,12 @@ impl Courier {
                     self.returned.0.clone(),
                 );
                 thread::spawn(move || {
-                    if let Err(error) = carry(&plugin, &task) {
+                    if let Err(error) = deliver(&plugin, &task) {
                         report(&format!("task {}: {error}", task.id));
                         thread::sleep(TICK / 2);
                     }
                     let _ = returned.send(session);
-                    bell::ring();
+                    wakeup::send();
                 });
             }
         }

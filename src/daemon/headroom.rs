@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::{
-    sys::{allowance::Allowance, platform},
+    sys::{platform, process_limits::ProcessLimits},
     task::Task,
     time::clock::Stopwatch,
 };
@@ -12,7 +12,7 @@ use crate::{
 pub const RECOUNT: Duration = Duration::from_millis(250);
 /// A runner this young may not have started its command yet.
 const YOUNG: Duration = Duration::from_millis(1500);
-/// Kept free for a young runner: itself, a shepherd, a shell and a long pipeline.
+/// Kept free for a young runner: itself, a reaper, a shell and a long pipeline.
 const FOR_YOUNG: u64 = 8;
 /// Kept free for an older one, beyond what it uses.
 const FOR_OLD: u64 = 3;
@@ -43,8 +43,8 @@ impl Headroom {
             .as_ref()
             .and_then(|environment| environment.allowance.as_ref());
         let limit = own
-            .map_or(u64::MAX, Allowance::processes)
-            .min(Allowance::current().processes());
+            .map_or(u64::MAX, ProcessLimits::processes)
+            .min(ProcessLimits::current().processes());
         self.free_under(limit) >= kept + FOR_YOUNG
     }
 

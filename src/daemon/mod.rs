@@ -1,10 +1,10 @@
 //! The processes that make tasks fire: the watcher, its runners, and the courier inside each host.
 
-pub mod carrier;
+pub mod autostart;
 pub mod courier;
+pub mod delivery;
 pub mod headroom;
-pub mod keeping;
-pub mod launch;
+pub mod keeper;
 pub mod runner;
 pub mod supervisor;
 pub mod watcher;

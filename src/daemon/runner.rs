@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{carrier, keeping, supervisor::Supervisor};
+use super::{delivery, keeper, supervisor::TaskSupervisor};
 use crate::{
     error::Result,
     hosts,
@@ -10,12 +10,12 @@ use crate::{
     store::{Store, lease::Lease, secrets::harmless},
     sys::{
         child,
-        child::{Capture, End, Job, KEPT_OUTPUT, Overseer, Ran},
+        child::{Capture, End, Job, KEPT_OUTPUT, Ran, Supervisor},
     },
-    task::{State, Target, Task, event, lifecycle::Landing},
+    task::{State, Target, Task, event, lifecycle::AttemptResult},
     text,
     time::{clock, duration},
-    wait::{check::Finding, schedule::Answer},
+    wait::{check::CheckResult, schedule::Answer},
 };
 
 /// A runner is started this long before its task is due, so that its own start-up makes nothing late.
@@ -30,7 +30,7 @@ struct Runner<'a> {
 }
 
 pub fn step(store: &Store, id: &str) -> Result<()> {
-    if keeping::hand_over(store, &store.get(id)?)? {
+    if keeper::hand_over(store, &store.get(id)?)? {
         return Ok(());
     }
     let Some(lease) = store.lease(id)? else {
@@ -49,16 +49,16 @@ pub fn step(store: &Store, id: &str) -> Result<()> {
         if task.state == State::Waiting && runner.lease.follows_crash {
             task.check_was_cut_off(clock::now());
         } else if task.flight().is_some() && task.target.session().is_none() {
-            task.land(
-                &task.launch_id(),
-                Landing::Lost("its runner died".into()),
+            task.finish_attempt(
+                &task.attempt_id(),
+                AttemptResult::Lost("its runner died".into()),
                 clock::now(),
             );
         }
         // With no check to run, the end of the wait and the start of the command are one write.
         if !task.expire_if_stale(clock::now()) && is_attempt_due(task) && task.plan.check.is_none()
         {
-            task.checked(&Finding::none(), clock::now(), clock::now());
+            task.checked(&CheckResult::none(), clock::now(), clock::now());
         }
     })?;
     if is_attempt_due(&task) {
@@ -83,14 +83,14 @@ pub fn step(store: &Store, id: &str) -> Result<()> {
             }
             match hosts::named(&session.host)?.route(store, &task) {
                 Route::Direct(conversation) => {
-                    carrier::carry(store, &runner.lease, id, &*conversation)
+                    delivery::deliver(store, &runner.lease, id, &*conversation)
                 }
                 Route::Courier => store
-                    .amend(id, |task| task.lose_sight(clock::now()))
+                    .amend(id, |task| task.unconfirm(clock::now()))
                     .map(drop),
                 Route::Away(why) | Route::Blocked(why) => {
-                    let task = store.amend(id, |task| task.lose_sight(clock::now()))?;
-                    carrier::explain(store, &task, &why)
+                    let task = store.amend(id, |task| task.unconfirm(clock::now()))?;
+                    delivery::explain(store, &task, &why)
                 }
             }
         }
@@ -125,10 +125,10 @@ impl Runner<'_> {
             change(task);
             let now = clock::now();
             let launched = matches!(task.target, Target::Exec(_))
-                && task.launch("to the command", now)
-                && task.claim(&task.launch_id(), now).is_ok();
+                && task.start_attempt("to the command", now)
+                && task.claim(&task.attempt_id(), now).is_ok();
             if launched {
-                let missing = Supervisor::new(self.store, &self.lease, task).missing();
+                let missing = TaskSupervisor::new(self.store, &self.lease, task).missing();
                 note_missing(task, missing);
             }
             Ok((task.clone(), launched))
@@ -136,14 +136,14 @@ impl Runner<'_> {
     }
 
     /// Also gives the secrets that the check ran without.
-    fn check(&self, task: &Task) -> Result<Option<(Finding, Vec<String>)>> {
-        let supervisor = Supervisor::new(self.store, &self.lease, task);
+    fn check(&self, task: &Task) -> Result<Option<(CheckResult, Vec<String>)>> {
+        let supervisor = TaskSupervisor::new(self.store, &self.lease, task);
         let Some(check) = supervisor.as_typed().plan.check else {
             return Ok(None);
         };
         if let Some(why) = lost_directory(task) {
             return Ok(Some((
-                Finding::new(Answer::Unrunnable(126), why, ""),
+                CheckResult::new(Answer::Unrunnable(126), why, ""),
                 Vec::new(),
             )));
         }
@@ -152,7 +152,7 @@ impl Runner<'_> {
             .schedule
             .time_for_check(clock::between(task.created, clock::now()));
         let missing = supervisor.missing();
-        let Some(mut finding) = supervisor.oversee(|overseer| check.run(time, overseer))? else {
+        let Some(mut finding) = supervisor.run(|supervisor| check.run(time, supervisor))? else {
             return Ok(None);
         };
         if !missing.is_empty() {
@@ -162,12 +162,12 @@ impl Runner<'_> {
     }
 
     fn exec(&self, task: &Task) -> Result<()> {
-        let supervisor = Supervisor::new(self.store, &self.lease, task);
+        let supervisor = TaskSupervisor::new(self.store, &self.lease, task);
         let Target::Exec(command_line) = supervisor.as_typed().target else {
             return Ok(());
         };
-        let run = |overseer: &mut Supervisor<'_>| {
-            let mut command = overseer.command("/bin/sh")?;
+        let run = |supervisor: &mut TaskSupervisor<'_>| {
+            let mut command = supervisor.command("/bin/sh")?;
             command.args(["-c", &command_line]);
             let input = Some(text::json(&event::json(task, clock::now())) + "\n");
             child::run(
@@ -177,30 +177,30 @@ impl Runner<'_> {
                     capture: Capture::Tail(KEPT_OUTPUT),
                     limit: EXEC_TIME,
                 },
-                overseer,
+                supervisor,
             )
         };
-        let attempt = |overseer: &mut Supervisor<'_>| match run(overseer) {
+        let attempt = |supervisor: &mut TaskSupervisor<'_>| match run(supervisor) {
             // Out of processes or descriptors, so it can safely be tried again.
-            Err(error) if !self.lease.is_signed() => Ok(Landing::Passing(error.message)),
+            Err(error) if !self.lease.is_signed() => Ok(AttemptResult::Transient(error.message)),
             ran => ran.map(|ran| {
                 landing(
                     task,
                     Ran {
-                        stdout: overseer.masked(ran.stdout),
+                        stdout: supervisor.masked(ran.stdout),
                         ..ran
                     },
                 )
             }),
         };
-        let landing = supervisor.oversee(attempt)?;
+        let landing = supervisor.run(attempt)?;
         landing.map_or(Ok(()), |landing| {
-            self.store.land(&task.launch_id(), landing)
+            self.store.finish_attempt(&task.attempt_id(), landing)
         })
     }
 }
 
-fn landing(task: &Task, ran: Ran) -> Landing {
+fn landing(task: &Task, ran: Ran) -> AttemptResult {
     let said = child::evidence(&format!("{}\n{}", ran.stdout.trim_end(), ran.stderr));
     let ending = |words: String| {
         [words.as_str(), text::tail(said.trim(), 1000).as_str()]
@@ -209,13 +209,13 @@ fn landing(task: &Task, ran: Ran) -> Landing {
             .to_owned()
     };
     match ran.end {
-        End::Exited(0) => Landing::Completed(child::evidence(&ran.stdout)),
+        End::Exited(0) => AttemptResult::Completed(child::evidence(&ran.stdout)),
         End::Exited(TRY_AGAIN) => {
-            Landing::Passing(ending(format!("the command exited {TRY_AGAIN}")))
+            AttemptResult::Transient(ending(format!("the command exited {TRY_AGAIN}")))
         }
-        End::Exited(code) => Landing::Lasting(ending(format!("the command exited {code}"))),
-        End::NotStarted(_) => Landing::Lasting(lost_directory(task).unwrap_or(ran.stderr)),
-        End::TimedOut | End::Flooded => Landing::Stopped(ending(format!(
+        End::Exited(code) => AttemptResult::Permanent(ending(format!("the command exited {code}"))),
+        End::NotStarted(_) => AttemptResult::Permanent(lost_directory(task).unwrap_or(ran.stderr)),
+        End::TimedOut | End::Flooded => AttemptResult::Stopped(ending(format!(
             "the command {}",
             ran.stop_in_words(&duration::exact(EXEC_TIME))
         ))),

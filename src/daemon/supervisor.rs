@@ -6,7 +6,7 @@ use crate::{
     agent::turn,
     error::{Error, Result},
     store::{Store, lease::Lease},
-    sys::{child::Overseer, shepherd},
+    sys::{child::Supervisor, reaper},
     task::{
         Task,
         environment::{Environment, TASK_VARIABLE},
@@ -21,7 +21,7 @@ pub const WITHDRAWN: &str = "withdrawn";
 /// The event in a task's trace that says that a child outlived the order to stop.
 pub const UNSTOPPED: &str = "unstopped";
 
-pub struct Supervisor<'a> {
+pub struct TaskSupervisor<'a> {
     store: &'a Store,
     lease: &'a Lease,
     task: &'a Task,
@@ -30,7 +30,7 @@ pub struct Supervisor<'a> {
     looked: Stopwatch,
 }
 
-impl<'a> Supervisor<'a> {
+impl<'a> TaskSupervisor<'a> {
     pub fn new(store: &'a Store, lease: &'a Lease, task: &'a Task) -> Self {
         let environment = task
             .environment
@@ -60,11 +60,11 @@ impl<'a> Supervisor<'a> {
     }
 
     /// Runs `work`, and gives `None` if the task withdrew it.
-    pub fn oversee<T>(mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<Option<T>> {
+    pub fn run<T>(mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<Option<T>> {
         let result = work(&mut self);
         if result
             .as_ref()
-            .is_err_and(|error| error.code == shepherd::LOST)
+            .is_err_and(|error| error.code == reaper::LOST)
         {
             // As if this runner had died: the lease still names the child, for the next one to stop.
             return result.map(Some);
@@ -84,10 +84,10 @@ pub fn still_wanted(store: &Store, task: &Task, now: Task) -> Result<bool> {
     Ok(now.state.is_pending() && now.event_id == task.event_id)
 }
 
-impl Overseer for Supervisor<'_> {
+impl Supervisor for TaskSupervisor<'_> {
     fn command(&self, program: &str) -> Result<Command> {
         let (mut command, dir) = (Command::new(program), self.task.dir.as_path());
-        shepherd::attach(&mut command);
+        reaper::attach(&mut command);
         self.environment.apply(&mut command);
         command.current_dir(dir).env(TASK_VARIABLE, &self.task.id);
         // A shell's name for its directory may go through links. A host's process may have another directory altogether.

@@ -2,14 +2,14 @@
 
 use std::{fs::File, io, os::fd::AsFd, time::Duration};
 
-use super::{Report, launch, workload::Workload};
+use super::{Report, autostart, workload::Workload};
 use crate::{
-    error::{Doing, Error, Result},
+    error::{Error, IoContext, Result},
     store::{
         Store,
-        records::{Shelf, id_in},
+        records::{Dir, id_in},
     },
-    sys::{bell, feed::Feed, files, lock, lock::Lock},
+    sys::{dir_watch::DirWatch, files, lock, lock::Lock, wakeup},
     time::clock,
 };
 
@@ -31,7 +31,7 @@ enum Exit {
 
 /// Fires what is due now, waits for it, and returns.
 pub fn once(store: &Store, report: Report) -> Result<()> {
-    bell::ring_when_children_end();
+    wakeup::on_child_end();
     let mut work = Workload::new(store, report, Some(clock::now()));
     work.review_all()?;
     while !work.is_empty() {
@@ -60,14 +60,14 @@ pub fn for_user(store: &Store, report: Report) -> Result<()> {
             )
         };
         // A watcher that was just killed lives on for an instant, in a child that it had not finished starting.
-        let claim = Lock::wait_at_most(launch::claim_lock(store), Duration::from_secs(1))?
+        let claim = Lock::wait_at_most(autostart::claim_lock(store), Duration::from_secs(1))?
             .ok_or_else(already)?;
         let lock = loop {
             if let Some(lock) = Lock::hold(store.watcher_lock())? {
                 break lock;
             }
-            launch::nudge(store)?;
-            bell::sleep(Some(RETRY))?;
+            autostart::nudge(store)?;
+            wakeup::sleep(Some(RETRY))?;
         };
         report(&format!("watching {}", store.root().display()));
         watch(store, &lock, Kind::Users, report)?;
@@ -79,9 +79,9 @@ pub fn for_user(store: &Store, report: Report) -> Result<()> {
 /// Watches whenever no other watcher does.
 pub fn as_service(store: &Store, report: Report) -> Result<()> {
     loop {
-        files::open(&launch::claim_lock(store))?
+        files::open(&autostart::claim_lock(store))?
             .lock_shared()
-            .at("lock", &launch::claim_lock(store))?;
+            .at("lock", &autostart::claim_lock(store))?;
         let path = store.watcher_lock();
         let lock = Lock {
             file: files::open(&path)?,
@@ -100,7 +100,7 @@ fn await_store(store: &Store, report: Report) -> Result<()> {
     report("the store was removed; waiting for the next task");
     loop {
         std::thread::sleep(10 * RETRY);
-        if store.path(Shelf::Pending.name()).exists() {
+        if store.path(Dir::Pending.name()).exists() {
             return Ok(());
         }
     }
@@ -135,15 +135,15 @@ pub fn automatic(store: &Store, report: Report) -> Result<()> {
 
 fn watch(store: &Store, lock: &Lock, kind: Kind, report: Report) -> Result<Exit> {
     let is_automatic = kind == Kind::Automatic;
-    let pending = store.path(Shelf::Pending.name());
+    let pending = store.path(Dir::Pending.name());
     if !lock.is_in_place() {
         return Ok(Exit::StoreGone);
     }
     files::make_folder(&pending).at("create", &pending)?;
     // Without this, `add` takes the watcher to be allowed all that its own shell is.
-    launch::publish_allowance(store).unwrap_or_else(|error| report(&error.message));
-    bell::ring_when_children_end();
-    let feed = Feed::new(vec![store.root().into(), pending.clone()], bell::ring);
+    autostart::publish_allowance(store).unwrap_or_else(|error| report(&error.message));
+    wakeup::on_child_end();
+    let feed = DirWatch::new(vec![store.root().into(), pending.clone()], wakeup::send);
     if feed.is_polling() {
         report("the system gives no file events, so the store is polled");
     }
@@ -153,7 +153,7 @@ fn watch(store: &Store, lock: &Lock, kind: Kind, report: Report) -> Result<Exit>
     loop {
         let news = feed.take();
         if !lock.is_in_place()
-            || news.names.contains(Shelf::Pending.name())
+            || news.names.contains(Dir::Pending.name())
             || (news.everything && !pending.exists())
         {
             return Ok(if is_automatic && lock.is_in_place() {
@@ -162,7 +162,7 @@ fn watch(store: &Store, lock: &Lock, kind: Kind, report: Report) -> Result<Exit>
                 Exit::StoreGone
             });
         }
-        if kind != Kind::Users && lock::is_held(&launch::claim_lock(store)) {
+        if kind != Kind::Users && lock::is_held(&autostart::claim_lock(store)) {
             return Ok(Exit::Relieved);
         }
         if news.everything {
@@ -194,7 +194,7 @@ fn start_pruning(store: &Store) -> Result<()> {
 /// Does one piece of work, or else sleeps until there may be some.
 fn work_or_sleep(work: &mut Workload<'_>) -> Result<()> {
     if !(work.review_due() || work.start_one() || work.reap()) {
-        bell::sleep(
+        wakeup::sleep(
             work.next_look()
                 .map(|time| clock::between(clock::now(), time)),
         )?;

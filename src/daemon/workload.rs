@@ -7,16 +7,15 @@ use std::{
 };
 
 use super::{
-    Report, carrier,
+    Report, autostart, delivery,
     headroom::{Headroom, RECOUNT},
-    launch,
     runner::HEAD_START,
 };
 use crate::{
-    error::{Doing, Result, SHORTAGE},
+    error::{IoContext, Result, SHORTAGE},
     hosts,
     hosts::{Route, moves},
-    store::{Store, records::Shelf},
+    store::{Store, records::Dir},
     task::{Session, State, Target, Task, lifecycle::backoff, record::ID_LENGTH},
     time::{
         clock,
@@ -54,13 +53,13 @@ enum Need {
 }
 
 /// Changes whenever a runner gets anywhere.
-type Footprint = (State, Time, u32, u32, Target, Option<String>);
+type Position = (State, Time, u32, u32, Target, Option<String>);
 
 struct Runner {
     child: Child,
     lane: Lane,
     session: Option<Session>,
-    before: Footprint,
+    before: Position,
     age: Stopwatch,
 }
 
@@ -83,7 +82,7 @@ fn name(id: &Id) -> &str {
     std::str::from_utf8(id).unwrap_or_default()
 }
 
-fn footprint(task: &Task) -> Footprint {
+fn position(task: &Task) -> Position {
     (
         task.state,
         task.ready_at(),
@@ -178,7 +177,7 @@ impl<'a> Workload<'a> {
             Ok(Route::Courier) => Need::Patience(LATER),
             Ok(Route::Direct(_)) if self.is_being_woken(session) => Need::Patience(SOON),
             Ok(Route::Direct(conversation)) if task.flight().is_none() => {
-                match carrier::obstacle(self.store, task, &*conversation) {
+                match delivery::obstacle(self.store, task, &*conversation) {
                     Some(why) => once_noted(task, &why, LATER),
                     None => Need::Runner(Lane::Wake),
                 }
@@ -205,7 +204,7 @@ impl<'a> Workload<'a> {
 
     fn read(&mut self, id: Id) -> Option<Task> {
         self.schedule(id, None);
-        let error = match self.store.read_from(Shelf::Pending, name(&id)) {
+        let error = match self.store.read_from(Dir::Pending, name(&id)) {
             Ok(task) => return task,
             Err(error) => error,
         };
@@ -276,10 +275,10 @@ impl<'a> Workload<'a> {
             .times
             .keys()
             .copied()
-            .filter(|id| !self.store.record_path(Shelf::Pending, name(id)).exists())
+            .filter(|id| !self.store.record_path(Dir::Pending, name(id)).exists())
             .collect();
         self.review(known);
-        self.review(self.store.ids(Shelf::Pending)?);
+        self.review(self.store.ids(Dir::Pending)?);
         Ok(())
     }
 
@@ -341,7 +340,7 @@ impl<'a> Workload<'a> {
                     child,
                     lane,
                     session,
-                    before: footprint(&task),
+                    before: position(&task),
                     age: Stopwatch::start(),
                 };
                 self.runners.insert(id, runner);
@@ -367,7 +366,7 @@ impl<'a> Workload<'a> {
     fn spawn(&self, task: &Task) -> Result<Child> {
         let mut command = self.store.command(&["run", &task.id])?;
         if self.horizon.is_some() {
-            command.env(launch::AUTOSTART_VARIABLE, "0");
+            command.env(autostart::AUTOSTART_VARIABLE, "0");
         }
         command.spawn().doing("start a runner")
     }
@@ -393,11 +392,7 @@ impl<'a> Workload<'a> {
             .collect();
         let any = !ended.is_empty();
         for (id, mut runner) in ended {
-            let task = self
-                .store
-                .read_from(Shelf::Pending, name(&id))
-                .ok()
-                .flatten();
+            let task = self.store.read_from(Dir::Pending, name(&id)).ok().flatten();
             match runner.child.wait() {
                 Ok(status) if !status.success() => {
                     self.set_back(
@@ -409,7 +404,7 @@ impl<'a> Workload<'a> {
                     );
                 }
                 _ if task.is_some_and(|task| {
-                    footprint(&task) == runner.before && !self.store.is_leased(&task.id)
+                    position(&task) == runner.before && !self.store.is_leased(&task.id)
                 }) =>
                 {
                     self.set_back(id, "its runner got nowhere");

@@ -10,14 +10,14 @@ use crate::{
 
 #[derive(Default, Serialize)]
 pub struct Missed {
-    /// The launches that have yet to end, to be asked about again.
+    /// The attempts that have yet to end, to be asked about again.
     running: Vec<String>,
     conclusions: Vec<Conclusion>,
 }
 
 #[derive(Serialize)]
 struct Conclusion {
-    launch: String,
+    attempt: String,
     /// What began the wake's turn, and some of its last words, by which a conversation can tell that it has them.
     line: String,
     excerpt: String,
@@ -37,24 +37,24 @@ fn excerpt(reply: &str) -> String {
         .into()
 }
 
-/// `launches` are those whose end the conversation has not seen. It may not even have seen the start of one that runs.
-pub fn missed(store: &Store, session: &Session, launches: &[String]) -> Result<Missed> {
+/// `attempts` are those whose end the conversation has not seen. It may not even have seen the start of one that runs.
+pub fn missed(store: &Store, session: &Session, attempts: &[String]) -> Result<Missed> {
     let mut missed = Missed::default();
     for task in store.wakes_for(&session.host)? {
         if task.target.session() == Some(session) && task.flight().is_some() {
-            missed.running.push(task.launch_id());
+            missed.running.push(task.attempt_id());
         }
     }
-    for launch in launches {
-        let Some(task) = store.read(event::task_of(launch))? else {
+    for attempt in attempts {
+        let Some(task) = store.read(event::task_of(attempt))? else {
             continue;
         };
         if let (State::Done, Some(reply)) = (task.state, &task.reply)
-            && task.launch_id() == *launch
+            && task.attempt_id() == *attempt
         {
             let notice = format!("{}. It concluded: {reply}", event::line(&task));
             missed.conclusions.push(Conclusion {
-                launch: launch.clone(),
+                attempt: attempt.clone(),
                 line: event::line(&task),
                 excerpt: excerpt(reply),
                 notice,

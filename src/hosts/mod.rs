@@ -2,10 +2,10 @@
 
 pub mod claude;
 pub mod conclusions;
+pub mod couriers;
 pub mod diagnosis;
 pub mod dsh;
 pub mod moves;
-pub mod presence;
 pub mod protocol;
 pub mod sessions;
 
@@ -13,18 +13,20 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use self::{diagnosis::Diagnosis, presence::Notice};
+use self::{couriers::CourierInfo, diagnosis::Diagnosis};
 use crate::{
     agent::{
-        action::Toolbox,
+        action::ToolTable,
         places::{Places, Settings},
     },
     error::{Error, Result},
     pause::machine::{Activity, Mode},
-    setup::changes::{self, Changes},
-    store::{Store, orders::Deletion},
-    sys::{child::Overseer, files},
-    task::{Session, Task, environment::Environment, lifecycle::Landing},
+    setup::changes::{
+        Changes, {self},
+    },
+    store::{Store, adding::Deletion},
+    sys::{child::Supervisor, files},
+    task::{Session, Task, environment::Environment, lifecycle::AttemptResult},
     text,
     time::{
         clock,
@@ -37,7 +39,7 @@ pub static ALL: [&dyn Host; 2] = [&dsh::Dsh, &claude::Claude];
 
 /// A session that a running host has open.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Live {
+pub struct LiveSession {
     pub session: Session,
     pub dir: PathBuf,
     pub activity: Activity,
@@ -48,28 +50,28 @@ pub enum Route {
     /// A courier inside the running host.
     Courier,
     /// A runner, from outside.
-    Direct(Box<dyn Conversation>),
+    Direct(Box<dyn Transport>),
     /// Nobody until a courier or a login comes, for this reason.
     Away(String),
     /// Nobody while this holds. Its end is announced by nothing, so it must be looked for.
     Blocked(String),
 }
 
-/// What a host knows of a task's latest launch.
-pub enum Fate {
+/// What a host knows of a task's latest attempt.
+pub enum AttemptStatus {
     Queued,
-    Going,
-    Landed(Landing),
+    Running,
+    Ended(AttemptResult),
 }
 
 /// One session, for as long as it takes to deliver one wake.
-pub trait Conversation {
+pub trait Transport {
     /// Why the wake can't be sent just now.
     fn obstacle(&self, task: &Task) -> Option<String>;
-    /// Returns how the launch ended, if that is known by the time it returns.
-    fn send(&self, task: &Task, overseer: &mut dyn Overseer) -> Result<Option<Landing>>;
-    fn fate(&self, task: &Task) -> Result<Fate>;
-    /// Takes the launch out of the queue, or stops its turn, where the host allows it.
+    /// Returns how the attempt ended, if that is known by the time it returns.
+    fn send(&self, task: &Task, supervisor: &mut dyn Supervisor) -> Result<Option<AttemptResult>>;
+    fn attempt_status(&self, task: &Task) -> Result<AttemptStatus>;
+    /// Takes the attempt out of the queue, or stops its turn, where the host allows it.
     fn withdraw(&self, _task: &Task) {}
 }
 
@@ -81,17 +83,17 @@ pub trait Host: Sync {
     /// Whether a variable ties a process to one session or mode of this host.
     fn owns_variable(&self, name: &str) -> bool;
     fn home(&self) -> PathBuf;
-    fn toolbox(&self) -> &'static Toolbox;
+    fn tool_table(&self) -> &'static ToolTable;
     /// The ids of all the sessions that it has on disk.
     fn saved(&self, store: &Store) -> Vec<String>;
     /// Whether the session may have got a login since one failed at that time.
     fn has_new_login(&self, store: &Store, session: &Session, since: Time) -> bool;
-    fn live(&self, store: &Store) -> Vec<Live>;
+    fn live(&self, store: &Store) -> Vec<LiveSession>;
     fn route(&self, store: &Store, task: &Task) -> Route;
     /// What would keep `task` from waking its session, each with its fix.
     fn warnings(&self, store: &Store, task: &Task) -> Vec<String>;
-    /// Whether the courier that shows `own` is the one to carry a wake to `session`.
-    fn carries(&self, store: &Store, own: &Notice, session: &Session) -> bool;
+    /// Whether the courier that shows `own` is the one to deliver a wake to `session`.
+    fn carries(&self, store: &Store, own: &CourierInfo, session: &Session) -> bool;
     /// The files and folders that set it up for work in `dir`.
     fn settings(&self, dir: &Path) -> Vec<PathBuf>;
     fn default_mode(&self, home: &Path) -> Result<Mode>;
@@ -188,7 +190,7 @@ fn has_changed(path: &Path, since: Time) -> bool {
 
 /// How a turn landed when its model request failed, with this HTTP status if there was an answer at all.
 /// `reset` is when the service said to come back.
-fn model_failure(status: Option<u64>, detail: &str, reset: Option<Time>) -> Landing {
+fn model_failure(status: Option<u64>, detail: &str, reset: Option<Time>) -> AttemptResult {
     let code = status
         .map(|status| format!(" with HTTP {status}"))
         .unwrap_or_default();
@@ -198,9 +200,9 @@ fn model_failure(status: Option<u64>, detail: &str, reset: Option<Time>) -> Land
     );
     match (status, reset.or_else(|| reset_in_notice(detail))) {
         (Some(401), _) => no_login(detail),
-        (None | Some(429 | 500..), Some(reset)) => Landing::Limited { why, reset },
-        (None | Some(408 | 409 | 425 | 429 | 500..), _) => Landing::Passing(why),
-        _ => Landing::Lasting(why),
+        (None | Some(429 | 500..), Some(reset)) => AttemptResult::Limited { why, reset },
+        (None | Some(408 | 409 | 425 | 429 | 500..), _) => AttemptResult::Transient(why),
+        _ => AttemptResult::Permanent(why),
     }
 }
 
@@ -211,6 +213,6 @@ fn reset_in_notice(notice: &str) -> Option<Time> {
     Some(clock::after(reading.time, MINUTE))
 }
 
-fn no_login(detail: &str) -> Landing {
-    Landing::NoLogin(format!("its host said: {}", text::head(detail.trim(), 300)))
+fn no_login(detail: &str) -> AttemptResult {
+    AttemptResult::NoLogin(format!("its host said: {}", text::head(detail.trim(), 300)))
 }

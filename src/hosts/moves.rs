@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Host, Live, named};
+use super::{Host, LiveSession, named};
 use crate::{error::Result, pause::hold, store::Store, task::Session};
 
 /// A bound, should a host's records ever lead in a circle.
@@ -24,7 +24,7 @@ pub fn follow(store: &Store, session: &Session) -> Result<bool> {
 }
 
 /// Brings over what belongs to a conversation that has just arrived in `live`. A pause needs a run to hold.
-pub fn gather(store: &Store, host: &dyn Host, live: &Live) -> Result<()> {
+pub fn gather(store: &Store, host: &dyn Host, live: &LiveSession) -> Result<()> {
     let mut ids = BTreeSet::from_iter(store.sessions_with_tasks(host.name()));
     ids.extend(hold::sessions(store, host.name()));
     for id in ids {

@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use super::{ALL, Live, moves, named};
+use super::{ALL, LiveSession, moves, named};
 use crate::{
     error::{Error, Result},
-    store::{Store, orders::SessionFacts},
+    store::{Store, adding::SessionFacts},
     task::Session,
     text,
 };
@@ -22,8 +22,8 @@ pub fn agents() -> Vec<Session> {
         .collect()
 }
 
-pub fn live(store: &Store) -> Vec<Live> {
-    let mut all: Vec<Live> = Vec::new();
+pub fn live(store: &Store) -> Vec<LiveSession> {
+    let mut all: Vec<LiveSession> = Vec::new();
     for live in ALL.iter().flat_map(|host| host.live(store)) {
         if !all.iter().any(|listed| listed.session == live.session) {
             all.push(live);
@@ -56,8 +56,8 @@ fn begins_with(id: &str, typed: &str) -> bool {
 }
 
 /// One line each, as they would be named on the command line.
-pub fn listed<'a>(candidates: impl IntoIterator<Item = &'a Live>) -> String {
-    let line = |live: &Live| {
+pub fn listed<'a>(candidates: impl IntoIterator<Item = &'a LiveSession>) -> String {
+    let line = |live: &LiveSession| {
         format!(
             "\n  --host {} --session {}    in {}",
             live.session.host,

@@ -10,11 +10,11 @@ use super::{
 };
 use crate::{
     error::{Error, Result, refuse_if},
-    hosts::{Live, named},
+    hosts::{LiveSession, named},
     store::Store,
     text,
     time::clock,
-    wait::request::Place,
+    wait::request::WaitKind,
 };
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -114,9 +114,14 @@ pub fn banner(pause: &Pause) -> Option<String> {
     })
 }
 
-pub fn act(store: &Store, live: &Live, verb: Verb, length: Option<Duration>) -> Result<Status> {
+pub fn act(
+    store: &Store,
+    live: &LiveSession,
+    verb: Verb,
+    length: Option<Duration>,
+) -> Result<Status> {
     let (
-        Live {
+        LiveSession {
             session, activity, ..
         },
         host,
@@ -126,7 +131,7 @@ pub fn act(store: &Store, live: &Live, verb: Verb, length: Option<Duration>) -> 
         "--for needs a pause to end",
     )?;
     refuse_if(
-        length.is_some_and(|length| length.is_zero() || length > Place::Stored.ceiling()),
+        length.is_some_and(|length| length.is_zero() || length > WaitKind::Stored.ceiling()),
         "--for must be more than 0, and at most 366 days",
     )?;
     let setting = host.default_mode(&session.home);

@@ -9,7 +9,7 @@ use super::{
 use crate::{
     error::Result,
     store::Store,
-    sys::{feed::Feed, files},
+    sys::{dir_watch::DirWatch, files},
     task::Session,
     time::{clock, clock::LONGEST_SLEEP},
 };
@@ -23,7 +23,7 @@ fn path(store: &Store, session: &Session) -> PathBuf {
 }
 
 pub fn read(store: &Store, session: &Session, activity: &Activity) -> Option<Pause> {
-    files::glance::<Pause>(&path(store, session))?.current(activity, clock::now())
+    files::read_lossy::<Pause>(&path(store, session))?.current(activity, clock::now())
 }
 
 pub fn is_held(store: &Store, session: &Session, activity: &Activity) -> bool {
@@ -32,7 +32,7 @@ pub fn is_held(store: &Store, session: &Session, activity: &Activity) -> bool {
 
 /// Whether the agent has come to a halt that is not yet credited to its turn. The file goes only after that.
 pub fn is_halted(store: &Store, session: &Session) -> bool {
-    files::glance::<Pause>(&path(store, session))
+    files::read_lossy::<Pause>(&path(store, session))
         .is_some_and(|pause| pause.since.is_some() && pause.holds())
 }
 
@@ -56,7 +56,7 @@ pub fn sessions(store: &Store, host: &str) -> Vec<String> {
 /// Hands the pause of a conversation that has moved to the run with which it goes on.
 pub fn hand_over(store: &Store, from: &Session, to: &Session, run: &str) -> Result<()> {
     let _lock = store.lock("pause", &from.host)?;
-    if let Some(pause) = files::glance::<Pause>(&path(store, from)).filter(Pause::holds) {
+    if let Some(pause) = files::read_lossy::<Pause>(&path(store, from)).filter(Pause::holds) {
         files::put_json(
             &path(store, to),
             &Pause {
@@ -80,7 +80,7 @@ pub fn apply(
         return Ok(None);
     }
     let _lock = store.lock("pause", &session.host)?;
-    let (before, now) = (files::glance::<Pause>(&path), clock::now());
+    let (before, now) = (files::read_lossy::<Pause>(&path), clock::now());
     let after = machine::next(before.clone(), activity, input, now)?;
     match &after {
         Some(pause) if after != before => files::put_json(&path, pause)?,
@@ -108,15 +108,15 @@ pub fn at_boundary(
     session: &Session,
     activity: impl Fn() -> Option<Activity>,
 ) -> Result<()> {
-    let (ring, rung) = mpsc::channel();
+    let (on_change, rung) = mpsc::channel();
     let mut feed = None;
     while let Some(activity) = activity()
         && let Some(pause) = apply(store, session, &activity, Input::Boundary)?.filter(Pause::holds)
     {
         if feed.is_none() {
-            let ring = ring.clone();
-            feed = Some(Feed::new(vec![folder(store)], move || {
-                ring.send(()).unwrap_or_default()
+            let on_change = on_change.clone();
+            feed = Some(DirWatch::new(vec![folder(store)], move || {
+                on_change.send(()).unwrap_or_default()
             }));
             continue;
         }

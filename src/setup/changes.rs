@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::change::{Before, Change, foresee_entry_in};
 use crate::{
-    error::{Doing, Error, Result, if_found},
+    error::{Error, IoContext, Result, if_found},
     sys::files,
     text,
 };
@@ -111,7 +111,7 @@ pub fn own_program() -> Result<String> {
 impl Changes {
     /// Plans an installation, or with `wanted` false its removal.
     pub fn new(receipt_path: PathBuf, wanted: bool) -> Self {
-        let receipt: Option<Receipt> = files::glance(&receipt_path);
+        let receipt: Option<Receipt> = files::read_lossy(&receipt_path);
         let (list, notes, scratch) = (Vec::new(), Vec::new(), Vec::new());
         Self {
             list,
@@ -206,13 +206,13 @@ impl Changes {
     }
 
     /// For a removal: names the tasks that it bears on, and says what becomes of them.
-    pub fn note_pending(&mut self, ids: impl IntoIterator<Item = String>, fate: &str) {
+    pub fn note_pending(&mut self, ids: impl IntoIterator<Item = String>, attempt_status: &str) {
         let ids = BTreeSet::from_iter(ids);
         if !ids.is_empty() {
             let count = text::count(ids.len() as u64, "pending task");
             let named = text::head(&Vec::from_iter(ids).join(", "), 1000);
             self.notes.push(format!(
-                "{count}: {named}\n{fate}. `delay cancel ID` ends one"
+                "{count}: {named}\n{attempt_status}. `delay cancel ID` ends one"
             ));
         }
     }

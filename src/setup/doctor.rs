@@ -2,12 +2,12 @@
 
 use std::{collections::BTreeSet, fs, os::unix::fs::PermissionsExt};
 
-use super::unit;
+use super::service;
 use crate::{
-    error::Doing,
+    error::IoContext,
     hosts,
     hosts::diagnosis::Diagnosis,
-    store::{Store, records::Shelf, secrets::harmless},
+    store::{Store, records::Dir, secrets::harmless},
     sys::files,
     task::Target,
     text,
@@ -46,14 +46,14 @@ fn storage(store: &Store) -> Diagnosis {
 
 fn service(store: &Store) -> Diagnosis {
     let command = "delay install service";
-    match unit::plan(store, true) {
+    match service::plan(store, true) {
         Ok(plan) if !plan.was_installed => Diagnosis::fault(
             "service",
             false,
             "not installed, so after a reboot tasks wait until `delay watch`, `delay add` or a host is run",
             format!("run `{command}`"),
         ),
-        Ok(plan) if plan.list.is_empty() && !unit::is_enabled() => Diagnosis::fault(
+        Ok(plan) if plan.list.is_empty() && !service::is_enabled() => Diagnosis::fault(
             "service",
             true,
             "installed, but not enabled",
@@ -66,12 +66,12 @@ fn service(store: &Store) -> Diagnosis {
 pub fn examine(store: &Store) -> Vec<Diagnosis> {
     let mut found = vec![storage(store)];
     let mut pending = 0_u32;
-    for shelf in [Shelf::Pending, Shelf::Ended] {
-        for id in store.ids(shelf).unwrap_or_default() {
-            match store.read_from(shelf, &id) {
+    for dir in [Dir::Pending, Dir::Ended] {
+        for id in store.ids(dir).unwrap_or_default() {
+            match store.read_from(dir, &id) {
                 Err(error) => found.push(Diagnosis::fault(
                     "task",
-                    shelf == Shelf::Pending,
+                    dir == Dir::Pending,
                     error.message,
                     "mend or delete that file",
                 )),

@@ -3,4 +3,4 @@
 pub mod change;
 pub mod changes;
 pub mod doctor;
-pub mod unit;
+pub mod service;

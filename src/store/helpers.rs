@@ -9,8 +9,8 @@ use std::{
 
 use super::{Store, records::HOME_VARIABLE};
 use crate::{
-    error::{Doing, Result},
-    sys::{allowance, files, lock, platform},
+    error::{IoContext, Result},
+    sys::{files, lock, platform, process_limits},
 };
 
 const MAX_LOG_BYTES: u64 = 1024 * 1024;
@@ -71,7 +71,7 @@ impl Store {
             .env_clear()
             .envs(needed)
             .env(HOME_VARIABLE, self.root());
-        allowance::reset(&mut command);
+        process_limits::reset(&mut command);
         Ok(command)
     }
 }

@@ -4,7 +4,7 @@
 
 use std::path::PathBuf;
 
-use super::{Store, records::Shelf};
+use super::{Store, records::Dir};
 use crate::{
     error::Result,
     sys::files,
@@ -20,9 +20,9 @@ fn mark(path: &std::path::Path, wanted: bool) -> Result<()> {
 }
 
 impl Store {
-    fn session_folder(&self, session: &Session, shelf: Shelf) -> PathBuf {
+    fn session_folder(&self, session: &Session, dir: Dir) -> PathBuf {
         self.path("sessions")
-            .join(format!("{}.{}", session.file_name(), shelf.name()))
+            .join(format!("{}.{}", session.file_name(), dir.name()))
     }
 
     /// Holds a file for each wake that `host` has yet to finish.
@@ -39,11 +39,11 @@ impl Store {
         };
         let pending = task.state.is_pending();
         mark(
-            &self.session_folder(session, Shelf::Ended).join(&task.id),
+            &self.session_folder(session, Dir::Ended).join(&task.id),
             !pending,
         )?;
         mark(
-            &self.session_folder(session, Shelf::Pending).join(&task.id),
+            &self.session_folder(session, Dir::Pending).join(&task.id),
             pending,
         )?;
         mark(
@@ -68,15 +68,12 @@ impl Store {
 
     /// Takes a task that has gone to another session out of this one's list.
     pub fn unlist(&self, session: &Session, id: &str) -> Result<()> {
-        mark(
-            &self.session_folder(session, Shelf::Pending).join(id),
-            false,
-        )
+        mark(&self.session_folder(session, Dir::Pending).join(id), false)
     }
 
     /// The ids of `host`'s sessions that may have pending tasks.
     pub fn sessions_with_tasks(&self, host: &str) -> Vec<String> {
-        let suffix = format!(".{}", Shelf::Pending.name());
+        let suffix = format!(".{}", Dir::Pending.name());
         let id_in = |name: &String| {
             Some(
                 name.strip_prefix(host)?
@@ -100,8 +97,8 @@ impl Store {
         })
     }
 
-    pub fn ids_of(&self, session: &Session, shelf: Shelf) -> Result<Vec<String>> {
-        files::names(&self.session_folder(session, shelf))
+    pub fn ids_of(&self, session: &Session, dir: Dir) -> Result<Vec<String>> {
+        files::names(&self.session_folder(session, dir))
     }
 
     /// The readable tasks among `ids`, soonest first.
@@ -123,7 +120,7 @@ impl Store {
         };
         let sessions = self.sessions_with_tasks(host).into_iter().map(session);
         let ids: Vec<_> = sessions
-            .flat_map(|session| self.ids_of(&session, Shelf::Pending).unwrap_or_default())
+            .flat_map(|session| self.ids_of(&session, Dir::Pending).unwrap_or_default())
             .collect();
         self.read_all(&ids)
             .into_iter()

@@ -17,9 +17,9 @@ use nix::{
     unistd::{Pid, getsid},
 };
 
-use super::{Store, records::Shelf};
+use super::{Store, records::Dir};
 use crate::{
-    error::{Doing, Error, Result},
+    error::{Error, IoContext, Result},
     sys::{files, group, lock, lock::Lock, platform},
     task::Session,
 };
@@ -54,7 +54,7 @@ impl Store {
         (&lock.file).read_to_end(&mut left).at("read", &lock.path)?;
         let lease = Lease {
             lock,
-            record: self.record_path(Shelf::Pending, id),
+            record: self.record_path(Dir::Pending, id),
             follows_crash: !left.is_empty(),
         };
         if orphan(&String::from_utf8_lossy(&left)).is_some_and(|orphan| !group::stop(orphan)) {

@@ -1,9 +1,9 @@
 //! The folder of tasks.
 
+pub mod adding;
 pub mod helpers;
 pub mod index;
 pub mod lease;
-pub mod orders;
 pub mod prune;
 pub mod records;
 pub mod secrets;

@@ -8,7 +8,7 @@ use std::{
 
 use regex_lite::Regex;
 
-use super::{Store, records::Shelf};
+use super::{Store, records::Dir};
 use crate::{
     error::Result,
     sys::{files, lock},
@@ -35,24 +35,24 @@ impl Store {
 
     pub fn needs_pruning(&self) -> bool {
         files::is_older(&self.path("pruned"), DAY)
-            || (!self.path("pruned").exists() && self.path(Shelf::Ended.name()).exists())
+            || (!self.path("pruned").exists() && self.path(Dir::Ended.name()).exists())
     }
 
     pub fn prune(&self) -> Result<()> {
         files::put(&self.path("pruned"), b"")?;
         let is_past = |time: Time| clock::between(time, clock::now()) > KEPT;
-        for id in self.ids(Shelf::Ended)? {
+        for id in self.ids(Dir::Ended)? {
             // A record that can't be read is left for its owner to look at.
             if self
-                .read_from(Shelf::Ended, &id)
+                .read_from(Dir::Ended, &id)
                 .is_ok_and(|task| task.and_then(|task| task.ended).is_some_and(is_past))
             {
-                files::remove(&self.record_path(Shelf::Ended, &id))?;
+                files::remove(&self.record_path(Dir::Ended, &id))?;
             }
         }
         for path in files::paths(&self.path("grants")) {
             let _lock = self.lock("grant", name(&path))?;
-            if files::glance::<Grant>(&path).is_some_and(|grant| is_past(grant.until)) {
+            if files::read_lossy::<Grant>(&path).is_some_and(|grant| is_past(grant.until)) {
                 files::remove(&path)?;
             }
         }

@@ -9,12 +9,12 @@ use serde::{Deserialize, de::DeserializeOwned};
 
 use super::secrets::mask::Mask;
 use crate::{
-    error::{Doing, Error, Result},
+    error::{Error, IoContext, Result},
     sys::{files, lock::Lock},
     task::{
         event,
-        lifecycle::Landing,
-        record::{Brief, ID_LENGTH, Record, Session, Task, VERSION, is_id},
+        lifecycle::AttemptResult,
+        record::{BareTask, ID_LENGTH, Record, Session, Task, VERSION, is_id},
     },
     text,
     time::clock,
@@ -23,12 +23,12 @@ use crate::{
 pub const HOME_VARIABLE: &str = "DELAY_HOME";
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Shelf {
+pub enum Dir {
     Pending,
     Ended,
 }
 
-impl Shelf {
+impl Dir {
     pub fn name(self) -> &'static str {
         if self == Self::Pending {
             "pending"
@@ -113,8 +113,8 @@ impl Store {
         self.root.join(name)
     }
 
-    pub fn record_path(&self, shelf: Shelf, id: &str) -> PathBuf {
-        self.path(&format!("{}/{id}.json", shelf.name()))
+    pub fn record_path(&self, dir: Dir, id: &str) -> PathBuf {
+        self.path(&format!("{}/{id}.json", dir.name()))
     }
 
     /// Things of one kind share a few hundred lock files, so that none ever has to be deleted.
@@ -123,8 +123,8 @@ impl Store {
         Lock::wait(self.path(&format!("locks/{kind}-{name:.2}")))
     }
 
-    pub fn ids(&self, shelf: Shelf) -> Result<Vec<String>> {
-        let mut names = files::names(&self.path(shelf.name()))?;
+    pub fn ids(&self, dir: Dir) -> Result<Vec<String>> {
+        let mut names = files::names(&self.path(dir.name()))?;
         names.retain(|name| id_in(name).is_some());
         names.iter_mut().for_each(|name| name.truncate(ID_LENGTH));
         Ok(names)
@@ -132,20 +132,20 @@ impl Store {
 
     pub fn has_pending(&self) -> bool {
         let read = |path: &Path| {
-            self.read_from(Shelf::Pending, id_in(path.file_name()?.to_str()?)?)
+            self.read_from(Dir::Pending, id_in(path.file_name()?.to_str()?)?)
                 .ok()?
         };
-        files::paths(&self.path(Shelf::Pending.name())).any(|path| read(&path).is_some())
+        files::paths(&self.path(Dir::Pending.name())).any(|path| read(&path).is_some())
     }
 
     /// Reads many tasks, on all cores, and keeps only what `pick` makes of each. One that can't be read stops no other.
-    pub fn survey<T: Send>(
+    pub fn read_many<T: Send>(
         &self,
-        shelf: Shelf,
+        dir: Dir,
         ids: &[String],
-        pick: impl Fn(Brief) -> Option<T> + Sync,
+        pick: impl Fn(BareTask) -> Option<T> + Sync,
     ) -> Vec<Result<T>> {
-        let read = |id: &String| self.load(shelf, id).map(|task| pick(task?)).transpose();
+        let read = |id: &String| self.load(dir, id).map(|task| pick(task?)).transpose();
         let read_all = |ids: &[String]| ids.iter().filter_map(read).collect::<Vec<_>>();
         if ids.len() < 200 {
             return read_all(ids);
@@ -165,17 +165,17 @@ impl Store {
         })
     }
 
-    pub fn read_from(&self, shelf: Shelf, id: &str) -> Result<Option<Task>> {
-        self.load(shelf, id)
+    pub fn read_from(&self, dir: Dir, id: &str) -> Result<Option<Task>> {
+        self.load(dir, id)
     }
 
     /// Needs no lock: a record is never seen half-written.
     fn load<T: DeserializeOwned, E: DeserializeOwned>(
         &self,
-        shelf: Shelf,
+        dir: Dir,
         id: &str,
     ) -> Result<Option<Record<T, E>>> {
-        let path = self.record_path(shelf, id);
+        let path = self.record_path(dir, id);
         files::read(&path)?
             .map(|bytes| parse(&bytes, id, &path))
             .transpose()
@@ -186,8 +186,8 @@ impl Store {
             return Ok(None);
         }
         // In the order in which a record moves, so that it can't slip between the two looks.
-        self.read_from(Shelf::Pending, id)?
-            .map_or_else(|| self.read_from(Shelf::Ended, id), |task| Ok(Some(task)))
+        self.read_from(Dir::Pending, id)?
+            .map_or_else(|| self.read_from(Dir::Ended, id), |task| Ok(Some(task)))
     }
 
     pub fn get(&self, id: &str) -> Result<Task> {
@@ -200,7 +200,7 @@ impl Store {
         let mut ids = match prefix.len() {
             0 => Vec::new(),
             ID_LENGTH => vec![prefix.clone()],
-            _ => [self.ids(Shelf::Pending)?, self.ids(Shelf::Ended)?].concat(),
+            _ => [self.ids(Dir::Pending)?, self.ids(Dir::Ended)?].concat(),
         };
         ids.retain(|id| {
             id.starts_with(&prefix)
@@ -236,22 +236,22 @@ impl Store {
         .map(drop)?)
     }
 
-    fn write_record(&self, shelf: Shelf, task: &Task, replace: bool) -> Result<()> {
-        let path = self.record_path(shelf, &task.id);
+    fn write_record(&self, dir: Dir, task: &Task, replace: bool) -> Result<()> {
+        let path = self.record_path(dir, &task.id);
         let json = serde_json::to_vec(task).map_err(io::Error::other);
         json.and_then(|json| self.write(&path, &[&json[..], b"\n"].concat(), replace))
             .at("write", &path)
     }
 
-    fn sync(&self, shelf: Shelf) -> Result<()> {
-        files::sync(&self.path(shelf.name())).at("sync", &self.path(shelf.name()))
+    fn sync(&self, dir: Dir) -> Result<()> {
+        files::sync(&self.path(dir.name())).at("sync", &self.path(dir.name()))
     }
 
     pub fn unused_id(&self) -> String {
         let is_free = |id: &String| {
-            [Shelf::Pending, Shelf::Ended]
+            [Dir::Pending, Dir::Ended]
                 .iter()
-                .all(|&shelf| !self.record_path(shelf, id).exists())
+                .all(|&dir| !self.record_path(dir, id).exists())
         };
         std::iter::repeat_with(crate::task::record::new_id)
             .find(is_free)
@@ -261,9 +261,9 @@ impl Store {
     /// Returns once the task is safe on disk. On an error, nothing will fire.
     pub fn create(&self, task: &Task) -> Result<()> {
         self.index(task)?;
-        self.write_record(Shelf::Pending, task, false)?;
-        self.sync(Shelf::Pending)
-            .inspect_err(|_| drop(files::remove(&self.record_path(Shelf::Pending, &task.id))))
+        self.write_record(Dir::Pending, task, false)?;
+        self.sync(Dir::Pending)
+            .inspect_err(|_| drop(files::remove(&self.record_path(Dir::Pending, &task.id))))
     }
 
     /// `update` for a change that can't fail. Returns the task as it is afterwards.
@@ -274,12 +274,12 @@ impl Store {
         })
     }
 
-    pub fn land(&self, launch_id: &str, mut landing: Landing) -> Result<()> {
-        self.amend(event::task_of(launch_id), |task| {
+    pub fn finish_attempt(&self, attempt_id: &str, mut landing: AttemptResult) -> Result<()> {
+        self.amend(event::task_of(attempt_id), |task| {
             if let Some(text) = landing.text_mut() {
                 *text = self.mask(task).apply(text);
             }
-            task.land(launch_id, landing, clock::now());
+            task.finish_attempt(attempt_id, landing, clock::now());
         })
         .map(drop)
     }
@@ -294,11 +294,11 @@ impl Store {
     /// Changes a task under its lock. Nothing is written if `change` fails or changes nothing, or once the task has ended.
     pub fn update<T>(&self, id: &str, change: impl FnOnce(&mut Task) -> Result<T>) -> Result<T> {
         // Locking would bring a deleted store back.
-        if !is_id(id) || !self.record_path(Shelf::Pending, id).exists() {
+        if !is_id(id) || !self.record_path(Dir::Pending, id).exists() {
             return change(&mut self.get(id)?);
         }
         let _lock = self.lock("task", id)?;
-        match self.read_from(Shelf::Pending, id)? {
+        match self.read_from(Dir::Pending, id)? {
             Some(before) => self.update_pending(before, change),
             None => change(&mut self.get(id)?),
         }
@@ -316,14 +316,14 @@ impl Store {
         if before.state.is_pending() {
             return self.update_pending(before, change);
         }
-        if self.record_path(Shelf::Pending, id).exists() {
+        if self.record_path(Dir::Pending, id).exists() {
             self.update_pending(before.clone(), |_| Ok(()))?;
         }
         let mut task = before.clone();
         let result = change(&mut task)?;
         if task != before {
-            self.write_record(Shelf::Ended, &task, true)?;
-            self.sync(Shelf::Ended)?;
+            self.write_record(Dir::Ended, &task, true)?;
+            self.sync(Dir::Ended)?;
         }
         Ok(result)
     }
@@ -338,18 +338,18 @@ impl Store {
         let result = change(&mut task)?;
         let changed = task != before && before.state.is_pending();
         if changed {
-            self.write_record(Shelf::Pending, &task, true)?;
+            self.write_record(Dir::Pending, &task, true)?;
         }
         if !task.state.is_pending() {
             // Also finishes a move that a crash cut short.
             let (from, to) = (
-                self.record_path(Shelf::Pending, id),
-                self.record_path(Shelf::Ended, id),
+                self.record_path(Dir::Pending, id),
+                self.record_path(Dir::Ended, id),
             );
             files::in_folder(files::parent(&to), || fs::rename(&from, &to)).at("move", &from)?;
-            self.sync(Shelf::Ended)?;
+            self.sync(Dir::Ended)?;
         } else if changed {
-            self.sync(Shelf::Pending)?;
+            self.sync(Dir::Pending)?;
         }
         if task.vault() != before.vault() {
             // Should this fail, the keeper finds out by itself.

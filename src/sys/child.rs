@@ -14,9 +14,9 @@ use nix::{
     unistd::{ForkResult, Pid, fork, setpgid, setsid},
 };
 
-use super::{bell, shepherd, shepherd::Shepherd};
+use super::{reaper, reaper::Reaper, wakeup};
 use crate::{
-    error::{Doing, Result, is_shortage},
+    error::{IoContext, Result, is_shortage},
     text,
     time::clock::Stopwatch,
 };
@@ -30,11 +30,11 @@ const START_TIME: Duration = Duration::from_secs(10);
 const START_AGAIN: Duration = Duration::from_millis(50);
 
 /// Whoever runs a child: says where it runs, and looks in on it.
-pub trait Overseer {
-    /// A command under a shepherd. In a session of its own, a child that asks for a password fails at once; it could never get the terminal.
+pub trait Supervisor {
+    /// A command under a reaper. In a session of its own, a child that asks for a password fails at once; it could never get the terminal.
     fn command(&self, program: &str) -> Result<Command> {
         let mut command = Command::new(program);
-        shepherd::attach(&mut command);
+        reaper::attach(&mut command);
         detach(&mut command);
         Ok(command)
     }
@@ -162,13 +162,13 @@ impl Stream {
     }
 
     /// Reads what is there now, but no more than a pipe can hold, so that a flood can't keep us here.
-    fn drain(&mut self, overseer: &mut dyn Overseer) {
+    fn drain(&mut self, supervisor: &mut dyn Supervisor) {
         let mut buffer = [0; 32 * 1024];
         for _ in 0..33 {
             match self.pipe.as_mut().map(|pipe| pipe.read(&mut buffer)) {
                 Some(Ok(0)) => self.pipe = None,
                 Some(Ok(length)) => {
-                    overseer.output(&buffer[..length]);
+                    supervisor.output(&buffer[..length]);
                     self.kept.extend_from_slice(&buffer[..length]);
                     if self.kept.len() > 4 * self.keep {
                         self.kept.drain(..self.kept.len() - 2 * self.keep);
@@ -203,8 +203,8 @@ impl Stream {
 fn start(
     command: &mut Command,
     limit: Duration,
-    overseer: &mut dyn Overseer,
-) -> Result<io::Result<Shepherd>> {
+    supervisor: &mut dyn Supervisor,
+) -> Result<io::Result<Reaper>> {
     let watch = Stopwatch::start();
     loop {
         match command.spawn() {
@@ -212,11 +212,11 @@ fn start(
                 if cause.kind() == io::ErrorKind::WouldBlock
                     && watch.read() < limit.min(START_TIME) =>
             {
-                bell::sleep(Some(overseer.look()?.min(START_AGAIN)))?;
+                wakeup::sleep(Some(supervisor.look()?.min(START_AGAIN)))?;
             }
             // No fault of the command's.
             Err(cause) if is_shortage(&cause) => return Err(cause).doing("start a process"),
-            started => return Ok(started.map(Shepherd)),
+            started => return Ok(started.map(Reaper)),
         }
     }
 }
@@ -246,16 +246,16 @@ fn not_started(command: &Command, cause: &io::Error) -> Ran {
     }
 }
 
-/// The job's command must have a shepherd attached, as those of an overseer do.
-pub fn run(job: Job, overseer: &mut dyn Overseer) -> Result<Ran> {
+/// The job's command must have a reaper attached, as those of an supervisor do.
+pub fn run(job: Job, supervisor: &mut dyn Supervisor) -> Result<Ran> {
     let Job {
         mut command,
         input,
         capture,
         limit,
     } = job;
-    bell::catch_signals();
-    bell::ring_when_children_end();
+    wakeup::catch_signals();
+    wakeup::on_child_end();
     let (mut out, out_end) = Stream::open(match capture {
         Capture::Merged => KEPT_OUTPUT,
         Capture::Tail(keep) => keep,
@@ -274,7 +274,7 @@ pub fn run(job: Job, overseer: &mut dyn Overseer) -> Result<Ran> {
     // SAFETY: as is setpgid. It fails for a detached child, which has its own group already.
     unsafe { command.pre_exec(|| Ok(_ = setpgid(Pid::from_raw(0), Pid::from_raw(0)))) };
     command.stdin(stdin).stdout(out_end).stderr(err_end);
-    let mut child = match start(&mut command, limit, overseer)? {
+    let mut child = match start(&mut command, limit, supervisor)? {
         Ok(child) => child,
         Err(cause) => return Ok(not_started(&command, &cause)),
     };
@@ -289,8 +289,8 @@ pub fn run(job: Job, overseer: &mut dyn Overseer) -> Result<Ran> {
         stdin.as_ref().map(unblock).transpose()?;
         loop {
             let code = child.exit_code()?;
-            out.drain(overseer);
-            err.drain(overseer);
+            out.drain(supervisor);
+            err.drain(supervisor);
             if capture == Capture::Whole && out.kept.len() > KEPT_ANSWER {
                 return Ok(End::Flooded);
             }
@@ -300,7 +300,7 @@ pub fn run(job: Job, overseer: &mut dyn Overseer) -> Result<Ran> {
             let Some(left) = limit.checked_sub(watch.read()) else {
                 return Ok(End::TimedOut);
             };
-            let allowed = &input[sent..overseer.may_feed().min(input.len())];
+            let allowed = &input[sent..supervisor.may_feed().min(input.len())];
             let feeding = !allowed.is_empty();
             if let Some(pipe) = stdin.as_mut() {
                 match pipe.write(allowed) {
@@ -318,41 +318,37 @@ pub fn run(job: Job, overseer: &mut dyn Overseer) -> Result<Ran> {
                 .iter()
                 .filter(|_| feeding)
                 .map(|pipe| PollFd::new(pipe.as_fd(), PollFlags::POLLOUT));
-            bell::sleep_on(
+            wakeup::sleep_on(
                 readable.chain(writable).collect(),
-                Some(left.min(overseer.look()?)),
+                Some(left.min(supervisor.look()?)),
             )?;
         }
     };
     let end: Result<End> = follow();
     let left_running = !child.stop();
-    if left_running
-        && !end
-            .as_ref()
-            .is_err_and(|error| error.code == shepherd::LOST)
-    {
-        overseer.left_running();
+    if left_running && !end.as_ref().is_err_and(|error| error.code == reaper::LOST) {
+        supervisor.left_running();
     }
     let end = end?;
-    out.drain(overseer);
-    err.drain(overseer);
+    out.drain(supervisor);
+    err.drain(supervisor);
     Ok(Ran {
         end,
         left_running,
         stdout: out.finish(),
-        stderr: overseer.masked(err.finish()),
+        stderr: supervisor.masked(err.finish()),
     })
 }
 
 /// Runs a short command that nobody needs to look in on. Returns whether it succeeded, and what it printed.
 pub fn ask(mut command: Command, limit: Duration) -> Result<(bool, String)> {
     struct Nobody;
-    impl Overseer for Nobody {
+    impl Supervisor for Nobody {
         fn look(&mut self) -> Result<Duration> {
             Ok(Duration::MAX)
         }
     }
-    shepherd::attach(&mut command);
+    reaper::attach(&mut command);
     let ran = run(
         Job {
             command,

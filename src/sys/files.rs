@@ -13,7 +13,7 @@ use std::{
 use serde::{Serialize, de::DeserializeOwned};
 use tempfile::NamedTempFile;
 
-use crate::error::{Doing, Error, Result, if_found};
+use crate::error::{Error, IoContext, Result, if_found};
 
 pub fn parent(path: &Path) -> &Path {
     path.parent().unwrap_or(path)
@@ -116,7 +116,7 @@ pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
 }
 
 /// For files that other programs or earlier boots left: one that can't be read is as good as none.
-pub fn glance<T: DeserializeOwned>(path: &Path) -> Option<T> {
+pub fn read_lossy<T: DeserializeOwned>(path: &Path) -> Option<T> {
     read_json(path).ok().flatten()
 }
 

@@ -8,9 +8,9 @@ use nix::{
     unistd::{ForkResult, Pid, fork},
 };
 
-use super::{bell::ENDING_SIGNALS, group, platform};
+use super::{group, platform, wakeup::ENDING_SIGNALS};
 use crate::{
-    error::{Doing, Result},
+    error::{IoContext, Result},
     time::clock::Stopwatch,
 };
 

@@ -11,7 +11,7 @@ use std::{
 
 use super::files;
 use crate::{
-    error::{Doing, Error, Result},
+    error::{Error, IoContext, Result},
     time::clock::Stopwatch,
 };
 

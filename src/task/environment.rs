@@ -21,7 +21,7 @@ use crate::{
         harmless::{Secrets, is_harmless},
         mask::Mask,
     },
-    sys::{allowance, allowance::Allowance},
+    sys::{process_limits, process_limits::ProcessLimits},
 };
 
 /// Tells a command which task it serves.
@@ -69,7 +69,7 @@ pub struct Environment {
     #[serde(default)]
     pub umask: Option<mode_t>,
     #[serde(default)]
-    pub allowance: Option<Allowance>,
+    pub allowance: Option<ProcessLimits>,
     /// The vault whose keepers have the secrets.
     #[serde(default)]
     pub vault: Option<String>,
@@ -120,7 +120,7 @@ impl Environment {
         umask(mask);
         let mut environment = Self {
             umask: Some(mask.bits()),
-            allowance: Some(Allowance::current()),
+            allowance: Some(ProcessLimits::current()),
             ..Self::default()
         };
         for (name, value) in
@@ -192,7 +192,7 @@ impl Environment {
             // SAFETY: umask is safe to call between fork and exec.
             unsafe { command.pre_exec(move || Ok(_ = umask(mask))) };
         }
-        allowance::reset(command);
+        process_limits::reset(command);
         if let Some(allowance) = &self.allowance {
             allowance.apply(command);
         }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Task;
 use crate::{
-    error::{Doing, Result},
+    error::{IoContext, Result},
     store::Store,
     sys::files,
     text,

@@ -21,13 +21,13 @@ use crate::{
         duration,
     },
     wait::{
-        check::Finding,
-        schedule::{Answer, Ending, Outcome},
+        check::CheckResult,
+        schedule::{Answer, Outcome, WaitResult},
     },
 };
 
 /// With the waits below, retries span about five and a half hours.
-pub const MAX_LAUNCHES: u32 = 12;
+pub const MAX_ATTEMPTS: u32 = 12;
 /// So that a wake ends even if its host names a new reset every time.
 const MAX_EXCUSED: u32 = 24;
 /// The longest usage limits go by the month.
@@ -44,15 +44,15 @@ pub fn backoff(failures: u32) -> Duration {
     Duration::from_secs((2 * 3_u64.pow(failures.clamp(1, 8) - 1)).min(3600))
 }
 
-/// How a launch ended.
+/// How an attempt ended.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub enum Landing {
+pub enum AttemptResult {
     /// The turn or the command finished well, with this reply.
     Completed(String),
     /// Worth another try: a 429, a busy host, exit 75.
-    Passing(String),
+    Transient(String),
     /// Not worth one.
-    Lasting(String),
+    Permanent(String),
     /// The model is not to be had before this time.
     Limited { why: String, reset: Time },
     /// The host has no login, or its login was refused.
@@ -85,13 +85,13 @@ impl Wake {
     }
 }
 
-impl Landing {
+impl AttemptResult {
     /// Its reply or its reason, if it has one.
     pub fn text_mut(&mut self) -> Option<&mut String> {
         match self {
             Self::Completed(text)
-            | Self::Passing(text)
-            | Self::Lasting(text)
+            | Self::Transient(text)
+            | Self::Permanent(text)
             | Self::Limited { why: text, .. }
             | Self::NoLogin(text)
             | Self::Stopped(text)
@@ -104,9 +104,9 @@ impl Landing {
     fn within_reason(self, wake: &Wake, now: Time) -> Self {
         let is_plausible = |reset: Time| now < reset && reset <= clock::after(now, FURTHEST_RESET);
         match self {
-            Self::Limited { why, reset } if !is_plausible(reset) => Self::Passing(why),
+            Self::Limited { why, reset } if !is_plausible(reset) => Self::Transient(why),
             Self::Limited { why, .. } | Self::NoLogin(why) if wake.excused >= MAX_EXCUSED => {
-                Self::Passing(why)
+                Self::Transient(why)
             }
             landing => landing,
         }
@@ -251,7 +251,7 @@ impl Task {
     }
 
     /// Records an attempt that began at `started`.
-    pub fn checked(&mut self, finding: &Finding, started: Time, now: Time) {
+    pub fn checked(&mut self, finding: &CheckResult, started: Time, now: Time) {
         let offset = |time| clock::between(self.created, time);
         let overdue = clock::between(self.last_due(), started);
         // With no check to try early, firing by hand can only mean "end the wait".
@@ -272,7 +272,7 @@ impl Task {
             self.trace.add(now, "checked", &finding.summary);
             self.note = Some(finding.summary.clone());
         }
-        match ending.or_else(|| cut_short.then(|| Ending::new(Outcome::Elapsed, ""))) {
+        match ending.or_else(|| cut_short.then(|| WaitResult::new(Outcome::Elapsed, ""))) {
             Some(ending) => self.fall_due(finding.explain(ending, &self.progress), overdue, now),
             None if is_fired_again => self.due = now,
             None => self.due = clock::after(self.created, self.progress.next),
@@ -286,11 +286,15 @@ impl Task {
             .add(now, "recovered", "the runner died during a check");
         if self.cut_off >= MAX_CUT_OFF {
             let message = format!("the runner died during the check {MAX_CUT_OFF} times in a row");
-            self.fall_due(Ending::new(Outcome::Error, message), Duration::ZERO, now);
+            self.fall_due(
+                WaitResult::new(Outcome::Error, message),
+                Duration::ZERO,
+                now,
+            );
         }
     }
 
-    fn fall_due(&mut self, ending: Ending, overdue: Duration, now: Time) {
+    fn fall_due(&mut self, ending: WaitResult, overdue: Duration, now: Time) {
         let late = clock::between(self.due, now);
         let lateness = if late.as_secs() == 0 {
             String::new()
@@ -324,8 +328,8 @@ impl Task {
         }
     }
 
-    /// Counts a launch that is about to happen. Returns whether it may.
-    pub fn launch(&mut self, how: &str, now: Time) -> bool {
+    /// Counts an attempt that is about to happen. Returns whether it may.
+    pub fn start_attempt(&mut self, how: &str, now: Time) -> bool {
         let ready =
             !self.expire_if_stale(now) && self.state == State::Due && self.ready_at() <= now;
         let Some(wake) = self
@@ -352,9 +356,9 @@ impl Task {
         true
     }
 
-    /// The host takes the launch. Gives the reason if it must be turned away.
-    pub fn claim(&mut self, launch_id: &str, now: Time) -> Result<(), String> {
-        let is_latest = self.launch_id() == launch_id;
+    /// The host takes the attempt. Gives the reason if it must be turned away.
+    pub fn claim(&mut self, attempt_id: &str, now: Time) -> Result<(), String> {
+        let is_latest = self.attempt_id() == attempt_id;
         let has_acted = self.wake.as_ref().is_some_and(|wake| wake.spent > 0);
         self.expire_if_stale(now);
         match self.wake.as_mut().and_then(|wake| wake.flight.as_mut()) {
@@ -370,8 +374,8 @@ impl Task {
         }
     }
 
-    /// Nobody follows the launch, and only its host, which is away, knows how it ended.
-    pub fn lose_sight(&mut self, now: Time) {
+    /// Nobody follows the attempt, and only its host, which is away, knows how it ended.
+    pub fn unconfirm(&mut self, now: Time) {
         if self.state == State::Running {
             self.state = State::Due;
             self.trace.add(
@@ -382,8 +386,8 @@ impl Task {
         }
     }
 
-    /// The launch that was lost from sight turns out to be running still.
-    pub fn regain_sight(&mut self) {
+    /// The attempt that was lost from sight turns out to be running still.
+    pub fn confirm(&mut self) {
         if self.taken().is_some() {
             (self.state, self.note) = (State::Running, None);
         }
@@ -400,9 +404,9 @@ impl Task {
         }
     }
 
-    /// Records how the launch named `launch_id` ended. A report about any other launch changes nothing.
-    pub fn land(&mut self, launch_id: &str, landing: Landing, now: Time) {
-        let is_current = self.state.is_pending() && self.launch_id() == launch_id;
+    /// Records how the attempt named `attempt_id` ended. A report about any other attempt changes nothing.
+    pub fn finish_attempt(&mut self, attempt_id: &str, landing: AttemptResult, now: Time) {
+        let is_current = self.state.is_pending() && self.attempt_id() == attempt_id;
         let Some(wake) = self.wake.as_mut().filter(|_| is_current) else {
             return;
         };
@@ -411,9 +415,9 @@ impl Task {
         };
         let (spent, launches) = (wake.spent, wake.launches.saturating_sub(wake.excused));
         let landing = landing.within_reason(wake, now);
-        // After a crash, the wait counts from the launch, so a long outage isn't followed by another wait.
+        // After a crash, the wait counts from the attempt, so a long outage isn't followed by another wait.
         let retry_at = clock::after(
-            if matches!(landing, Landing::Lost(_)) {
+            if matches!(landing, AttemptResult::Lost(_)) {
                 flight.sent
             } else {
                 now
@@ -421,44 +425,52 @@ impl Task {
             backoff(launches),
         );
         let (state, why) = match landing {
-            Landing::Completed(reply) => {
+            AttemptResult::Completed(reply) => {
                 self.reply = Some(text::head(reply.trim(), KEPT_OUTPUT));
                 return self.end(State::Done, None, now);
             }
-            Landing::Stopped(why) => (State::Interrupted, why),
-            Landing::Lost(why) if matches!(self.target, Target::Exec(_)) => (
+            AttemptResult::Stopped(why) => (State::Interrupted, why),
+            AttemptResult::Lost(why) if matches!(self.target, Target::Exec(_)) => (
                 State::Interrupted,
                 format!("{why}; the command may have done its work, so it is not repeated"),
             ),
-            Landing::Deleted => (
+            AttemptResult::Deleted => (
                 State::Cancelled,
                 "cancelled by the user, who deleted its queued wake".into(),
             ),
-            Landing::Passing(why) | Landing::Lasting(why) | Landing::Lost(why) if spent > 0 => {
+            AttemptResult::Transient(why)
+            | AttemptResult::Permanent(why)
+            | AttemptResult::Lost(why)
+                if spent > 0 =>
+            {
                 (State::Interrupted, not_repeated(&why, spent))
             }
-            Landing::Limited { why, .. } | Landing::NoLogin(why) if spent > 0 => {
+            AttemptResult::Limited { why, .. } | AttemptResult::NoLogin(why) if spent > 0 => {
                 (State::Interrupted, not_repeated(&why, spent))
             }
-            Landing::Lasting(why) => (State::Undelivered, why),
+            AttemptResult::Permanent(why) => (State::Undelivered, why),
             _ if wake.superseded => (
                 State::Cancelled,
                 "its wake failed, and a newer task has its key".into(),
             ),
-            Landing::Passing(why) | Landing::Lost(why) if launches >= MAX_LAUNCHES => (
-                State::Undelivered,
-                format!("gave up after {} attempts: {why}", wake.launches),
-            ),
-            Landing::Passing(why) | Landing::Lost(why) => {
+            AttemptResult::Transient(why) | AttemptResult::Lost(why)
+                if launches >= MAX_ATTEMPTS =>
+            {
+                (
+                    State::Undelivered,
+                    format!("gave up after {} attempts: {why}", wake.launches),
+                )
+            }
+            AttemptResult::Transient(why) | AttemptResult::Lost(why) => {
                 wake.retry_at = Some(retry_at);
                 (State::Due, format!("{why}; it will be tried again"))
             }
-            Landing::Limited { why, reset } => {
+            AttemptResult::Limited { why, reset } => {
                 wake.excused += 1;
                 wake.await_reset(reset);
                 (State::Due, format!("{AWAITING_RESET}: {why}"))
             }
-            Landing::NoLogin(why) => {
+            AttemptResult::NoLogin(why) => {
                 wake.excused += 1;
                 wake.login_failed = Some(now);
                 (State::Due, format!("waiting for you to log in, as {why}"))

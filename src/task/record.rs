@@ -14,7 +14,7 @@ use crate::{
     time::{clock, clock::Time},
     wait::{
         request::Plan,
-        schedule::{Ending, Outcome, Progress},
+        schedule::{Outcome, Progress, WaitResult},
     },
 };
 
@@ -184,13 +184,13 @@ impl Chain {
 /// What is known once the wait has ended.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Wake {
-    pub ending: Ending,
+    pub ending: WaitResult,
     pub fired: Time,
     /// When `--expires` drops it.
     pub stale_at: Option<Time>,
-    /// Counted before each launch, so that a wake that kills its launcher is capped too.
+    /// Counted before each attempt, so that a wake that kills its launcher is capped too.
     pub launches: u32,
-    /// The latest launch, until its end is known.
+    /// The latest attempt, until its end is known.
     pub flight: Option<Flight>,
     pub retry_at: Option<Time>,
     /// Format 1 has this field, and nothing reads it.
@@ -233,7 +233,7 @@ pub struct Record<T, E> {
     pub set_by: Option<Session>,
     pub context: Context,
     pub key: Option<String>,
-    /// `ID-NONCE`. The same for every launch; `--key` gives the id a new one.
+    /// `ID-NONCE`. The same for every attempt; `--key` gives the id a new one.
     pub event_id: String,
     pub chain: Chain,
     pub plan: Plan,
@@ -259,7 +259,7 @@ pub struct Record<T, E> {
 
 pub type Task = Record<Trace, Environment>;
 /// A task without its bulk, which is quicker to read by the thousand.
-pub type Brief = Record<IgnoredAny, IgnoredAny>;
+pub type BareTask = Record<IgnoredAny, IgnoredAny>;
 
 impl Task {
     pub fn vault(&self) -> Option<&str> {
@@ -284,8 +284,13 @@ pub fn is_id(text: &str) -> bool {
 
 impl<T, E> Record<T, E> {
     /// The outcome as a follower sees it. A task that ended before its wait did has one too.
-    pub fn ending(&self) -> Option<Ending> {
-        let cut_short = |outcome| Some(Ending::new(outcome, self.note.clone().unwrap_or_default()));
+    pub fn ending(&self) -> Option<WaitResult> {
+        let cut_short = |outcome| {
+            Some(WaitResult::new(
+                outcome,
+                self.note.clone().unwrap_or_default(),
+            ))
+        };
         match (self.state, &self.wake) {
             (State::Cancelled, _) => cut_short(Outcome::Cancelled),
             (State::Expired, _) => cut_short(Outcome::TimedOut),
@@ -308,9 +313,9 @@ impl<T, E> Record<T, E> {
         self.flight().filter(|_| self.state.is_pending())?.taken
     }
 
-    /// The same, if `launch_id` names that turn.
-    pub fn turn_began(&self, launch_id: &str) -> Option<Time> {
-        self.taken().filter(|_| self.launch_id() == launch_id)
+    /// The same, if `attempt_id` names that turn.
+    pub fn turn_began(&self, attempt_id: &str) -> Option<Time> {
+        self.taken().filter(|_| self.attempt_id() == attempt_id)
     }
 
     /// When a wake that had to be put off is tried next.
@@ -325,14 +330,14 @@ impl<T, E> Record<T, E> {
         self.wake.as_ref().map_or(0, |wake| wake.launches)
     }
 
-    /// Names the latest launch, so that an earlier one's message is never taken for it.
-    pub fn launch_id(&self) -> String {
+    /// Names the latest attempt, so that an earlier one's message is never taken for it.
+    pub fn attempt_id(&self) -> String {
         format!("{}.{}", self.event_id, self.launches())
     }
 
-    /// Whether `launch_id` names any launch of this task's wake. A key may have given the id to another task since.
-    pub fn has_launch(&self, launch_id: &str) -> bool {
-        launch_id
+    /// Whether `attempt_id` names any attempt of this task's wake. A key may have given the id to another task since.
+    pub fn has_attempt(&self, attempt_id: &str) -> bool {
+        attempt_id
             .rsplit_once('.')
             .is_some_and(|(event_id, _)| event_id == self.event_id)
     }

@@ -6,14 +6,14 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     prompt::Prompt,
-    schedule::{Answer, Ending, MAX_UNREADABLE, Outcome, Progress},
-    search, verdict,
+    schedule::{Answer, MAX_UNREADABLE, Outcome, Progress, WaitResult},
+    self_match, verdict,
 };
 use crate::{
-    error::{Doing, Error, Result},
+    error::{Error, IoContext, Result},
     sys::{
         child,
-        child::{Capture, End, Job, KEPT_ANSWER, KEPT_OUTPUT, Overseer, evidence},
+        child::{Capture, End, Job, KEPT_ANSWER, KEPT_OUTPUT, Supervisor, evidence},
     },
     text,
     time::{clock::Stopwatch, duration},
@@ -31,7 +31,7 @@ pub struct Check {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub struct Finding {
+pub struct CheckResult {
     pub answer: Answer,
     /// One line: "the check exited 8".
     pub summary: String,
@@ -39,7 +39,7 @@ pub struct Finding {
     pub output: String,
 }
 
-impl Finding {
+impl CheckResult {
     pub fn new(answer: Answer, summary: impl Into<String>, output: &str) -> Self {
         Self {
             answer,
@@ -54,7 +54,7 @@ impl Finding {
     }
 
     /// Puts the reason and this finding's output into the ending that it led to.
-    pub fn explain(&self, mut ending: Ending, progress: &Progress) -> Ending {
+    pub fn explain(&self, mut ending: WaitResult, progress: &Progress) -> WaitResult {
         let reason = match (ending.outcome, self.answer) {
             (Outcome::TimedOut, Answer::Passed) => {
                 format!(
@@ -118,7 +118,7 @@ impl Check {
         let Some(program) = self.command.first() else {
             return Ok(());
         };
-        search::refuse_finding_itself(&self.command)?;
+        self_match::refuse_finding_itself(&self.command)?;
         if which::which_in(program, Some(path), dir).is_ok() {
             return Ok(());
         }
@@ -161,11 +161,11 @@ impl Check {
     }
 
     /// Runs the check for at most `time`, or its own timeout if that is shorter.
-    pub fn run(&self, time: Duration, overseer: &mut dyn Overseer) -> Result<Finding> {
+    pub fn run(&self, time: Duration, supervisor: &mut dyn Supervisor) -> Result<CheckResult> {
         let (limit, watch) = (time.min(self.timeout), Stopwatch::start());
         let mut seen = None;
         if let Some((program, args)) = self.command.split_first() {
-            let mut command = overseer.command(program)?;
+            let mut command = supervisor.command(program)?;
             command.args(args);
             let mut ran = child::run(
                 Job {
@@ -174,9 +174,9 @@ impl Check {
                     capture: Capture::Merged,
                     limit,
                 },
-                overseer,
+                supervisor,
             )?;
-            ran.stdout = overseer.masked(ran.stdout);
+            ran.stdout = supervisor.masked(ran.stdout);
             let (code, summary) = match ran.end {
                 End::Exited(0) => (0, "the check passed".to_owned()),
                 End::Exited(code @ (126 | 127)) => (
@@ -186,7 +186,7 @@ impl Check {
                 End::Exited(code) => (code, format!("the check exited {code}")),
                 End::NotStarted(code) => (code, ran.stderr),
                 End::TimedOut | End::Flooded => {
-                    return Ok(Finding::new(
+                    return Ok(CheckResult::new(
                         Answer::NotYet,
                         format!("the check {}", ran.stop_in_words(&duration::rough(limit))),
                         &ran.stdout,
@@ -194,12 +194,12 @@ impl Check {
                 }
             };
             match self.meaning(code) {
-                Some(answer) => return Ok(Finding::new(answer, summary, &ran.stdout)),
+                Some(answer) => return Ok(CheckResult::new(answer, summary, &ran.stdout)),
                 None => seen = Some((code, evidence(&ran.stdout))),
             }
         }
         let Some(prompt) = &self.prompt else {
-            return Ok(Finding::none());
+            return Ok(CheckResult::none());
         };
         let question = prompt.question(
             seen.as_ref()
@@ -209,9 +209,9 @@ impl Check {
             &prompt.judge,
             question,
             limit.saturating_sub(watch.read()),
-            overseer,
+            supervisor,
         )?;
-        Ok(Finding::new(
+        Ok(CheckResult::new(
             answer,
             text::head(&summary, KEPT_OUTPUT),
             &seen.unwrap_or_default().1,
@@ -232,9 +232,9 @@ fn judge(
     judge: &str,
     question: String,
     limit: Duration,
-    overseer: &mut dyn Overseer,
+    supervisor: &mut dyn Supervisor,
 ) -> Result<(Answer, String)> {
-    let mut command = overseer.command("/bin/sh")?;
+    let mut command = supervisor.command("/bin/sh")?;
     command.args(["-c", judge]);
     let mut ran = child::run(
         Job {
@@ -243,10 +243,10 @@ fn judge(
             capture: Capture::Whole,
             limit,
         },
-        overseer,
+        supervisor,
     )?;
     let verdict = verdict::read(&ran.stdout);
-    ran.stdout = overseer.masked(ran.stdout);
+    ran.stdout = supervisor.masked(ran.stdout);
     let said =
         |output: &str| text::one_line(&text::tail(evidence(output).trim(), 400)).into_owned();
     let cause = said(&format!("{}\n{}", text::tail(&ran.stdout, 400), ran.stderr));
@@ -255,7 +255,7 @@ fn judge(
             Ok(verdict) if verdict.message.is_empty() => {
                 (verdict.answer, "the judge gave no reason".into())
             }
-            Ok(verdict) => (verdict.answer, overseer.masked(verdict.message)),
+            Ok(verdict) => (verdict.answer, supervisor.masked(verdict.message)),
             Err(why) => (
                 Answer::Unreadable,
                 format!(

@@ -3,18 +3,18 @@
 use std::time::Duration;
 
 use super::{
-    check::Finding,
+    check::CheckResult,
     request::{Plan, Planned},
-    schedule::{Answer, Ending, Progress},
+    schedule::{Answer, Progress, WaitResult},
 };
 use crate::{
     error::Result,
-    sys::{bell, child::Overseer},
+    sys::{child::Supervisor, wakeup},
     time::clock::Stopwatch,
 };
 
 /// Where a wait stands. Times are offsets from its start.
-pub struct Moment<'a> {
+pub struct WaitState<'a> {
     pub plan: &'a Plan,
     pub progress: &'a Progress,
     pub now: Duration,
@@ -26,42 +26,42 @@ pub struct Moment<'a> {
 }
 
 /// Shows a wait to whoever is waiting.
-pub trait Observer {
+pub trait ProgressView {
     /// Returns how soon it wants to be shown the wait again.
-    fn show(&mut self, moment: &Moment<'_>) -> Result<Duration>;
+    fn show(&mut self, moment: &WaitState<'_>) -> Result<Duration>;
     fn output(&mut self, bytes: &[u8]);
     fn warn(&mut self, message: &str);
 }
 
 pub struct Report {
-    pub ending: Ending,
+    pub ending: WaitResult,
     pub attempts: u32,
     pub duration: Duration,
 }
 
-struct Onlooker<'a> {
-    observer: &'a mut dyn Observer,
+struct ForegroundSupervisor<'a> {
+    view: &'a mut dyn ProgressView,
     watch: Stopwatch,
-    moment: Moment<'a>,
+    moment: WaitState<'a>,
 }
 
-impl Overseer for Onlooker<'_> {
+impl Supervisor for ForegroundSupervisor<'_> {
     fn look(&mut self) -> Result<Duration> {
         self.moment.now = self.watch.read();
-        self.observer.show(&self.moment)
+        self.view.show(&self.moment)
     }
 
     fn left_running(&mut self) {
-        self.observer
+        self.view
             .warn("a process that the check started could not be stopped, and still runs");
     }
 
     fn output(&mut self, bytes: &[u8]) {
-        self.observer.output(bytes);
+        self.view.output(bytes);
     }
 }
 
-pub fn run(planned: &Planned, observer: &mut dyn Observer) -> Result<Report> {
+pub fn run(planned: &Planned, view: &mut dyn ProgressView) -> Result<Report> {
     let (plan, real) = (&planned.plan, Stopwatch::start());
     let watch = if planned.by_wall_clock {
         Stopwatch::Wall(planned.start)
@@ -71,7 +71,7 @@ pub fn run(planned: &Planned, observer: &mut dyn Observer) -> Result<Report> {
     let mut progress = plan.schedule.begin();
     let (mut since, mut last) = (Duration::ZERO, String::new());
     loop {
-        let mut moment = Moment {
+        let mut moment = WaitState {
             plan,
             progress: &progress,
             now: watch.read(),
@@ -80,9 +80,9 @@ pub fn run(planned: &Planned, observer: &mut dyn Observer) -> Result<Report> {
             last: &last,
         };
         loop {
-            let again = observer.show(&moment)?;
+            let again = view.show(&moment)?;
             if moment.now < progress.next {
-                bell::sleep(Some(again.min(progress.next.saturating_sub(watch.read()))))?;
+                wakeup::sleep(Some(again.min(progress.next.saturating_sub(watch.read()))))?;
                 moment.now = watch.read();
             }
             if moment.now >= progress.next {
@@ -92,23 +92,23 @@ pub fn run(planned: &Planned, observer: &mut dyn Observer) -> Result<Report> {
         let started = moment.now;
         let finding = match &plan.check {
             Some(check) => {
-                let moment = Moment {
+                let moment = WaitState {
                     since: started,
                     checking: true,
                     ..moment
                 };
                 check.run(
                     plan.schedule.time_for_check(started),
-                    &mut Onlooker {
-                        observer,
+                    &mut ForegroundSupervisor {
+                        view,
                         watch,
                         moment,
                     },
                 )?
             }
-            None => Finding::none(),
+            None => CheckResult::none(),
         };
-        bell::check_signals()?;
+        wakeup::check_signals()?;
         let now = watch.read().max(started);
         since = if plan.check.is_some() {
             now
@@ -126,7 +126,7 @@ pub fn run(planned: &Planned, observer: &mut dyn Observer) -> Result<Report> {
             });
         }
         if finding.answer == Answer::Unreadable {
-            observer.warn(&finding.summary);
+            view.warn(&finding.summary);
         }
         if plan.check.is_some() {
             last = finding.summary;

@@ -5,5 +5,5 @@ pub mod foreground;
 pub mod prompt;
 pub mod request;
 pub mod schedule;
-pub mod search;
+pub mod self_match;
 pub mod verdict;

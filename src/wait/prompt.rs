@@ -11,7 +11,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    error::{Doing, Error, Result, if_found, refuse_if},
+    error::{Error, IoContext, Result, if_found, refuse_if},
     text,
     time::clock,
 };

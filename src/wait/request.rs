@@ -26,12 +26,12 @@ const LOWEST_MIN_INTERVAL: Duration = Duration::from_millis(10);
 const MAX_COMMAND_BYTES: usize = 64 * 1024;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Place {
+pub enum WaitKind {
     Foreground,
     Stored,
 }
 
-impl Place {
+impl WaitKind {
     pub fn ceiling(self) -> Duration {
         if self == Self::Foreground {
             48 * HOUR
@@ -182,7 +182,7 @@ impl Request {
     /// `default_judge` is asked only for a prompt that comes with no judge.
     pub fn plan(
         &self,
-        place: Place,
+        place: WaitKind,
         default_judge: impl FnOnce() -> Result<String>,
     ) -> Result<Planned> {
         self.refuse_idle_flags()?;
@@ -287,7 +287,7 @@ impl Request {
         )
     }
 
-    fn poll(&self, first: Option<Duration>, every: Duration, place: Place) -> Result<Schedule> {
+    fn poll(&self, first: Option<Duration>, every: Duration, place: WaitKind) -> Result<Schedule> {
         if self.within.is_none() && self.attempts.is_none() {
             return Err(Error::refused(
                 "unbounded",

@@ -98,7 +98,7 @@ impl Outcome {
 
 /// How a wait ended.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Ending {
+pub struct WaitResult {
     pub outcome: Outcome,
     /// A check ended the poll with attempts left.
     pub stopped_early: bool,
@@ -107,7 +107,7 @@ pub struct Ending {
     pub message: String,
 }
 
-impl Ending {
+impl WaitResult {
     pub fn new(outcome: Outcome, message: impl Into<String>) -> Self {
         Self {
             outcome,
@@ -189,7 +189,7 @@ impl Schedule {
         started: Duration,
         now: Duration,
         answer: Answer,
-    ) -> Option<Ending> {
+    ) -> Option<WaitResult> {
         // After downtime that swallowed every planned attempt, this one is the last look.
         let overdue = started
             > self
@@ -236,7 +236,7 @@ impl Schedule {
         } else {
             None
         };
-        Some(Ending {
+        Some(WaitResult {
             outcome,
             stopped_early: going_on.is_some(),
             unrunnable,
@@ -288,7 +288,7 @@ mod tests {
     }
 
     /// The start of each attempt when every check takes `slow`, and the ending.
-    fn drive(schedule: &Schedule, slow: u64, answers: &[Answer]) -> (Vec<u64>, Ending) {
+    fn drive(schedule: &Schedule, slow: u64, answers: &[Answer]) -> (Vec<u64>, WaitResult) {
         let (mut progress, mut starts) = (schedule.begin(), Vec::new());
         loop {
             let (at, answer) = (progress.next, *answers.get(starts.len()).unwrap_or(&NotYet));

@@ -111,8 +111,8 @@ fn the_old_hooks_stay_while_they_gate_a_turn() {
     world.write("../home/.claude.json", "{}");
     let world = as_installed_by_the_first_release(world);
     let id = world.add("--now --host claude --session s");
-    let launch = crate::crashes::start_turn(&world, &id);
-    world.write("../home/.claude/delay/s.turn", format!("p {launch}"));
+    let attempt = crate::crashes::start_turn(&world, &id);
+    world.write("../home/.claude/delay/s.turn", format!("p {attempt}"));
     world
         .delay("install claude")
         .refuses("would lose its limits");
@@ -136,8 +136,8 @@ fn an_older_watcher_is_replaced_and_a_wake_that_it_has_sent_is_kept_for_a_retry(
     let now = delay::time::clock::now();
     let send = |task: &mut delay::task::Task| {
         task.due = now;
-        task.checked(&delay::wait::check::Finding::none(), now, now);
-        assert!(task.launch("by the older watcher", now));
+        task.checked(&delay::wait::check::CheckResult::none(), now, now);
+        assert!(task.start_attempt("by the older watcher", now));
     };
     delay::store::Store::at(world.store())
         .amend(&id, send)

@@ -221,17 +221,19 @@ fn a_crash_at_any_write_of_cancel_either_cancels_or_does_not() {
     );
 }
 
-/// Takes a task as far as the start of its woken turn, with no host. Returns the launch.
+/// Takes a task as far as the start of its woken turn, with no host. Returns the attempt.
 pub fn start_turn(world: &World, id: &str) -> String {
     let now = delay::time::clock::now();
     let start = |task: &mut delay::task::Task| {
-        task.checked(&delay::wait::check::Finding::none(), now, now);
-        assert!(task.launch("by the test", now) && task.claim(&task.launch_id(), now).is_ok());
+        task.checked(&delay::wait::check::CheckResult::none(), now, now);
+        assert!(
+            task.start_attempt("by the test", now) && task.claim(&task.attempt_id(), now).is_ok()
+        );
     };
     delay::store::Store::at(world.store())
         .amend(id, start)
         .unwrap()
-        .launch_id()
+        .attempt_id()
 }
 
 #[test]
@@ -251,7 +253,7 @@ fn a_crash_at_any_write_of_the_gate_never_overspends() {
         world
             .delay(&format!("grant {id} --allow bash --max-calls 1 --valid 1h"))
             .exits(0);
-        let params = serde_json::json!({ "session": "s", "dir": world.dir, "launch": start_turn(world, &id), "tool": "Bash", "input": { "command": "make" } });
+        let params = serde_json::json!({ "session": "s", "dir": world.dir, "attempt": start_turn(world, &id), "tool": "Bash", "input": { "command": "make" } });
         world.write(
             "call",
             format!(

@@ -34,7 +34,7 @@ fn a_record_of_each_state_opens_whole() {
     let mut states = std::collections::BTreeSet::new();
     for path in ["pending", "ended"]
         .iter()
-        .flat_map(|shelf| delay::sys::files::paths(&world.store().join(shelf)))
+        .flat_map(|dir| delay::sys::files::paths(&world.store().join(dir)))
     {
         let saved: Value = serde_json::from_str(&world.read(path)).unwrap();
         let id = saved["id"].as_str().unwrap();

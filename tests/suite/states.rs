@@ -13,18 +13,18 @@ use delay::{
     pause::machine::{
         Activity, Input, Mode, Pause, {self},
     },
-    store::{Store, orders::Order},
+    store::{Store, adding::NewTask},
     task::{
         State, Target, Task,
         grant::{Grant, Rule},
-        lifecycle::Landing,
+        lifecycle::AttemptResult,
     },
     time::clock::{
         Time, {self},
     },
     wait::{
-        check::Finding,
-        request::{First, Place, Request},
+        check::CheckResult,
+        request::{First, Request, WaitKind},
     },
 };
 use proptest::prelude::*;
@@ -47,8 +47,8 @@ enum Event {
     /// The host takes any message that was ever sent: old ones and duplicates too.
     Deliver(prop::sample::Index),
     Call,
-    End(Landing),
-    /// Whoever followed the launch dies, and the host's turn with it or not.
+    End(AttemptResult),
+    /// Whoever followed the attempt dies, and the host's turn with it or not.
     Crash {
         host_too: bool,
     },
@@ -56,10 +56,10 @@ enum Event {
 
 fn events() -> impl Strategy<Value = Vec<Event>> {
     let landings = [
-        Landing::Completed("ok".into()),
-        Landing::Passing("429".into()),
-        Landing::Lasting("400".into()),
-        Landing::NoLogin("401".into()),
+        AttemptResult::Completed("ok".into()),
+        AttemptResult::Transient("429".into()),
+        AttemptResult::Permanent("400".into()),
+        AttemptResult::NoLogin("401".into()),
     ];
     let event = prop_oneof![
         1 => any::<bool>().prop_map(|expires| Event::Add { expires }),
@@ -82,12 +82,12 @@ fn new_task(expires: bool, now: Time) -> Task {
         first: Some(First::After(Duration::from_secs(600))),
         ..Request::default()
     };
-    let mut planned = request.plan(Place::Stored, || unreachable!()).unwrap();
+    let mut planned = request.plan(WaitKind::Stored, || unreachable!()).unwrap();
     planned.start = now;
     let (context, environment, dir, session) = Default::default();
     let target = Target::Session(hosts::named("dsh").unwrap().session("s").unwrap());
     let expires = expires.then_some(Duration::from_secs(1800));
-    Order {
+    NewTask {
         planned,
         context,
         target,
@@ -109,7 +109,7 @@ struct Model {
     grant: Option<Grant>,
     pause: Option<Pause>,
     sent: Vec<String>,
-    /// The launch whose turn is running.
+    /// The attempt whose turn is running.
     turn: Option<String>,
     /// Calls that the user's latest grant still allows, counted apart from the grant itself.
     budget: u32,
@@ -130,13 +130,13 @@ impl Model {
     fn work(&mut self) {
         let (task, now) = (&mut self.task, self.now);
         if !task.expire_if_stale(now) && task.state == State::Waiting && task.due <= now {
-            task.checked(&Finding::none(), now, now);
-        } else if task.flight().is_some() && self.turn == Some(task.launch_id()) {
-            task.regain_sight();
+            task.checked(&CheckResult::none(), now, now);
+        } else if task.flight().is_some() && self.turn == Some(task.attempt_id()) {
+            task.confirm();
         } else if task.taken().is_some() {
-            task.land(&task.launch_id(), Landing::Lost("crash".into()), now);
-        } else if self.pause.is_none() && task.launch("", now) {
-            self.sent.push(task.launch_id());
+            task.finish_attempt(&task.attempt_id(), AttemptResult::Lost("crash".into()), now);
+        } else if self.pause.is_none() && task.start_attempt("", now) {
+            self.sent.push(task.attempt_id());
         }
     }
 
@@ -147,7 +147,7 @@ impl Model {
         else {
             return;
         };
-        let toolbox = hosts::named("dsh").unwrap().toolbox();
+        let tool_table = hosts::named("dsh").unwrap().tool_table();
         let places = hosts::places(&Store::at("/store".into()), "/work".as_ref());
         let limits = Limits {
             grant: self.grant.as_ref(),
@@ -157,7 +157,7 @@ impl Model {
         };
         let call = Call {
             tool: "bash",
-            action: toolbox.translate("bash", &serde_json::json!({ "command": "make" })),
+            action: tool_table.translate("bash", &serde_json::json!({ "command": "make" })),
         };
         let decision = turn::debit(gate::decide(&call, &limits, self.now), &mut self.grant);
         turn::record(&mut self.task, "bash", "", &decision, self.now);
@@ -220,28 +220,28 @@ impl Model {
             Event::Work => self.work(),
             Event::Deliver(_) if self.sent.is_empty() => {}
             Event::Deliver(index) => {
-                let (launch, was_pending) =
+                let (attempt, was_pending) =
                     (index.get(&self.sent).clone(), self.task.state.is_pending());
-                if self.task.claim(&launch, now).is_ok() {
+                if self.task.claim(&attempt, now).is_ok() {
                     assert!(was_pending, "woke a task that had ended");
                     assert!(
                         !self.has_acted && self.completed == 0,
                         "repeated a wake that had acted or completed"
                     );
-                    assert_eq!(self.turn.replace(launch), None, "two turns at once");
+                    assert_eq!(self.turn.replace(attempt), None, "two turns at once");
                 }
             }
             Event::Call => self.call(),
             Event::End(landing) => {
-                let Some(launch) = self.turn.take() else {
+                let Some(attempt) = self.turn.take() else {
                     return;
                 };
-                self.completed += u32::from(matches!(landing, Landing::Completed(_)));
-                self.task.land(&launch, landing, now);
+                self.completed += u32::from(matches!(landing, AttemptResult::Completed(_)));
+                self.task.finish_attempt(&attempt, landing, now);
             }
             Event::Crash { host_too } => {
                 self.turn.take_if(|_| host_too);
-                self.task.lose_sight(now);
+                self.task.unconfirm(now);
             }
         }
     }
@@ -268,10 +268,10 @@ proptest! {
         for _ in 0..4 {
             model.now = model.now.max(model.task.ready_at());
             model.work();
-            if model.task.claim(&model.task.launch_id(), model.now).is_ok() {
-                model.turn = Some(model.task.launch_id());
+            if model.task.claim(&model.task.attempt_id(), model.now).is_ok() {
+                model.turn = Some(model.task.attempt_id());
             }
-            model.apply(Event::End(Landing::Completed("ok".into())));
+            model.apply(Event::End(AttemptResult::Completed("ok".into())));
         }
         prop_assert!(!model.task.state.is_pending(), "lost: {:?}", model.task);
     }

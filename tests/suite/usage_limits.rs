@@ -44,8 +44,8 @@ fn a_limit_spends_no_retry_but_one_that_never_lifts_still_ends() {
     let world = World::new();
     let mut plugin = Plugin::start(&world, &["a"]);
     let id = world.add("--now --host dsh --session a");
-    for launch in 1..=36 {
-        if launch > 1 {
+    for attempt in 1..=36 {
+        if attempt > 1 {
             world.delay(&format!("fire {id}")).exits(0);
         }
         meet_limit(&world, &mut plugin, Utc::now() + TimeDelta::hours(5));
@@ -104,7 +104,7 @@ fn a_closed_session_is_woken_after_a_weekly_limit_with_two_attempts_in_all() {
     assert_is_tried_just_after(&world.notes(&second, WAITING), reset);
     claude.model.script("wake", [say("at last")]);
     set_clock(world, "+7d");
-    delay::daemon::launch::nudge(&delay::store::Store::at(world.store())).unwrap();
+    delay::daemon::autostart::nudge(&delay::store::Store::at(world.store())).unwrap();
     assert_eq!(world.reaches(&first, "done")["launches"], 2);
     assert_eq!(world.reaches(&second, "done")["launches"], 1);
     assert_eq!(claude.model.steps("wake"), [0, 0]);

@@ -262,7 +262,7 @@ fn imitations_of_the_framing_stay_data<R: Rig>() {
 fn a_rate_limit_is_retried_and_never_done<R: Rig>() {
     let rig = R::permissive();
     let id = rig.task("--now", "wake", [Step::Fail(429)]);
-    let failed = until("a launch has failed", || {
+    let failed = until("an attempt has failed", || {
         Some(rig.world().show(&id)).filter(|task| !traced(task, "failed").is_empty())
     });
     assert_ne!(failed["state"], "done");

@@ -14,18 +14,18 @@ use super::{closure, install, login, place, program, transcript};
 use crate::{
     agent::turn::Turn,
     error::{Error, Result},
-    hosts::{Conversation, Fate, model_failure, no_login},
+    hosts::{AttemptStatus, Transport, model_failure, no_login},
     setup::changes,
     store::{Store, records::HOME_VARIABLE},
     sys::{
         child,
-        child::{Capture, End, Job, KEPT_ANSWER, Overseer, Ran},
+        child::{Capture, End, Job, KEPT_ANSWER, Ran, Supervisor},
     },
     task::{
         Session, Task,
         environment::{Environment, OsText},
         event,
-        lifecycle::Landing,
+        lifecycle::AttemptResult,
     },
     text,
     time::{
@@ -34,8 +34,8 @@ use crate::{
     },
 };
 
-/// Has the mod claim this launch as it starts.
-pub const LAUNCH_VARIABLE: &str = "DELAY_LAUNCH";
+/// Has the mod claim this attempt as it starts.
+pub const ATTEMPT_VARIABLE: &str = "DELAY_ATTEMPT";
 /// Claude Code answers this once its mods have started.
 const GREETING: &str = "{\"type\":\"control_request\",\"request_id\":\"delay\",\"request\":{\"subtype\":\"initialize\"}}\n";
 const ANSWER: &str = "\"control_response\"";
@@ -74,19 +74,19 @@ fn program_in(environment: &Environment) -> Result<PathBuf, String> {
 
 /// Withholds the prompt until the mod has claimed the wake. Without the mod, even its one line would start a free turn.
 struct AwaitingClaim<'a> {
-    overseer: &'a mut dyn Overseer,
+    supervisor: &'a mut dyn Supervisor,
     is_claimed: &'a dyn Fn() -> bool,
     waiting: Option<Stopwatch>,
     heard: String,
 }
 
-impl Overseer for AwaitingClaim<'_> {
+impl Supervisor for AwaitingClaim<'_> {
     fn look(&mut self) -> Result<Duration> {
         let Some(since) = self.waiting else {
-            return self.overseer.look();
+            return self.supervisor.look();
         };
         if !self.heard.contains(ANSWER) && since.read() < MINUTE {
-            return self.overseer.look();
+            return self.supervisor.look();
         }
         if has_no_login(&self.heard) {
             return Err(Error::failed(NO_LOGIN, "run `claude auth login`"));
@@ -99,7 +99,7 @@ impl Overseer for AwaitingClaim<'_> {
     }
 
     fn left_running(&mut self) {
-        self.overseer.left_running();
+        self.supervisor.left_running();
     }
 
     fn may_feed(&self) -> usize {
@@ -180,7 +180,7 @@ fn closed_folder(folder: &Path) -> String {
     )
 }
 
-fn run(command: Command, input: String, overseer: &mut dyn Overseer) -> Result<Ran> {
+fn run(command: Command, input: String, supervisor: &mut dyn Supervisor) -> Result<Ran> {
     child::run(
         Job {
             command,
@@ -188,7 +188,7 @@ fn run(command: Command, input: String, overseer: &mut dyn Overseer) -> Result<R
             capture: Capture::Tail(KEPT_ANSWER),
             limit: Duration::MAX,
         },
-        overseer,
+        supervisor,
     )
 }
 
@@ -206,13 +206,13 @@ impl Headless {
             .recall(&task.environment.clone().unwrap_or_default())
     }
 
-    /// What to resume with, or how the launch ends for the lack of it.
-    fn place(&self, task: &Task, last: &place::Whereabouts) -> Result<Place, Landing> {
-        let dir = last.usable_dir().map_err(Landing::Passing)?;
+    /// What to resume with, or how the attempt ends for the lack of it.
+    fn place(&self, task: &Task, last: &place::WorkingDirs) -> Result<Place, AttemptResult> {
+        let dir = last.usable_dir().map_err(AttemptResult::Transient)?;
         let environment = self.environment(task);
-        let program = program_in(&environment).map_err(Landing::Passing)?;
+        let program = program_in(&environment).map_err(AttemptResult::Transient)?;
         let environment =
-            login::for_wake(&self.session, dir, environment).map_err(Landing::NoLogin)?;
+            login::for_wake(&self.session, dir, environment).map_err(AttemptResult::NoLogin)?;
         let added = last
             .added
             .iter()
@@ -227,8 +227,8 @@ impl Headless {
         })
     }
 
-    fn command(&self, task: &Task, place: &Place, overseer: &dyn Overseer) -> Result<Command> {
-        let mut command = overseer.command(&place.program.to_string_lossy())?;
+    fn command(&self, task: &Task, place: &Place, supervisor: &dyn Supervisor) -> Result<Command> {
+        let mut command = supervisor.command(&place.program.to_string_lossy())?;
         command.args([
             "-p",
             "--resume",
@@ -268,9 +268,9 @@ impl Headless {
         &self,
         task: &Task,
         place: &Place,
-        overseer: &mut dyn Overseer,
+        supervisor: &mut dyn Supervisor,
     ) -> Result<Option<Ran>> {
-        let mut command = self.command(task, place, overseer)?;
+        let mut command = self.command(task, place, supervisor)?;
         // Grep and Glob exist only once a flag names them.
         command.args([
             "--allowedTools",
@@ -281,15 +281,15 @@ impl Headless {
         if let Some(folder) = install::loose_mod(&self.store, &self.session.home)? {
             command.arg("--plugin-dir").arg(folder);
         }
-        command.env(LAUNCH_VARIABLE, task.launch_id());
+        command.env(ATTEMPT_VARIABLE, task.attempt_id());
         let is_claimed = || {
             self.store
                 .get(&task.id)
-                .is_ok_and(|now| now.turn_began(&task.launch_id()).is_some())
+                .is_ok_and(|now| now.turn_began(&task.attempt_id()).is_some())
         };
         let waiting = Some(Stopwatch::start());
-        let mut overseer = AwaitingClaim {
-            overseer,
+        let mut supervisor = AwaitingClaim {
+            supervisor,
             is_claimed: &is_claimed,
             waiting,
             heard: String::new(),
@@ -297,7 +297,7 @@ impl Headless {
         match run(
             command,
             format!("{GREETING}{}", prompt(&event::line(task))),
-            &mut overseer,
+            &mut supervisor,
         ) {
             Ok(ran) => Ok(Some(ran).filter(|_| is_claimed())),
             Err(error) if error.code == NO_MOD => Ok(None),
@@ -310,8 +310,8 @@ impl Headless {
         &self,
         task: &Task,
         place: &Place,
-        overseer: &mut dyn Overseer,
-    ) -> Result<Landing> {
+        supervisor: &mut dyn Supervisor,
+    ) -> Result<AttemptResult> {
         let store = self
             .store
             .root()
@@ -321,11 +321,13 @@ impl Headless {
         let settings = json!({ "permissions": { "deny": closed } }).to_string();
         let turn = Turn {
             store: &self.store,
-            launch: &task.launch_id(),
+            attempt: &task.attempt_id(),
             is_continuation: false,
         };
         if let Err(why) = turn.claim(&self.session)? {
-            return Ok(Landing::Passing(format!("the wake was turned away: {why}")));
+            return Ok(AttemptResult::Transient(format!(
+                "the wake was turned away: {why}"
+            )));
         }
         let why = "Claude Code did not start delay's mod, so this turn can only read, and its calls are not traced";
         let task = self
@@ -337,9 +339,9 @@ impl Headless {
             event::message_without_tools(&task, clock::now())
         );
         let mut run_with = |flags: &[&str]| {
-            let mut command = self.command(&task, place, overseer)?;
+            let mut command = self.command(&task, place, supervisor)?;
             command.args(flags).args(["--settings", &settings]);
-            run(command, prompt(&without_mentions(&message)), overseer)
+            run(command, prompt(&without_mentions(&message)), supervisor)
         };
         let mut flags = program::READ_ONLY_FLAGS.to_vec();
         let mut ran = run_with(&flags)?;
@@ -352,7 +354,7 @@ impl Headless {
     }
 
     /// Exit codes mislead, so only the result object counts.
-    fn landing(&self, task: &Task, ran: &Ran) -> Landing {
+    fn landing(&self, task: &Task, ran: &Ran) -> AttemptResult {
         let mut lines = ran
             .stdout
             .lines()
@@ -361,19 +363,19 @@ impl Headless {
         let Some(result) = lines.find(|line| line["type"] == "result") else {
             return match ran.end {
                 // It counts a process that has died as running until that is reaped.
-                _ if ran.stderr.contains("running in the background") => Landing::Passing(
+                _ if ran.stderr.contains("running in the background") => AttemptResult::Transient(
                     "Claude Code says that the session is running in the background".into(),
                 ),
                 // It is being replaced, say, or is a script whose interpreter is.
-                End::Exited(126 | 127) | End::NotStarted(_) => Landing::Passing(format!(
+                End::Exited(126 | 127) | End::NotStarted(_) => AttemptResult::Transient(format!(
                     "`claude` could not be started; install it again: {}",
                     text::tail(&child::evidence(&ran.stderr), 300)
                 )),
-                End::Exited(code @ 1..128) => Landing::Lasting(format!(
+                End::Exited(code @ 1..128) => AttemptResult::Permanent(format!(
                     "Claude Code exited {code}: {}",
                     text::tail(&child::evidence(&ran.stderr), 300)
                 )),
-                _ => transcript::post_mortem(&self.session, &task.launch_id()),
+                _ => transcript::result_of(&self.session, &task.attempt_id()),
             };
         };
         let said = result["result"].as_str().unwrap_or_default();
@@ -388,15 +390,15 @@ impl Headless {
         ) {
             // A prompt that a hook blocked also "completes".
             (false, _) if result["num_turns"] == 0 => {
-                Landing::Passing(format!("Claude Code did not take the wake: {said}"))
+                AttemptResult::Transient(format!("Claude Code did not take the wake: {said}"))
             }
-            (false, "completed") => Landing::Completed(said.into()),
+            (false, "completed") => AttemptResult::Completed(said.into()),
             (true, _) if is_login => no_login(said),
             (_, "api_error") => model_failure(status, said, reset_in(ran)),
             (_, reason @ ("hook_stopped" | "aborted_tools" | "aborted_streaming")) => {
-                Landing::Stopped(format!("the turn was stopped ({reason})"))
+                AttemptResult::Stopped(format!("the turn was stopped ({reason})"))
             }
-            (_, reason) => Landing::Lasting(format!(
+            (_, reason) => AttemptResult::Permanent(format!(
                 "the turn did not complete ({reason}): {}",
                 text::head(said, 300)
             )),
@@ -404,7 +406,7 @@ impl Headless {
     }
 }
 
-impl Conversation for Headless {
+impl Transport for Headless {
     fn obstacle(&self, task: &Task) -> Option<String> {
         if let Some(transcript) =
             transcript::path(&self.session).and_then(|path| File::open(path).ok())
@@ -426,13 +428,13 @@ impl Conversation for Headless {
         place::last(&self.session)?.usable_dir().err()
     }
 
-    fn send(&self, task: &Task, overseer: &mut dyn Overseer) -> Result<Option<Landing>> {
+    fn send(&self, task: &Task, supervisor: &mut dyn Supervisor) -> Result<Option<AttemptResult>> {
         let Some(last) = place::last(&self.session) else {
             let why = format!(
                 "Claude Code has no such session in {}",
                 self.session.home.display()
             );
-            return Ok(Some(Landing::Lasting(why)));
+            return Ok(Some(AttemptResult::Permanent(why)));
         };
         if !last.dir.is_dir() {
             self.store.amend(&task.id, |task| {
@@ -443,18 +445,18 @@ impl Conversation for Headless {
             Ok(place) => place,
             Err(landing) => return Ok(Some(landing)),
         };
-        match self.under_the_mod(task, &place, overseer) {
+        match self.under_the_mod(task, &place, supervisor) {
             Ok(Some(ran)) => Ok(Some(self.landing(task, &ran))),
-            Ok(None) => self.under_flags(task, &place, overseer).map(Some),
+            Ok(None) => self.under_flags(task, &place, supervisor).map(Some),
             Err(error) if error.code == NO_LOGIN => Ok(Some(no_login(&error.message))),
             Err(error) => Err(error),
         }
     }
 
-    fn fate(&self, task: &Task) -> Result<Fate> {
-        Ok(Fate::Landed(transcript::post_mortem(
+    fn attempt_status(&self, task: &Task) -> Result<AttemptStatus> {
+        Ok(AttemptStatus::Ended(transcript::result_of(
             &self.session,
-            &task.launch_id(),
+            &task.attempt_id(),
         )))
     }
 }

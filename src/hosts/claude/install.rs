@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::retired;
+use super::legacy;
 use crate::{
     agent::search,
     error::Result,
@@ -132,7 +132,7 @@ pub fn plan(store: &Store, home: &Path, project: Option<&Path>, wanted: bool) ->
         changes.own(&mod_folder.join(name), &text)?;
     }
     changes.scratch(mod_folder.join(".claude-plugin/types"));
-    retired::remove(
+    legacy::remove(
         &mut changes,
         store,
         home,
@@ -142,7 +142,7 @@ pub fn plan(store: &Store, home: &Path, project: Option<&Path>, wanted: bool) ->
     if !wanted {
         let is_served =
             |task: &Task| project.is_none_or(|project| task.dir.as_path().starts_with(project));
-        let fate = "Each still resumes its session once that is closed, which calls the model. \
+        let attempt_status = "Each still resumes its session once that is closed, which calls the model. \
                     A session that is open without the mod is not woken";
         changes.note_pending(
             store
@@ -150,7 +150,7 @@ pub fn plan(store: &Store, home: &Path, project: Option<&Path>, wanted: bool) ->
                 .into_iter()
                 .filter(is_served)
                 .map(|task| task.id),
-            fate,
+            attempt_status,
         );
     }
     if wanted && !changes.list.is_empty() {

@@ -6,7 +6,7 @@ use std::{path::Path, process::Command, time::Duration};
 
 use serde_json::Value;
 
-use super::{program, retired, transcript};
+use super::{legacy, program, transcript};
 use crate::{
     sys::{child, files},
     task::{Session, environment::Environment},
@@ -60,7 +60,7 @@ pub fn status(program: &Path, home: &Path, dir: &Path, environment: &Environment
 }
 
 fn is_declined(home: &Path, key: &str) -> bool {
-    let state: Value = files::glance(&retired::state_file(home)).unwrap_or_default();
+    let state: Value = files::read_lossy(&legacy::state_file(home)).unwrap_or_default();
     let mut ends = state["customApiKeyResponses"]["rejected"]
         .as_array()
         .into_iter()

@@ -4,12 +4,12 @@
 mod doctor;
 mod headless;
 mod install;
+pub mod legacy;
 mod login;
 mod place;
 pub mod program;
 mod registry;
-pub mod retired;
-mod sweep;
+mod retention;
 mod transcript;
 
 use std::path::{Path, PathBuf};
@@ -17,13 +17,15 @@ use std::path::{Path, PathBuf};
 use chrono::TimeDelta;
 
 use self::registry::{Registry, Use};
-use super::{Host, Live, Route, diagnosis::Diagnosis, has_changed, presence, presence::Notice};
+use super::{
+    Host, LiveSession, Route, couriers, couriers::CourierInfo, diagnosis::Diagnosis, has_changed,
+};
 use crate::{
-    agent::action::{Does, Toolbox},
+    agent::action::{Effect, ToolTable},
     error::{Error, Result},
     pause::machine::{Activity, Mode},
     setup::changes::Changes,
-    store::{Store, orders::Deletion},
+    store::{Store, adding::Deletion},
     sys::files,
     task::{Session, Task, environment::Environment},
     time::{clock, clock::Time},
@@ -39,49 +41,49 @@ const MANAGED_SETTINGS: &str = if cfg!(target_os = "macos") {
     "/etc/claude-code"
 };
 
-static TOOLBOX: Toolbox = Toolbox {
+static TOOLS: ToolTable = ToolTable {
     tools: &[
-        ("Read", Does::Read("file_path")),
+        ("Read", Effect::Read("file_path")),
         (
             "Grep",
-            Does::Search {
+            Effect::Search {
                 folder: "path",
                 glob: "glob",
             },
         ),
         (
             "Glob",
-            Does::Search {
+            Effect::Search {
                 folder: "path",
                 glob: "pattern",
             },
         ),
         // It keeps out of the store by itself.
-        ("mcp__delay__delay_search", Does::Nothing),
+        ("mcp__delay__delay_search", Effect::Nothing),
         // It only loads the definitions of other tools.
-        ("ToolSearch", Does::Nothing),
+        ("ToolSearch", Effect::Nothing),
         (
             "Bash",
-            Does::Run {
+            Effect::Run {
                 command: "command",
                 remarks: &["description", "timeout"],
             },
         ),
-        ("Write", Does::Write("file_path")),
-        ("Edit", Does::Write("file_path")),
-        ("NotebookEdit", Does::Write("notebook_path")),
-        ("WebFetch", Does::Network),
-        ("WebSearch", Does::Network),
-        ("Agent", Does::Outlive),
-        ("Task", Does::Outlive),
-        ("Skill", Does::Outlive),
-        ("Workflow", Does::Outlive),
-        ("SendMessage", Does::Outlive),
-        ("Monitor", Does::Outlive),
-        ("CronCreate", Does::Outlive),
-        ("ScheduleWakeup", Does::Outlive),
-        ("RemoteTrigger", Does::Outlive),
-        ("EnterWorktree", Does::Outlive),
+        ("Write", Effect::Write("file_path")),
+        ("Edit", Effect::Write("file_path")),
+        ("NotebookEdit", Effect::Write("notebook_path")),
+        ("WebFetch", Effect::Network),
+        ("WebSearch", Effect::Network),
+        ("Agent", Effect::Outlive),
+        ("Task", Effect::Outlive),
+        ("Skill", Effect::Outlive),
+        ("Workflow", Effect::Outlive),
+        ("SendMessage", Effect::Outlive),
+        ("Monitor", Effect::Outlive),
+        ("CronCreate", Effect::Outlive),
+        ("ScheduleWakeup", Effect::Outlive),
+        ("RemoteTrigger", Effect::Outlive),
+        ("EnterWorktree", Effect::Outlive),
     ],
     escapes: &["run_in_background", "dangerouslyDisableSandbox"],
     own_prefix: "mcp__delay__",
@@ -115,14 +117,14 @@ fn is_recent(moved: Time) -> bool {
 
 /// Whether a mod with a courier in this store has the session open.
 fn is_served(store: &Store, session: &Session) -> bool {
-    presence::notices(store, NAME)
+    couriers::notices(store, NAME)
         .iter()
         .any(|notice| notice.has_open(session))
 }
 
 /// `Ok` if the session is provably closed. Otherwise what a wake from outside must wait for.
 fn closure(store: &Store, session: &Session) -> Result<(), String> {
-    let notices = presence::notices(store, NAME);
+    let notices = couriers::notices(store, NAME);
     if notices.iter().any(|notice| notice.has_open(session)) {
         return Err("its session has just been opened".into());
     }
@@ -160,7 +162,7 @@ impl Host for Claude {
             })
         };
         name == "CLAUDECODE"
-            || name == headless::LAUNCH_VARIABLE
+            || name == headless::ATTEMPT_VARIABLE
             || name.strip_prefix("CLAUDE_").is_some_and(is_listed)
     }
 
@@ -168,8 +170,8 @@ impl Host for Claude {
         files::folder_from("CLAUDE_CONFIG_DIR").unwrap_or_else(|| files::home().join(".claude"))
     }
 
-    fn toolbox(&self) -> &'static Toolbox {
-        &TOOLBOX
+    fn tool_table(&self) -> &'static ToolTable {
+        &TOOLS
     }
 
     fn saved(&self, _: &Store) -> Vec<String> {
@@ -186,7 +188,7 @@ impl Host for Claude {
             keychain,
         ];
         places.iter().any(|path| has_changed(path, since))
-            || presence::started_since(store, NAME, since).any(|notice| notice.has_open(session))
+            || couriers::started_since(store, NAME, since).any(|notice| notice.has_open(session))
             || transcript::has_reply(session, since)
     }
 
@@ -195,12 +197,12 @@ impl Host for Claude {
     }
 
     fn deletion(&self, session: &Session) -> Option<Deletion> {
-        Some(sweep::deletion(session))
+        Some(retention::deletion(session))
     }
 
     /// A session without the mod is live too: a task can be set for it, and a pause is refused with the reason.
-    fn live(&self, store: &Store) -> Vec<Live> {
-        let mut live: Vec<_> = presence::notices(store, NAME)
+    fn live(&self, store: &Store) -> Vec<LiveSession> {
+        let mut live: Vec<_> = couriers::notices(store, NAME)
             .into_iter()
             .flat_map(|notice| notice.sessions)
             .collect();
@@ -215,7 +217,7 @@ impl Host for Claude {
                     run: String::new(),
                     busy: !client.is_idle(),
                 };
-                live.push(Live {
+                live.push(LiveSession {
                     session,
                     dir: client.cwd,
                     activity,
@@ -248,13 +250,13 @@ impl Host for Claude {
         doctor::warnings(store, task)
     }
 
-    fn carries(&self, _: &Store, own: &Notice, session: &Session) -> bool {
+    fn carries(&self, _: &Store, own: &CourierInfo, session: &Session) -> bool {
         own.has_open(session)
     }
 
     fn settings(&self, dir: &Path) -> Vec<PathBuf> {
         let home = self.home();
-        let mut paths = vec![retired::state_file(&home), home, MANAGED_SETTINGS.into()];
+        let mut paths = vec![legacy::state_file(&home), home, MANAGED_SETTINGS.into()];
         for folder in dir.ancestors() {
             paths.push(folder.join(".mcp.json"));
             paths.extend(

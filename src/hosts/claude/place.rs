@@ -12,13 +12,13 @@ const ROW: &str = "delay.place";
 const RELOCATED: &str = "relocatedCwd";
 
 #[derive(Deserialize)]
-pub struct Whereabouts {
+pub struct WorkingDirs {
     pub dir: PathBuf,
     /// From `--add-dir` and `/add-dir`, which a resume does not restore.
     pub added: Vec<PathBuf>,
 }
 
-impl Whereabouts {
+impl WorkingDirs {
     fn at(dir: &str) -> Self {
         Self {
             dir: dir.into(),
@@ -41,7 +41,7 @@ impl Whereabouts {
 }
 
 /// What the mod last noted. For a session without it: where `/cd` last took it, or else where it was started.
-pub fn last(session: &Session) -> Option<Whereabouts> {
+pub fn last(session: &Session) -> Option<WorkingDirs> {
     let mut noted = None;
     let mut guessed = None;
     for line in transcript::lines(session) {
@@ -50,14 +50,14 @@ pub fn last(session: &Session) -> Option<Whereabouts> {
             continue;
         };
         if entry["pluginRow"]["name"] == ROW {
-            noted = Whereabouts::deserialize(&entry["pluginRow"]["data"])
+            noted = WorkingDirs::deserialize(&entry["pluginRow"]["data"])
                 .ok()
                 .or(noted);
         }
         if let Some(dir) = entry[RELOCATED].as_str() {
-            guessed = Some(Whereabouts::at(dir));
+            guessed = Some(WorkingDirs::at(dir));
         }
-        guessed = guessed.or_else(|| entry["cwd"].as_str().map(Whereabouts::at));
+        guessed = guessed.or_else(|| entry["cwd"].as_str().map(WorkingDirs::at));
     }
     noted.or(guessed)
 }

@@ -12,7 +12,7 @@ use serde_json::Value;
 use crate::{
     hosts::{has_changed, model_failure, protocol},
     sys::files,
-    task::{Session, lifecycle::Landing},
+    task::{Session, lifecycle::AttemptResult},
     time::clock::Time,
 };
 
@@ -116,14 +116,14 @@ fn text_of(entry: &Value) -> String {
     content.as_str().into_iter().chain(blocks).collect()
 }
 
-/// The end that the mod noted for `launch`, if `entry` is that note.
-fn noted_end(entry: &Value, launch: &str) -> Option<Landing> {
+/// The end that the mod noted for `attempt`, if `entry` is that note.
+fn noted_end(entry: &Value, attempt: &str) -> Option<AttemptResult> {
     let limit = &entry["pluginRow"]["data"];
-    protocol::landing(&limit["end"]).filter(|_| limit["launch"] == launch)
+    protocol::landing(&limit["end"]).filter(|_| limit["attempt"] == attempt)
 }
 
-/// How the launch's turn ended, from its last words.
-fn spoken_end(turn: &[Value]) -> Option<Landing> {
+/// How the attempt's turn ended, from its last words.
+fn spoken_end(turn: &[Value]) -> Option<AttemptResult> {
     let prompt = &turn.iter().find(|entry| entry["type"] == "user")?["promptId"];
     let is_same_turn = |entry: &&Value| entry["type"] != "user" || entry["promptId"] == *prompt;
     let last = turn
@@ -141,17 +141,17 @@ fn spoken_end(turn: &[Value]) -> Option<Landing> {
     // On resuming a turn that was cut off, the client makes up a closing message of its own.
     let is_final =
         last["message"]["stop_reason"] == "end_turn" && last["message"]["model"] != "<synthetic>";
-    is_final.then(|| Landing::Completed(text_of(last)))
+    is_final.then(|| AttemptResult::Completed(text_of(last)))
 }
 
-/// The end of a launch whose process is gone.
-pub fn post_mortem(session: &Session, launch: &str) -> Landing {
+/// The end of an attempt whose process is gone.
+pub fn result_of(session: &Session, attempt: &str) -> AttemptResult {
     let turn: Vec<_> = lines(session)
-        .skip_while(|line| !line.contains(launch))
+        .skip_while(|line| !line.contains(attempt))
         .filter_map(parsed)
         .collect();
-    let noted = turn.iter().find_map(|entry| noted_end(entry, launch));
+    let noted = turn.iter().find_map(|entry| noted_end(entry, attempt));
     noted
         .or_else(|| spoken_end(&turn))
-        .unwrap_or_else(|| Landing::Lost("Claude Code ended before the turn did".into()))
+        .unwrap_or_else(|| AttemptResult::Lost("Claude Code ended before the turn did".into()))
 }

@@ -9,10 +9,11 @@ use std::{
 };
 
 use super::{
-    Host, Live, Route, diagnosis::Diagnosis, has_changed, presence, presence::Notice, protocol,
+    Host, LiveSession, Route, couriers, couriers::CourierInfo, diagnosis::Diagnosis, has_changed,
+    protocol,
 };
 use crate::{
-    agent::action::{Does, Toolbox},
+    agent::action::{Effect, ToolTable},
     error::{Result, refuse_if},
     pause::machine::Mode,
     setup::changes::Changes,
@@ -26,53 +27,53 @@ const NAME: &str = "dsh";
 const TESTED_VERSION: &str = "0.2.1-rc.2";
 const LOGIN_FILES: [&str; 2] = [".credentials.yaml", ".env"];
 
-static TOOLBOX: Toolbox = Toolbox {
+static TOOLS: ToolTable = ToolTable {
     tools: &[
-        ("read", Does::Read("file_path")),
-        ("read_image", Does::Read("file_path")),
+        ("read", Effect::Read("file_path")),
+        ("read_image", Effect::Read("file_path")),
         (
             "glob",
-            Does::Search {
+            Effect::Search {
                 folder: "path",
                 glob: "pattern",
             },
         ),
         (
             "grep",
-            Does::Search {
+            Effect::Search {
                 folder: "path",
                 glob: "include",
             },
         ),
         (
             "bash",
-            Does::Run {
+            Effect::Run {
                 command: "command",
                 remarks: &["description", "timeoutMs", "justification"],
             },
         ),
-        ("write", Does::Write("file_path")),
-        ("edit", Does::Write("file_path")),
-        ("web_fetch", Does::Network),
-        ("web_search", Does::Network),
-        ("skill", Does::Housekeeping),
-        ("todo_write", Does::Housekeeping),
-        ("job_list", Does::Housekeeping),
-        ("job_output", Does::Housekeeping),
-        ("job_kill", Does::Housekeeping),
-        ("list_agents", Does::Housekeeping),
-        ("get_goal", Does::Housekeeping),
-        ("schedule_list", Does::Housekeeping),
-        ("subagent", Does::Outlive),
-        ("subagent_fork", Does::Outlive),
-        ("workflow", Does::Outlive),
-        ("send_message", Does::Outlive),
-        ("create_goal", Does::Outlive),
-        ("update_goal", Does::Outlive),
-        ("schedule_create", Does::Outlive),
-        ("schedule_update", Does::Outlive),
-        ("run_code", Does::Outlive),
-        ("working_directory", Does::Outlive),
+        ("write", Effect::Write("file_path")),
+        ("edit", Effect::Write("file_path")),
+        ("web_fetch", Effect::Network),
+        ("web_search", Effect::Network),
+        ("skill", Effect::Housekeeping),
+        ("todo_write", Effect::Housekeeping),
+        ("job_list", Effect::Housekeeping),
+        ("job_output", Effect::Housekeeping),
+        ("job_kill", Effect::Housekeeping),
+        ("list_agents", Effect::Housekeeping),
+        ("get_goal", Effect::Housekeeping),
+        ("schedule_list", Effect::Housekeeping),
+        ("subagent", Effect::Outlive),
+        ("subagent_fork", Effect::Outlive),
+        ("workflow", Effect::Outlive),
+        ("send_message", Effect::Outlive),
+        ("create_goal", Effect::Outlive),
+        ("update_goal", Effect::Outlive),
+        ("schedule_create", Effect::Outlive),
+        ("schedule_update", Effect::Outlive),
+        ("run_code", Effect::Outlive),
+        ("working_directory", Effect::Outlive),
     ],
     escapes: &["run_in_background", "sandbox_permissions"],
     own_prefix: "",
@@ -110,19 +111,22 @@ fn has_session(home: &Path, id: &str) -> bool {
 
 /// The `delay` that the installed plugin starts, if it is no longer there.
 fn lost_program(home: &Path) -> Option<PathBuf> {
-    let setup: serde_json::Value = files::glance(&profile(home).join("delay/setup.json"))?;
+    let setup: serde_json::Value = files::read_lossy(&profile(home).join("delay/setup.json"))?;
     Some(PathBuf::from(setup["program"].as_str()?)).filter(|program| !program.exists())
 }
 
-fn has(notice: &Notice, session: &Session) -> bool {
+fn has(notice: &CourierInfo, session: &Session) -> bool {
     notice.has_open(session) || has_session(&notice.home, &session.id)
 }
 
 /// The running DSHs that should be tried for `session`: the one that has it open, else those that have it on disk.
 /// If it is nowhere, any DSH can say so. If it is in a home whose DSH is not running, the wake waits.
-fn serving<'a>(notices: &'a [Notice], session: &'a Session) -> impl Iterator<Item = &'a Notice> {
+fn serving<'a>(
+    notices: &'a [CourierInfo],
+    session: &'a Session,
+) -> impl Iterator<Item = &'a CourierInfo> {
     let rank =
-        |notice: &Notice| u8::from(notice.has_open(session)) + u8::from(has(notice, session));
+        |notice: &CourierInfo| u8::from(notice.has_open(session)) + u8::from(has(notice, session));
     let least = notices
         .iter()
         .map(rank)
@@ -154,12 +158,12 @@ impl Host for Dsh {
         files::folder_from("DSH_HOME").unwrap_or_else(|| files::home().join(".dsh"))
     }
 
-    fn toolbox(&self) -> &'static Toolbox {
-        &TOOLBOX
+    fn tool_table(&self) -> &'static ToolTable {
+        &TOOLS
     }
 
     fn saved(&self, store: &Store) -> Vec<String> {
-        let homes = presence::notices(store, NAME)
+        let homes = couriers::notices(store, NAME)
             .into_iter()
             .map(|notice| notice.home)
             .chain([self.home()]);
@@ -178,18 +182,18 @@ impl Host for Dsh {
             .flat_map(|project| files::paths(&project.join(&session.id)));
         is_saved
             || logs.any(|log| has_changed(&log, since))
-            || presence::started_since(store, NAME, since).next().is_some()
+            || couriers::started_since(store, NAME, since).next().is_some()
     }
 
-    fn live(&self, store: &Store) -> Vec<Live> {
-        presence::notices(store, NAME)
+    fn live(&self, store: &Store) -> Vec<LiveSession> {
+        couriers::notices(store, NAME)
             .into_iter()
             .flat_map(|notice| notice.sessions)
             .collect()
     }
 
     fn route(&self, store: &Store, task: &Task) -> Route {
-        let notices = presence::notices(store, NAME);
+        let notices = couriers::notices(store, NAME);
         match task.target.session() {
             Some(session) if serving(&notices, session).next().is_some() => Route::Courier,
             Some(session) if !profile(&session.home).join("delay/index.js").exists() => {
@@ -209,8 +213,8 @@ impl Host for Dsh {
         }
     }
 
-    fn carries(&self, store: &Store, own: &Notice, session: &Session) -> bool {
-        let mut notices = presence::notices(store, NAME);
+    fn carries(&self, store: &Store, own: &CourierInfo, session: &Session) -> bool {
+        let mut notices = couriers::notices(store, NAME);
         notices.push(own.clone());
         serving(&notices, session).any(|notice| notice == own)
     }
@@ -258,11 +262,11 @@ impl Host for Dsh {
             patch::edit(text, wanted)
         })?;
         if !wanted {
-            let fate =
+            let attempt_status =
                 "Their checks go on, but their wakes stay due until the plugin is installed again";
             changes.note_pending(
                 store.pending_for(NAME).into_iter().map(|task| task.id),
-                fate,
+                attempt_status,
             );
         }
         if wanted && !changes.list.is_empty() {
@@ -283,7 +287,7 @@ impl Host for Dsh {
             command.arg("--version").env("DSH_HOME", self.home());
             Diagnosis::version("dsh", command, TESTED_VERSION)
         });
-        let running = !presence::notices(store, NAME).is_empty();
+        let running = !couriers::notices(store, NAME).is_empty();
         if version.is_err() && !is_needed && !running && !self.home().exists() {
             return vec![Diagnosis::ok(
                 "dsh",

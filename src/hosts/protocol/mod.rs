@@ -19,15 +19,17 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use self::rpc::Rpc;
-use super::{Conversation, Fate, Host, Live, model_failure, no_login, presence::Notice};
+use super::{
+    AttemptStatus, Host, LiveSession, Transport, couriers::CourierInfo, model_failure, no_login,
+};
 use crate::{
     agent::tools::Tool,
     error::Result,
     pause::{hold, machine::Stop},
     setup::changes,
     store::Store,
-    sys::{bell, child::Overseer},
-    task::{Session, Task, event, lifecycle::Landing},
+    sys::{child::Supervisor, wakeup},
+    task::{Session, Task, event, lifecycle::AttemptResult},
     time::clock::Time,
 };
 
@@ -52,7 +54,7 @@ pub struct Plugin {
     pub host: &'static dyn Host,
     home: PathBuf,
     rpc: Rpc,
-    sessions: Mutex<Vec<Live>>,
+    sessions: Mutex<Vec<LiveSession>>,
     closed: AtomicBool,
 }
 
@@ -86,7 +88,7 @@ enum End {
     },
 }
 
-impl From<End> for Landing {
+impl From<End> for AttemptResult {
     fn from(end: End) -> Self {
         match end {
             End::Completed { text } => Self::Completed(text),
@@ -103,8 +105,8 @@ impl From<End> for Landing {
                 reset.and_then(|reset| Time::from_timestamp_millis(reset as i64)),
             ),
             End::NoLogin { text } => no_login(&text),
-            End::Transient { text } => Self::Passing(text),
-            End::Permanent { text } => Self::Lasting(text),
+            End::Transient { text } => Self::Transient(text),
+            End::Permanent { text } => Self::Permanent(text),
         }
     }
 }
@@ -113,17 +115,17 @@ impl From<End> for Landing {
 #[serde(tag = "stage", rename_all = "snake_case")]
 enum Report {
     Queued,
-    Going,
+    Running,
     Ended(End),
 }
 
-/// How a launch ended, from a plugin's report that a host has kept.
-pub fn landing(end: &Value) -> Option<Landing> {
-    End::deserialize(end).ok().map(Landing::from)
+/// How an attempt ended, from a plugin's report that a host has kept.
+pub fn landing(end: &Value) -> Option<AttemptResult> {
+    End::deserialize(end).ok().map(AttemptResult::from)
 }
 
 fn about(task: &Task) -> Value {
-    json!({ "session": task.target.session().map(|session| &session.id), "launch": task.launch_id() })
+    json!({ "session": task.target.session().map(|session| &session.id), "attempt": task.attempt_id() })
 }
 
 impl Plugin {
@@ -146,7 +148,7 @@ impl Plugin {
         thread::spawn(move || {
             reader.rpc.read(|message| serve::receive(&reader, message));
             reader.closed.store(true, Ordering::SeqCst);
-            bell::ring();
+            wakeup::send();
         });
         plugin
     }
@@ -155,18 +157,18 @@ impl Plugin {
         !self.closed.load(Ordering::SeqCst)
     }
 
-    pub fn sessions(&self) -> Vec<Live> {
+    pub fn sessions(&self) -> Vec<LiveSession> {
         self.sessions.lock().expect("no holder panics").clone()
     }
 
-    pub fn live(&self, id: &str) -> Option<Live> {
+    pub fn live(&self, id: &str) -> Option<LiveSession> {
         self.sessions()
             .into_iter()
             .find(|live| live.session.id == id)
     }
 
-    pub fn notice(&self) -> Notice {
-        Notice {
+    pub fn notice(&self) -> CourierInfo {
+        CourierInfo {
             home: self.home.clone(),
             process: Some(nix::unistd::getppid().as_raw()),
             sessions: self.sessions(),
@@ -192,7 +194,7 @@ impl Plugin {
     }
 }
 
-impl Conversation for Plugin {
+impl Transport for Plugin {
     fn obstacle(&self, task: &Task) -> Option<String> {
         let live = task
             .target
@@ -204,20 +206,20 @@ impl Conversation for Plugin {
         self.rpc.call("open", about(task)).ok()?
     }
 
-    fn send(&self, task: &Task, _: &mut dyn Overseer) -> Result<Option<Landing>> {
+    fn send(&self, task: &Task, _: &mut dyn Supervisor) -> Result<Option<AttemptResult>> {
         let mut wake = about(task);
         wake["line"] = event::line(task).into();
         Ok(self
             .rpc
             .call::<Option<End>>("wake", wake)?
-            .map(Landing::from))
+            .map(AttemptResult::from))
     }
 
-    fn fate(&self, task: &Task) -> Result<Fate> {
-        Ok(match self.rpc.call("fate", about(task))? {
-            Report::Queued => Fate::Queued,
-            Report::Going => Fate::Going,
-            Report::Ended(end) => Fate::Landed(end.into()),
+    fn attempt_status(&self, task: &Task) -> Result<AttemptStatus> {
+        Ok(match self.rpc.call("attemptStatus", about(task))? {
+            Report::Queued => AttemptStatus::Queued,
+            Report::Running => AttemptStatus::Running,
+            Report::Ended(end) => AttemptStatus::Ended(end.into()),
         })
     }
 

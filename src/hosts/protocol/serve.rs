@@ -18,12 +18,12 @@ use crate::{
         tools::{Caller, Reply, Tool},
         turn::Turn,
     },
-    error::{Doing, Error, Result, refuse_if},
+    error::{Error, IoContext, Result, refuse_if},
     hosts,
-    hosts::{Live, conclusions, moves, sessions},
+    hosts::{LiveSession, conclusions, moves, sessions},
     pause::{commands, hold, machine::Activity},
     setup::changes,
-    sys::bell,
+    sys::wakeup,
     task::{Session, environment::TASK_VARIABLE, event},
 };
 
@@ -35,8 +35,8 @@ struct Params {
     /// The host's current directory.
     dir: PathBuf,
     /// Empty outside a limited turn.
-    launch: String,
-    launches: Vec<String>,
+    attempt: String,
+    attempts: Vec<String>,
     continued: bool,
     cause: String,
     end: Option<End>,
@@ -69,7 +69,7 @@ pub fn receive(
             .collect();
         sessions.retain(|live| plugin.host.successor(&live.session).is_none());
         *plugin.sessions.lock().expect("no holder panics") = sessions;
-        return bell::ring();
+        return wakeup::send();
     };
     let plugin = Arc::clone(plugin);
     thread::spawn(move || {
@@ -94,12 +94,12 @@ impl Request<'_> {
         self.plugin.host.session(&self.params.session)
     }
 
-    fn live(&self) -> Result<Live> {
+    fn live(&self) -> Result<LiveSession> {
         let activity = Activity {
             run: self.params.run.clone(),
             busy: self.params.busy,
         };
-        Ok(Live {
+        Ok(LiveSession {
             session: self.session()?,
             dir: self.params.dir.clone(),
             activity,
@@ -117,7 +117,7 @@ impl Request<'_> {
     fn turn(&self) -> Turn<'_> {
         Turn {
             store: &self.plugin.store,
-            launch: &self.params.launch,
+            attempt: &self.params.attempt,
             is_continuation: self.params.continued,
         }
     }
@@ -143,7 +143,7 @@ impl Request<'_> {
             "missed" => Ok(json!(conclusions::missed(
                 &self.plugin.store,
                 &self.session()?,
-                &self.params.launches
+                &self.params.attempts
             )?)),
             "ended" => {
                 let end = self
@@ -153,7 +153,7 @@ impl Request<'_> {
                     .ok_or_else(|| Error::usage("the plugin did not say how the turn ended"))?;
                 self.plugin
                     .store
-                    .land(&self.params.launch, end.into())
+                    .finish_attempt(&self.params.attempt, end.into())
                     .map(|()| Value::Null)
             }
             "arrived" => moves::gather(&self.plugin.store, self.plugin.host, &self.live()?)
@@ -181,7 +181,7 @@ impl Request<'_> {
         let places = hosts::places(&self.plugin.store, self.dir()?);
         Ok(
             match self.turn().admit(
-                self.plugin.host.toolbox(),
+                self.plugin.host.tool_table(),
                 &self.params.tool,
                 &self.params.input,
                 &places,
@@ -199,7 +199,7 @@ impl Request<'_> {
     fn tool(&self) -> Result<Value> {
         let Params {
             tool,
-            launch,
+            attempt,
             input,
             approved,
             ..
@@ -213,7 +213,7 @@ impl Request<'_> {
             facts: sessions::facts(&self.plugin.store, &session)?,
             session,
             dir: self.dir()?.into(),
-            woken_by: (!launch.is_empty()).then(|| event::task_of(launch).into()),
+            woken_by: (!attempt.is_empty()).then(|| event::task_of(attempt).into()),
             approved: *approved,
         };
         Ok(match tool.call(&self.plugin.store, &caller, input)? {
@@ -221,7 +221,7 @@ impl Request<'_> {
             Reply::Ask { question, command } => json!({ "question": question, "command": command }),
             Reply::Added(mut text, task) => {
                 // The courier then makes sure that a watcher runs.
-                bell::ring();
+                wakeup::send();
                 for warning in self.plugin.host.warnings(&self.plugin.store, &task) {
                     text += &format!("\nTell the user: {warning}");
                 }

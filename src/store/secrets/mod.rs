@@ -1,7 +1,7 @@
 //! Keeps tasks' secrets in memory, and out of every file.
 
+pub mod fingerprints;
 pub mod harmless;
-pub mod keeper;
 pub mod mask;
 pub mod quoting;
-pub mod seal;
+pub mod vault;

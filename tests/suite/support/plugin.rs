@@ -52,7 +52,7 @@ impl Plugin {
             }
             match message["method"].as_str() {
                 Some("open" | "withdraw") => self.answer(&message, json!(null)),
-                Some("fate") => self.answer(&message, json!({ "stage": "going" })),
+                Some("attemptStatus") => self.answer(&message, json!({ "stage": "running" })),
                 _ => {}
             }
         }
@@ -78,16 +78,16 @@ impl Plugin {
     pub fn claim(&mut self, world: &World) -> Value {
         let wake = self.request("wake");
         self.answer(&wake, json!(null));
-        let turn = json!({ "session": wake["params"]["session"], "launch": wake["params"]["launch"], "dir": world.dir });
+        let turn = json!({ "session": wake["params"]["session"], "attempt": wake["params"]["attempt"], "dir": world.dir });
         assert!(self.call("claim", turn.clone())["text"].is_string());
         turn
     }
 
     /// Ends the running wake in this way.
     pub fn end(&mut self, end: &str) {
-        let fate = self.request("fate");
+        let attempt_status = self.request("attemptStatus");
         self.answer(
-            &fate,
+            &attempt_status,
             json!({ "stage": "ended", "end": end, "text": "by the test" }),
         );
     }

@@ -15,17 +15,17 @@ let nextLook
 const appended = new Set()
 
 /**
- * The launches whose end this conversation has not seen.
+ * The attempts whose end this conversation has not seen.
  * @param {Engine} $
- * @param {string[]} running Launches of which it may not have seen the start either.
+ * @param {string[]} running Attempts of which it may not have seen the start either.
  */
 async function unfinished($, running) {
   const limits = await history($)
   const told = await $.session.messages({ name: 'delay.told' })
-  const launches = new Set([...running, ...limits.flatMap(({ launch }) => launch ?? [])])
-  for (const { launch, end } of limits) if (launch && end) launches.delete(launch)
-  for (const row of Array.isArray(told) ? told : []) launches.delete(/** @type {{ launch: string }} */ (row.data).launch)
-  return [...launches].filter(launch => !appended.has(launch))
+  const attempts = new Set([...running, ...limits.flatMap(({ attempt }) => attempt ?? [])])
+  for (const { attempt, end } of limits) if (attempt && end) attempts.delete(attempt)
+  for (const row of Array.isArray(told) ? told : []) attempts.delete(/** @type {{ attempt: string }} */ (row.data).attempt)
+  return [...attempts].filter(attempt => !appended.has(attempt))
 }
 
 /**
@@ -41,19 +41,19 @@ async function isSaid($, line, excerpt) {
 }
 
 /**
- * Returns the launches that are still running.
+ * Returns the attempts that are still running.
  * @param {Engine} $
  * @param {string[]} watched
  * @returns {Promise<string[]>}
  */
 async function look($, watched) {
-  const { running, conclusions } = await call($, 'missed', { launches: await unfinished($, watched) }, PATIENCE_MS)
-  for (const { launch, line, excerpt, notice, text } of conclusions) {
+  const { running, conclusions } = await call($, 'missed', { attempts: await unfinished($, watched) }, PATIENCE_MS)
+  for (const { attempt, line, excerpt, notice, text } of conclusions) {
     // A turn that was moved here may have ended meanwhile.
-    if (!(await unfinished($, watched)).includes(launch)) continue
-    appended.add(launch)
+    if (!(await unfinished($, watched)).includes(attempt)) continue
+    appended.add(attempt)
     if (await isSaid($, line, excerpt)) continue
-    await $.session.append({ message: { type: 'user', name: 'delay.told', content: [{ type: 'text', text }], data: { launch } } })
+    await $.session.append({ message: { type: 'user', name: 'delay.told', content: [{ type: 'text', text }], data: { attempt } } })
     $.ui.log(notice)
   }
   return running

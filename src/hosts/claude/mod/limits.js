@@ -8,8 +8,8 @@ import { call } from './courier.js'
 /** @import { EngineInterface as Engine, PromptOrigin } from 'claude-code' */
 /** @typedef {{ end: string, text?: string, status?: number, reset?: number }} End */
 /**
- * `launch` is the wake whose limits hold, `end` how its own turn ended, and `jobs` the user's work in the background.
- * @typedef {{ launch?: string, end?: End, jobs: string[] }} Limit
+ * `attempt` is the wake whose limits hold, `end` how its own turn ended, and `jobs` the user's work in the background.
+ * @typedef {{ attempt?: string, end?: End, jobs: string[] }} Limit
  */
 
 const MAX_JOBS = 100
@@ -67,24 +67,24 @@ async function save($, limit) {
 /**
  * Limits the conversation, from the turn that is about to begin.
  * @param {Engine} $
- * @param {string} launch
+ * @param {string} attempt
  * @param {'attended' | 'unattended'} process
  */
-export async function impose($, launch, process) {
+export async function impose($, attempt, process) {
   isWakeNext = true
   isUnattended ||= process === 'unattended'
-  await save($, { launch, jobs: (await current($)).jobs })
+  await save($, { attempt, jobs: (await current($)).jobs })
 }
 
 /**
  * Notes the end of the wake's own turn, unless one is noted. The limits stay.
  * @param {Engine} $
- * @param {string} launch
+ * @param {string} attempt
  * @param {End} end
  */
-export async function noteEnd($, launch, end) {
+export async function noteEnd($, attempt, end) {
   const limit = await current($)
-  if (limit.launch !== launch || limit.end) return
+  if (limit.attempt !== attempt || limit.end) return
   isWakeNext = false
   await save($, { ...limit, end })
 }
@@ -106,8 +106,8 @@ export async function noteJob($, job) {
  */
 export async function limitsOn($, agentId) {
   if (agentId && ownAgents.has(agentId)) return undefined
-  const { launch, end } = await current($)
-  return launch ? { launch, continued: end !== undefined } : undefined
+  const { attempt, end } = await current($)
+  return attempt ? { attempt, continued: end !== undefined } : undefined
 }
 
 export const isAttended = () => !isUnattended
@@ -187,18 +187,18 @@ export async function runCommand($, { origin, command }, run) {
  * @param {import('claude-code').TurnStartInput} turn
  */
 export async function beginTurn($, { text, agentId }) {
-  const { launch, end, jobs } = await current($)
+  const { attempt, end, jobs } = await current($)
   if (agentId) {
-    if (!launch || (typedCommands.running > 0 && !work.turnId)) ownAgents.add(agentId)
+    if (!attempt || (typedCommands.running > 0 && !work.turnId)) ownAgents.add(agentId)
     return
   }
   const isUsers = !isWakeNext && ownPrompts.some(prompt => text.startsWith(prompt) || text.endsWith(prompt))
-  if (launch && end && !isUsers) call($, 'continued', { launch, cause }).catch(() => {})
+  if (attempt && end && !isUsers) call($, 'continued', { attempt, cause }).catch(() => {})
   ownPrompts = []
   submitted = []
   cause = 'the host'
   isWakeNext = false
-  if (launch && isUsers) await save($, { jobs })
+  if (attempt && isUsers) await save($, { jobs })
 }
 
 /**
@@ -207,7 +207,7 @@ export async function beginTurn($, { text, agentId }) {
  */
 export async function restore($) {
   const limit = await current($)
-  if (limit.launch && (await history($)).length === 0) await save($, limit)
+  if (limit.attempt && (await history($)).length === 0) await save($, limit)
 }
 
 /** For when rows come or go under the same session id, as in a resume or a rewind. */

@@ -81,7 +81,7 @@ async function approve($, question) {
 async function runTool($, e) {
   const tool = e.tool.slice(PREFIX.length)
   if (tool === setup.search.name) return (await call($, 'search', { input: inputOf(e) })).text
-  const request = { tool, input: inputOf(e), launch: (await limitsOn($, e.agentId))?.launch }
+  const request = { tool, input: inputOf(e), attempt: (await limitsOn($, e.agentId))?.attempt }
   const { text, question, command } = await call($, 'tool', request)
   if (question === undefined) return text
   if (!(await runsUnasked($, command, e.agentId).catch(() => false))) await approve($, question)

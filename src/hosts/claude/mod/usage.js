@@ -6,7 +6,7 @@ import { call } from './courier.js'
 
 /** Closes the limit's menu, while that is open. @type {(() => void) | undefined} */
 let closeMenu
-/** Whose work a limit has stopped since the user last spoke: theirs, or else only a wake's. @type {{ launch?: string } | undefined} */
+/** Whose work a limit has stopped since the user last spoke: theirs, or else only a wake's. @type {{ attempt?: string } | undefined} */
 let stalled
 
 /**
@@ -38,9 +38,9 @@ export function dismissMenu() {
   closeMenu?.()
 }
 
-/** @param {string | undefined} launch The wake whose own turn has met a limit, if it was a wake's. */
-export function noteStall(launch) {
-  if (!stalled || stalled.launch) stalled = { launch }
+/** @param {string | undefined} attempt The wake whose own turn has met a limit, if it was a wake's. */
+export function noteStall(attempt) {
+  if (!stalled || stalled.attempt) stalled = { attempt }
 }
 
 /**
@@ -49,8 +49,8 @@ export function noteStall(launch) {
  * @param {PromptSubmitInput} prompt
  */
 export async function repeatsWake($, { origin, command }) {
-  const launch = stalled?.launch
+  const attempt = stalled?.attempt
   if (origin.kind === 'auto-continuation' || (origin.kind === 'composer' && !command)) stalled = undefined
-  if (origin.kind !== 'auto-continuation' || !launch) return false
-  return !(await call($, 'mayContinue', { launch }).catch(() => false))
+  if (origin.kind !== 'auto-continuation' || !attempt) return false
+  return !(await call($, 'mayContinue', { attempt }).catch(() => false))
 }

@@ -17,13 +17,13 @@ const TOO_MANY_REQUESTS = 429
 /** @type {End} */
 const STOPPED = { end: 'stopped', text: 'the turn was stopped in Claude Code' }
 
-/** The lines that are on their way to a turn. @type {{ launch: string, line: string, isClaimed: boolean }[]} */
+/** The lines that are on their way to a turn. @type {{ attempt: string, line: string, isClaimed: boolean }[]} */
 let sent = []
-/** How launches ended in this process. @type {Map<string, End>} */
+/** How attempts ended in this process. @type {Map<string, End>} */
 const ends = new Map()
 /** The evidence of a wake that was claimed before its line came. @type {string | undefined} */
 let evidence
-/** The launch whose turn was aborted for no known reason. @type {string | undefined} */
+/** The attempt whose turn was aborted for no known reason. @type {string | undefined} */
 let cutShort
 /** How the latest turn's model request failed. @type {End | undefined} */
 let failure
@@ -36,40 +36,40 @@ export function noteClassicEvent() {
 
 /**
  * @param {Engine} $
- * @param {string} launch
+ * @param {string} attempt
  * @param {End} end
  */
-async function finish($, launch, end) {
-  sent = sent.filter(wake => wake.launch !== launch)
-  if (!ends.has(launch)) ends.set(launch, end)
-  await noteEnd($, launch, end)
+async function finish($, attempt, end) {
+  sent = sent.filter(wake => wake.attempt !== attempt)
+  if (!ends.has(attempt)) ends.set(attempt, end)
+  await noteEnd($, attempt, end)
 }
 
 /**
  * Returns the wake's evidence, with the limits in place. Throws if it must be turned away.
  * @param {Engine} $
- * @param {string} launch
+ * @param {string} attempt
  * @param {'attended' | 'unattended'} process
  * @returns {Promise<string>}
  */
-async function claim($, launch, process) {
-  const { text, refusal } = await call($, 'claim', { launch })
+async function claim($, attempt, process) {
+  const { text, refusal } = await call($, 'claim', { attempt })
   if (typeof text !== 'string') throw new Error(refusal)
-  await impose($, launch, process)
+  await impose($, attempt, process)
   return text
 }
 
 /**
- * A runner that resumes a closed session names the launch, and sends its line only once that is claimed.
+ * A runner that resumes a closed session names the attempt, and sends its line only once that is claimed.
  * @param {Engine} $
  */
 export async function claimAtStart($) {
-  const launch = await $.env.get('DELAY_LAUNCH')
-  if (launch) {
-    await $.env.set('DELAY_LAUNCH', undefined)
-    evidence = await claim($, launch, 'unattended')
+  const attempt = await $.env.get('DELAY_ATTEMPT')
+  if (attempt) {
+    await $.env.set('DELAY_ATTEMPT', undefined)
+    evidence = await claim($, attempt, 'unattended')
   }
-  if ((await current($)).launch) await offerSearch($)
+  if ((await current($)).attempt) await offerSearch($)
 }
 
 /**
@@ -86,18 +86,18 @@ export async function addEvidenceUnasked($) {
 
 /**
  * @param {Engine} $
- * @param {string} launch
+ * @param {string} attempt
  */
-async function fate($, launch) {
-  if (sent.some(wake => wake.launch === launch)) return { stage: 'queued' }
+async function attemptStatus($, attempt) {
+  if (sent.some(wake => wake.attempt === attempt)) return { stage: 'queued' }
   const limit = await current($)
-  const end = ends.get(launch) ?? (await history($)).findLast(earlier => earlier.launch === launch)?.end
+  const end = ends.get(attempt) ?? (await history($)).findLast(earlier => earlier.attempt === attempt)?.end
   if (end) return { stage: 'ended', ...end }
   const isActive = work.busy || work.isArriving || (await $.session.info()).state?.status === 'busy'
-  if (limit.launch === launch && isActive) return { stage: 'going' }
+  if (limit.attempt === attempt && isActive) return { stage: 'running' }
   // The turn may have ended since the first look.
-  await finish($, launch, cutShort === launch ? STOPPED : { end: 'lost', text: 'Claude Code ended before the turn did' })
-  return { stage: 'ended', ...ends.get(launch) }
+  await finish($, attempt, cutShort === attempt ? STOPPED : { end: 'lost', text: 'Claude Code ended before the turn did' })
+  return { stage: 'ended', ...ends.get(attempt) }
 }
 
 /**
@@ -113,17 +113,17 @@ async function obstacle($) {
 
 /**
  * @param {Engine} $
- * @param {{ launch: string, line: string }} wake
+ * @param {{ attempt: string, line: string }} wake
  */
-async function send($, { launch, line }) {
+async function send($, { attempt, line }) {
   await offerSearch($)
   const isClaimed = !hearsClassic
-  sent.push({ launch, line, isClaimed })
+  sent.push({ attempt, line, isClaimed })
   /** @param {string} why */
-  const fail = why => finish($, launch, { end: 'transient', text: `Claude Code did not take the wake: ${why}` })
+  const fail = why => finish($, attempt, { end: 'transient', text: `Claude Code did not take the wake: ${why}` })
   try {
     // Or else the line would start a turn with no limits.
-    if (isClaimed) evidence = await claim($, launch, 'attended')
+    if (isClaimed) evidence = await claim($, attempt, 'attended')
     await addEvidenceUnasked($)
   } catch (error) {
     return fail(messageOf(error))
@@ -138,10 +138,10 @@ async function send($, { launch, line }) {
 export function serveWakes($) {
   methods.open = () => obstacle($)
   methods.wake = wake => send($, wake)
-  methods.fate = ({ launch }) => fate($, launch)
-  methods.withdraw = async ({ launch }) => {
+  methods.attemptStatus = ({ attempt }) => attemptStatus($, attempt)
+  methods.withdraw = async ({ attempt }) => {
     const limit = await current($)
-    if (limit.launch === launch && !limit.end) await stopTurn($)
+    if (limit.attempt === attempt && !limit.end) await stopTurn($)
   }
 }
 
@@ -198,7 +198,7 @@ export async function withEvidence($, prompt, result) {
   const wake = sent.find(({ line }) => line === prompt)
   if (result.block) return result
   try {
-    if (wake && !wake.isClaimed) evidence = await claim($, wake.launch, 'attended')
+    if (wake && !wake.isClaimed) evidence = await claim($, wake.attempt, 'attended')
   } catch (error) {
     return { block: `delay turned this wake away: ${messageOf(error)}` }
   }
@@ -209,9 +209,9 @@ export async function withEvidence($, prompt, result) {
 
 /** @param {Engine} $ */
 export async function noteWakeStart($) {
-  const { launch } = await current($)
+  const { attempt } = await current($)
   failure = undefined
-  sent = sent.filter(wake => wake.launch !== launch)
+  sent = sent.filter(wake => wake.attempt !== attempt)
   if (cutShort) await finish($, cutShort, STOPPED)
   cutShort = undefined
 }
@@ -221,16 +221,16 @@ export async function noteWakeStart($) {
  * @param {TurnCompleteInput} turn
  */
 export async function noteWakeEnd($, turn) {
-  const { launch, end } = await current($)
+  const { attempt, end } = await current($)
   const ending = await endOf($, turn)
-  if (ending.reset || ending.status === TOO_MANY_REQUESTS) noteStall(end ? undefined : launch)
-  if (!launch || end) return
-  // A turn that is moving must arrive with no end noted. If it is only over, `fate` says so once the session settles.
+  if (ending.reset || ending.status === TOO_MANY_REQUESTS) noteStall(end ? undefined : attempt)
+  if (!attempt || end) return
+  // A turn that is moving must arrive with no end noted. If it is only over, `attemptStatus` says so once the session settles.
   if (turn.isAborted && !work.isStopped) {
-    cutShort = launch
+    cutShort = attempt
     return
   }
-  await finish($, launch, ending)
+  await finish($, attempt, ending)
   // The mod may be unloaded as soon as the turn is over. A runner reads the result of its own process.
-  if (isAttended()) await call($, 'ended', { launch, end: ending }, LAST_WORD_MS).catch(() => {})
+  if (isAttended()) await call($, 'ended', { attempt, end: ending }, LAST_WORD_MS).catch(() => {})
 }

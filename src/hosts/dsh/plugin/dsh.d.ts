@@ -14,7 +14,7 @@ export interface Parts {
 export interface Limit {
   /** The session that took the wake, which a fork or a subagent is not. */
   session: string
-  launch: string
+  attempt: string
   /** Any turn but the one that the wake began. */
   continued: boolean
   /** The wake's own turn, or its continuation after a forced pause: the wake ends as this turn does. */

@@ -24,10 +24,10 @@ export function guardTools(ctx, { courier, limits, wakes }) {
    * @param {Limit} limit
    * @returns {Promise<{ allowed?: boolean, granted?: boolean, reason?: string, stop?: boolean } | null>}
    */
-  async function ask(execution, agent, { session, launch, continued }) {
+  async function ask(execution, agent, { session, attempt, continued }) {
     try {
       const dir = await directoryOf(ctx, agent)
-      return await courier.call('gate', { session, dir, launch, continued, tool: execution.name, input: execution.arguments })
+      return await courier.call('gate', { session, dir, attempt, continued, tool: execution.name, input: execution.arguments })
     } catch (error) {
       return { reason: `the gate failed (${messageOf(error)})` }
     }

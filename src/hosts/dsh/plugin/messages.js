@@ -20,11 +20,11 @@ function write(id, text, source) {
 
 /**
  * All of a wake that goes through the inbox.
- * @param {string} launch
+ * @param {string} attempt
  * @param {string} line
  */
-export function wakeLine(launch, line) {
-  return write(launch, line, { kind: WAKE, form: 'notice', summary: line })
+export function wakeLine(attempt, line) {
+  return write(attempt, line, { kind: WAKE, form: 'notice', summary: line })
 }
 
 /**
@@ -69,13 +69,13 @@ export function limitIn({ source }) {
 }
 
 /**
- * The launch that a queued message would begin or take up again.
+ * The attempt that a queued message would begin or take up again.
  * @param {Message} message
  */
-export function launchOf(message) {
+export function attemptOf(message) {
   if (isWake(message)) return message.id
   const { limit } = message.source
-  return isContinuation(message) && limit?.isWake ? limit.launch : undefined
+  return isContinuation(message) && limit?.isWake ? limit.attempt : undefined
 }
 
 /** @param {Message} message */

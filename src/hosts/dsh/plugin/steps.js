@@ -71,7 +71,7 @@ export function superviseSteps(ctx, { courier, inboxes, limits, pauses, wakes })
     const text = await wakes.claim(agent, wake.id)
     signal.throwIfAborted()
     if (text === undefined) return turnAway(agent, wake)
-    const limit = { session: agent.id, launch: wake.id, continued: false, isWake: true }
+    const limit = { session: agent.id, attempt: wake.id, continued: false, isWake: true }
     limits.begin(agent, limit)
     return { ...decision, messages: [...decision.messages, limitNotice(text, limit)] }
   }
@@ -87,7 +87,7 @@ export function superviseSteps(ctx, { courier, inboxes, limits, pauses, wakes })
     limits.begin(agent, limit)
     if (!limit) return decision
     const cause = limit.isWake ? 'a resume after a forced pause' : `a message from ${messages.at(-1)?.source.kind ?? 'the host'}`
-    courier.call('continued', { session: limit.session, launch: limit.launch, cause }).catch(() => {})
+    courier.call('continued', { session: limit.session, attempt: limit.attempt, cause }).catch(() => {})
     return { ...decision, messages: [limitNotice(STILL_LIMITED, limit), ...decision.messages] }
   }
 

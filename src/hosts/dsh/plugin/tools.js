@@ -66,7 +66,7 @@ export function addTools(ctx, { courier, limits }, tools) {
     const { agent, name } = execution
     if (!agent) throw new Error(`${name} needs a session`)
     const dir = await directoryOf(ctx, agent)
-    const call = { session: rootOf(ctx, agent).id, dir, launch: limits.of(agent)?.launch, tool: name, input }
+    const call = { session: rootOf(ctx, agent).id, dir, attempt: limits.of(agent)?.attempt, tool: name, input }
     const { text, question } = await courier.call('tool', { ...call, approved: runsAnything(ctx, agent) })
     if (question === undefined) return text
     const why = await objection(ctx, agent, execution, question)

@@ -1,11 +1,11 @@
-// Sends wakes, claims them, and tells the courier how they fared.
+// Sends wakes, claims them, and tells the courier how they stand.
 
 import { turnsOf } from './log.js'
-import { isContinuation, isOurs, launchOf, wakeLine } from './messages.js'
+import { isContinuation, isOurs, attemptOf, wakeLine } from './messages.js'
 
 /** @import { Agent, Context, Limit, Parts, Refusal, Session } from './dsh.js' */
 /** @import { LoggedTurn } from './log.js' */
-/** @typedef {{ session: string, launch: string }} About */
+/** @typedef {{ session: string, attempt: string }} About */
 /** @typedef {{ end: string, text: string, status?: number, reset?: number }} End */
 
 /** @type {Record<string, string | undefined>} */
@@ -62,26 +62,26 @@ function endOfTurn({ reason, endedAt, reply }) {
 
 /**
  * @param {Limit | undefined} limit
- * @param {string} launch
+ * @param {string} attempt
  */
-const isTurnOf = (limit, launch) => limit?.isWake && limit.launch === launch
+const isTurnOf = (limit, attempt) => limit?.isWake && limit.attempt === attempt
 
 /**
  * @param {Session} session
- * @param {string} launch
+ * @param {string} attempt
  * @returns {End}
  */
-function loggedEnd(session, launch) {
+function loggedEnd(session, attempt) {
   for (const turn of turnsOf(session)) {
-    if (isTurnOf(turn.limit, launch)) return endOfTurn(turn)
+    if (isTurnOf(turn.limit, attempt)) return endOfTurn(turn)
   }
   return { end: 'lost', text: 'DSH dropped the wake before the model saw it' }
 }
 
 export class Wakes {
-  /** An agent's last wake that ended without a turn in the log. @type {WeakMap<Agent, { launch: string, end: End }>} */
+  /** An agent's last wake that ended without a turn in the log. @type {WeakMap<Agent, { attempt: string, end: End }>} */
   #unlogged = new WeakMap()
-  /** An agent's last claim. A step that is cancelled just after it comes for the text again. @type {WeakMap<Agent, { launch: string, text: string }>} */
+  /** An agent's last claim. A step that is cancelled just after it comes for the text again. @type {WeakMap<Agent, { attempt: string, text: string }>} */
   #claims = new WeakMap()
 
   /**
@@ -97,12 +97,12 @@ export class Wakes {
     // What a crash or a fork left in the inbox would run when the user next types. The courier decides whether to resend it.
     ctx.on('agent/created', ({ agent }) => inboxes.of(agent).remove(isOurs))
     inboxes.onDeleted = (agent, message) => {
-      const launch = launchOf(message)
-      if (launch) this.#unlogged.set(agent, { launch, end: DELETED })
+      const attempt = attemptOf(message)
+      if (attempt) this.#unlogged.set(agent, { attempt, end: DELETED })
     }
     courier.methods.open = about => this.#obstacle(about)
     courier.methods.wake = wake => this.#send(wake)
-    courier.methods.fate = about => this.#fate(about)
+    courier.methods.attemptStatus = about => this.#attemptStatus(about)
     courier.methods.withdraw = about => this.#withdraw(about)
   }
 
@@ -118,38 +118,38 @@ export class Wakes {
   }
 
   /** @param {About & { line: string }} wake */
-  async #send({ session, launch, line }) {
+  async #send({ session, attempt, line }) {
     const found = await this.ctx.sessionController.resolveAgent(session)
     if (found.error) return endOfRefusal(found.error)
-    found.agent.followup(wakeLine(launch, line))
+    found.agent.followup(wakeLine(attempt, line))
     return null
   }
 
   /**
    * The wake's evidence. The claim is also the proof that the gate is live: without an answer, the model sees nothing.
    * @param {Agent} agent
-   * @param {string} launch
+   * @param {string} attempt
    * @returns {Promise<string | undefined>}
    */
-  async claim(agent, launch) {
+  async claim(agent, attempt) {
     const earlier = this.#claims.get(agent)
-    if (earlier?.launch === launch) return earlier.text
-    const answer = await this.courier.call('claim', { session: agent.id, launch }).catch(() => undefined)
+    if (earlier?.attempt === attempt) return earlier.text
+    const answer = await this.courier.call('claim', { session: agent.id, attempt }).catch(() => undefined)
     if (typeof answer?.text !== 'string') return undefined
-    this.#claims.set(agent, { launch, text: answer.text })
+    this.#claims.set(agent, { attempt, text: answer.text })
     return answer.text
   }
 
   /**
    * @param {Agent} agent
-   * @param {string} launch
+   * @param {string} attempt
    */
-  noteBlocked(agent, launch) {
-    this.#unlogged.set(agent, { launch, end: BLOCKED })
+  noteBlocked(agent, attempt) {
+    this.#unlogged.set(agent, { attempt, end: BLOCKED })
   }
 
   /** @param {About} about */
-  async #fate({ session, launch }) {
+  async #attemptStatus({ session, attempt }) {
     const found = await this.ctx.sessionController.resolveAgent(session)
     if (found.error) {
       const end = endOfRefusal(found.error)
@@ -160,36 +160,36 @@ export class Wakes {
     const { agent } = found
     // DSH empties the inbox of an agent that it closes, which must not pass for a deletion.
     agent.ctx.fiber.assertActive()
-    const stage = this.#stage(agent, launch)
+    const stage = this.#stage(agent, attempt)
     if (stage) return { stage }
     // In an idle agent's inbox it would lie dormant.
-    this.inboxes.of(agent).remove(message => launchOf(message) === launch)
+    this.inboxes.of(agent).remove(message => attemptOf(message) === attempt)
     const unlogged = this.#unlogged.get(agent)
-    const end = unlogged?.launch === launch ? unlogged.end : loggedEnd(agent.session, launch)
+    const end = unlogged?.attempt === attempt ? unlogged.end : loggedEnd(agent.session, attempt)
     await this.ctx.sessions.flush(agent.session)
     return { stage: 'ended', ...end }
   }
 
   /**
    * @param {Agent} agent
-   * @param {string} launch
+   * @param {string} attempt
    */
-  #stage(agent, launch) {
-    if (isTurnOf(this.limits.of(agent), launch) || isTurnOf(this.pauses.cancelledLimit(agent), launch)) return 'going'
-    const queued = this.inboxes.of(agent).pending.find(message => launchOf(message) === launch)
+  #stage(agent, attempt) {
+    if (isTurnOf(this.limits.of(agent), attempt) || isTurnOf(this.pauses.cancelledLimit(agent), attempt)) return 'running'
+    const queued = this.inboxes.of(agent).pending.find(message => attemptOf(message) === attempt)
     if (!queued || (agent.status === 'idle' && !this.pauses.isForced(agent.id))) return undefined
-    return isContinuation(queued) ? 'going' : 'queued'
+    return isContinuation(queued) ? 'running' : 'queued'
   }
 
   /** @param {About} about */
-  #withdraw({ session, launch }) {
+  #withdraw({ session, attempt }) {
     const agent = this.ctx.agents.get(session)
     if (!agent) return
     const inbox = this.inboxes.of(agent)
-    const isBeginning = inbox.taken.some(message => launchOf(message) === launch)
-    inbox.remove(message => launchOf(message) === launch)
-    if (isTurnOf(this.pauses.cancelledLimit(agent), launch)) this.pauses.abandonCancelled(agent)
-    else if (isBeginning || isTurnOf(this.limits.of(agent), launch)) this.stop(agent)
+    const isBeginning = inbox.taken.some(message => attemptOf(message) === attempt)
+    inbox.remove(message => attemptOf(message) === attempt)
+    if (isTurnOf(this.pauses.cancelledLimit(agent), attempt)) this.pauses.abandonCancelled(agent)
+    else if (isBeginning || isTurnOf(this.limits.of(agent), attempt)) this.stop(agent)
   }
 
   /**

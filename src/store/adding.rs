@@ -2,9 +2,9 @@
 
 use std::{fs, os::unix::fs::symlink, path::PathBuf, thread::sleep, time::Duration};
 
-use super::{Store, records::Shelf};
+use super::{Store, records::Dir};
 use crate::{
-    error::{Doing, Error, Result, refuse_if},
+    error::{Error, IoContext, Result, refuse_if},
     sys::files,
     task::{
         Session, State, Target, Task,
@@ -17,7 +17,7 @@ use crate::{
         clock,
         clock::{Stopwatch, Time},
     },
-    wait::{request::Planned, search},
+    wait::{request::Planned, self_match},
 };
 
 const MAX_PER_SESSION: usize = 1000;
@@ -40,7 +40,7 @@ pub struct Deletion {
 }
 
 /// A task as it was asked for.
-pub struct Order {
+pub struct NewTask {
     pub planned: Planned,
     pub context: Context,
     pub target: Target,
@@ -53,7 +53,7 @@ pub struct Order {
     pub environment: Environment,
 }
 
-impl Order {
+impl NewTask {
     pub fn check(&self) -> Result<()> {
         let exec = if let Target::Exec(command) = &self.target {
             Some(command.as_str())
@@ -106,7 +106,7 @@ impl Order {
     /// Refuses a check that isn't there to run, and a search that would find itself.
     pub fn preflight(&self) -> Result<()> {
         if let Target::Exec(command) = &self.target {
-            search::refuse_finding_itself(&["sh".into(), "-c".into(), command.clone()])?;
+            self_match::refuse_finding_itself(&["sh".into(), "-c".into(), command.clone()])?;
         }
         self.planned
             .plan
@@ -165,7 +165,7 @@ impl Order {
 
 impl Store {
     /// Returns the stored task, and whether it took the place of one with the same key.
-    pub fn add(&self, order: &Order) -> Result<(Task, bool)> {
+    pub fn add(&self, order: &NewTask) -> Result<(Task, bool)> {
         order.check().and_then(|()| order.preflight())?;
         let Some(key) = &order.key else {
             return Ok((self.add_new(order, self.unused_id())?, false));
@@ -191,9 +191,9 @@ impl Store {
         Ok((self.add_new(order, id)?, false))
     }
 
-    fn add_new(&self, order: &Order, id: String) -> Result<Task> {
+    fn add_new(&self, order: &NewTask, id: String) -> Result<Task> {
         if let Some(session) = order.target.session()
-            && self.ids_of(session, Shelf::Pending)?.len() >= MAX_PER_SESSION
+            && self.ids_of(session, Dir::Pending)?.len() >= MAX_PER_SESSION
         {
             return Err(Error::refused(
                 "too_many_tasks",
@@ -207,7 +207,7 @@ impl Store {
     }
 
     /// The task for `order`, once a keeper has its secrets.
-    fn kept_task(&self, order: &Order, id: String) -> Result<Task> {
+    fn kept_task(&self, order: &NewTask, id: String) -> Result<Task> {
         let mut task = order.to_task(id);
         task.take_out_secrets();
         if let Some(environment) = &mut task.environment {
@@ -217,7 +217,7 @@ impl Store {
     }
 
     /// One write, so that no crash leaves both tasks or neither. The new chain has no grant.
-    fn replace(&self, id: &str, order: &Order) -> Result<Option<Task>> {
+    fn replace(&self, id: &str, order: &NewTask) -> Result<Option<Task>> {
         self.update(id, |task| {
             if !task.state.is_pending() {
                 return Ok(None);
@@ -241,7 +241,7 @@ impl Store {
     }
 
     /// Adds the one follow-up that the woken turn of `parent` may set.
-    pub fn follow_up(&self, parent: &str, order: &Order) -> Result<Task> {
+    pub fn follow_up(&self, parent: &str, order: &NewTask) -> Result<Task> {
         order.check()?;
         // The id is noted first, so that whatever crashes, `cancel` finds the follow-up and no second one is made.
         self.amend(parent, |parent| {
@@ -362,7 +362,7 @@ impl Store {
 
     /// Points the pending tasks of a conversation at the session that it has moved to.
     pub fn readdress(&self, from: &Session, to: &Session) -> Result<()> {
-        for id in self.ids_of(from, Shelf::Pending)? {
+        for id in self.ids_of(from, Dir::Pending)? {
             if self.read(&id).is_ok_and(|task| task.is_some()) {
                 self.amend(&id, |task| task.follow(from, to, clock::now()))?;
             }

@@ -2,25 +2,20 @@
 
 use std::thread::sleep;
 
-use super::supervisor::{LOOK, Supervisor, still_wanted};
+use super::supervisor::{LOOK, TaskSupervisor, still_wanted};
 use crate::{
     error::Result,
     hosts,
-    hosts::{Conversation, Fate, Route, moves},
+    hosts::{AttemptStatus, Route, Transport, moves},
     store::{Store, lease::Lease},
-    task::{Session, State, Task, lifecycle::Landing},
+    task::{Session, State, Task, lifecycle::AttemptResult},
     time::{clock, clock::Time},
 };
 
 const QUEUED: &str = "sent, and queued behind the session's own turn or dialog";
 
 /// Returns once the wake has landed, or at once if it can't be sent now.
-pub fn carry(
-    store: &Store,
-    lease: &Lease,
-    id: &str,
-    conversation: &dyn Conversation,
-) -> Result<()> {
+pub fn deliver(store: &Store, lease: &Lease, id: &str, conversation: &dyn Transport) -> Result<()> {
     let task = store.get(id)?;
     let Some(session) = task
         .target
@@ -32,7 +27,7 @@ pub fn carry(
     let Some(_turn) = store.take_turn(session)? else {
         return Ok(());
     };
-    // A launch from before a crash is settled first: its turn may have completed.
+    // An attempt from before a crash is settled first: its turn may have completed.
     if task.flight().is_some() {
         return follow(store, &task, conversation);
     }
@@ -44,21 +39,20 @@ pub fn carry(
     if let Some(why) = obstacle(store, &task, conversation) {
         return explain(store, &task, &why);
     }
-    let launch = |now: &mut Task| {
-        Ok(
-            (now.event_id == task.event_id && now.launch(&format!("to {session}"), clock::now()))
-                .then(|| now.clone()),
-        )
+    let attempt = |now: &mut Task| {
+        Ok((now.event_id == task.event_id
+            && now.start_attempt(&format!("to {session}"), clock::now()))
+        .then(|| now.clone()))
     };
-    let Some(task) = store.update(id, launch)? else {
+    let Some(task) = store.update(id, attempt)? else {
         return Ok(());
     };
-    let supervisor = Supervisor::new(store, lease, &task);
+    let supervisor = TaskSupervisor::new(store, lease, &task);
     match supervisor
-        .oversee(|overseer| conversation.send(&task, overseer))?
+        .run(|supervisor| conversation.send(&task, supervisor))?
         .flatten()
     {
-        Some(landing) => land(store, &task, landing),
+        Some(landing) => finish_attempt(store, &task, landing),
         None => follow(store, &task, conversation),
     }
 }
@@ -89,19 +83,19 @@ pub fn awaited_login(store: &Store, task: &Task) -> Option<String> {
 }
 
 /// Why the wake can't be sent just now.
-pub fn obstacle(store: &Store, task: &Task, conversation: &dyn Conversation) -> Option<String> {
+pub fn obstacle(store: &Store, task: &Task, conversation: &dyn Transport) -> Option<String> {
     awaited_login(store, task).or_else(|| conversation.obstacle(task))
 }
 
 /// A turn that ends here without finishing may be going on in another session, whose own courier then follows it.
-fn land(store: &Store, sent: &Task, landing: Landing) -> Result<()> {
-    if let (Landing::Stopped(_) | Landing::Lost(_), Some(session)) =
+fn finish_attempt(store: &Store, sent: &Task, landing: AttemptResult) -> Result<()> {
+    if let (AttemptResult::Stopped(_) | AttemptResult::Lost(_), Some(session)) =
         (&landing, sent.target.session())
         && moves::follow(store, session)?
     {
         return Ok(());
     }
-    store.land(&sent.launch_id(), landing)
+    store.finish_attempt(&sent.attempt_id(), landing)
 }
 
 /// Notes on a due task why it waits.
@@ -119,7 +113,7 @@ pub fn explain(store: &Store, task: &Task, why: &str) -> Result<()> {
     Ok(())
 }
 
-fn follow(store: &Store, sent: &Task, conversation: &dyn Conversation) -> Result<()> {
+fn follow(store: &Store, sent: &Task, conversation: &dyn Transport) -> Result<()> {
     loop {
         let mut task = store.get(&sent.id)?;
         if task.target != sent.target {
@@ -130,14 +124,17 @@ fn follow(store: &Store, sent: &Task, conversation: &dyn Conversation) -> Result
         }
         // The host's word comes before the time limit: after a long outage, the turn may have ended well long ago.
         let is_ours = task.state.is_pending()
-            && task.launch_id() == sent.launch_id()
+            && task.attempt_id() == sent.attempt_id()
             && task.flight().is_some();
-        match is_ours.then(|| conversation.fate(&task)).transpose()? {
-            Some(Fate::Landed(landing)) => return land(store, sent, landing),
-            Some(Fate::Going) if task.state == State::Due => {
-                drop(store.amend(&sent.id, Task::regain_sight)?)
+        match is_ours
+            .then(|| conversation.attempt_status(&task))
+            .transpose()?
+        {
+            Some(AttemptStatus::Ended(landing)) => return finish_attempt(store, sent, landing),
+            Some(AttemptStatus::Running) if task.state == State::Due => {
+                drop(store.amend(&sent.id, Task::confirm)?)
             }
-            Some(Fate::Queued)
+            Some(AttemptStatus::Queued)
                 if clock::between(
                     task.flight().map_or(task.due, |flight| flight.sent),
                     clock::now(),

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::{MANAGED_SETTINGS, transcript};
 use crate::{
-    store::orders::Deletion,
+    store::adding::Deletion,
     sys::files,
     task::Session,
     time::{clock, clock::DAY},
@@ -14,7 +14,7 @@ const SETTING: &str = "cleanupPeriodDays";
 const DEFAULT_DAYS: u32 = 30;
 
 fn days_in(settings: &Path) -> Option<u32> {
-    let days = files::glance::<serde_json::Value>(settings)?[SETTING]
+    let days = files::read_lossy::<serde_json::Value>(settings)?[SETTING]
         .as_u64()
         .filter(|days| *days > 0)?;
     Some(days.try_into().unwrap_or(u32::MAX))

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Live, has_changed};
+use super::{LiveSession, has_changed};
 use crate::{
     error::Result,
     store::Store,
@@ -14,23 +14,23 @@ use crate::{
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Notice {
+pub struct CourierInfo {
     pub home: PathBuf,
     /// The id of the host's process.
     pub process: Option<i32>,
-    pub sessions: Vec<Live>,
+    pub sessions: Vec<LiveSession>,
 }
 
-impl Notice {
+impl CourierInfo {
     pub fn has_open(&self, session: &Session) -> bool {
         self.sessions.iter().any(|live| live.session == *session)
     }
 }
 
 /// A notice counts only while the lock beside it is held.
-pub struct Presence {
+pub struct Registration {
     lock: Lock,
-    shown: Option<Notice>,
+    shown: Option<CourierInfo>,
 }
 
 pub fn folder(store: &Store) -> PathBuf {
@@ -49,24 +49,24 @@ fn locks(store: &Store, host: &str) -> impl Iterator<Item = PathBuf> {
 }
 
 /// What each running courier of `host` shows.
-pub fn notices(store: &Store, host: &str) -> Vec<Notice> {
+pub fn notices(store: &Store, host: &str) -> Vec<CourierInfo> {
     locks(store, host)
         .filter_map(|lock| beside(&lock))
         .collect()
 }
 
 /// The same, for those that have started since that time.
-pub fn started_since(store: &Store, host: &str, since: Time) -> impl Iterator<Item = Notice> {
+pub fn started_since(store: &Store, host: &str, since: Time) -> impl Iterator<Item = CourierInfo> {
     locks(store, host)
         .filter(move |lock| has_changed(lock, since))
         .filter_map(|lock| beside(&lock))
 }
 
-fn beside(lock: &Path) -> Option<Notice> {
-    files::glance(&lock.with_extension("json"))
+fn beside(lock: &Path) -> Option<CourierInfo> {
+    files::read_lossy(&lock.with_extension("json"))
 }
 
-impl Presence {
+impl Registration {
     pub fn take(store: &Store, host: &str) -> Result<Self> {
         Ok(Self {
             lock: Lock::wait(folder(store).join(format!("{host}-{}.lock", new_id())))?,
@@ -78,7 +78,7 @@ impl Presence {
         self.lock.is_in_place()
     }
 
-    pub fn show(&mut self, notice: Notice) -> Result<()> {
+    pub fn show(&mut self, notice: CourierInfo) -> Result<()> {
         if self.shown.as_ref() != Some(&notice) {
             files::put_json(&self.lock.path.with_extension("json"), &notice)?;
             self.shown = Some(notice);
@@ -87,7 +87,7 @@ impl Presence {
     }
 }
 
-impl Drop for Presence {
+impl Drop for Registration {
     fn drop(&mut self) {
         if self.is_in_place() {
             let _ = files::remove(&self.lock.path.with_extension("json"))

@@ -3,9 +3,9 @@
 use std::{env, path::PathBuf};
 
 use crate::{
-    error::{Doing, Result},
+    error::{IoContext, Result},
     store::Store,
-    sys::{allowance::Allowance, child, files, lock::Lock},
+    sys::{child, files, lock::Lock, process_limits::ProcessLimits},
 };
 
 pub const AUTOSTART_VARIABLE: &str = "DELAY_AUTOSTART";
@@ -23,7 +23,7 @@ pub fn nudge(store: &Store) -> Result<()> {
 
 /// Says what the watcher is allowed, as this process is about to be it or to start it.
 pub fn publish_allowance(store: &Store) -> Result<()> {
-    files::put_json(&store.watcher_allowance(), &Allowance::current())
+    files::put_json(&store.watcher_allowance(), &ProcessLimits::current())
 }
 
 fn may_autostart() -> bool {

@@ -1,4 +1,4 @@
-//! What a keeper does besides having secrets: it leaves when no task needs them, and runs errands.
+//! What a keeper does besides having secrets: it leaves when no task needs them, and runs start_requests.
 //!
 //! A process can't give its child more than it is allowed itself. So a runner that was started by a watcher with tighter
 //! limits than its task's has the keeper, which came from the task's own shell, start another in its place.
@@ -12,49 +12,49 @@ use std::{
     time::Duration,
 };
 
-use super::launch::AUTOSTART_VARIABLE;
+use super::autostart::AUTOSTART_VARIABLE;
 use crate::{
-    error::{Doing, Result},
+    error::{IoContext, Result},
     store::{
         Store,
-        records::Shelf,
-        secrets::{keeper, keeper::Vault},
+        records::Dir,
+        secrets::{vault, vault::Vault},
     },
-    sys::{allowance::Allowance, bell, feed::Feed, files},
+    sys::{dir_watch::DirWatch, files, process_limits::ProcessLimits, wakeup},
     task::Task,
     time::clock::{MINUTE, Stopwatch},
 };
 
 /// Tells a runner that it is the one that a keeper has started.
-const ERRAND_VARIABLE: &str = "DELAY_ERRAND";
+const STARTED_BY_KEEPER: &str = "DELAY_STARTED_BY_KEEPER";
 const SWEEP: Duration = MINUTE.saturating_mul(10);
 
 /// Takes out of the vault the tasks that a crash has left there.
 fn sweep(store: &Store, vault: &Vault) -> Result<()> {
     for id in files::names(&vault.tasks())? {
         let path = vault.tasks().join(&id);
-        if files::is_older(&path, MINUTE) && !store.record_path(Shelf::Pending, &id).exists() {
+        if files::is_older(&path, MINUTE) && !store.record_path(Dir::Pending, &id).exists() {
             files::remove(&path)?;
         }
     }
     Ok(())
 }
 
-fn run_errands(store: &Store, vault: &Vault, runners: &mut HashMap<String, Child>) -> Result<()> {
+fn start_runners(store: &Store, vault: &Vault, runners: &mut HashMap<String, Child>) -> Result<()> {
     for (id, _) in runners.extract_if(|_, runner| !matches!(runner.try_wait(), Ok(None))) {
-        files::remove(&vault.errands().join(id))?;
+        files::remove(&vault.start_requests().join(id))?;
     }
-    for id in files::names(&vault.errands())? {
+    for id in files::names(&vault.start_requests())? {
         if let Entry::Vacant(entry) = runners.entry(id.clone()) {
             match store
                 .helper(&["run", &id])?
-                .env(ERRAND_VARIABLE, "1")
+                .env(STARTED_BY_KEEPER, "1")
                 .env(AUTOSTART_VARIABLE, "0")
                 .spawn()
             {
                 Ok(runner) => _ = entry.insert(runner),
                 // The watcher tries again.
-                Err(_) => files::remove(&vault.errands().join(id))?,
+                Err(_) => files::remove(&vault.start_requests().join(id))?,
             }
         }
     }
@@ -63,22 +63,22 @@ fn run_errands(store: &Store, vault: &Vault, runners: &mut HashMap<String, Child
 
 /// Stays until no task needs the vault. Its starter passes it its own file as stdin, and waits for `ready`.
 pub fn serve(store: &Store, vault: &Vault, ready: impl FnOnce() -> Result<()>) -> Result<()> {
-    keeper::sign(&File::from(
+    vault::sign(&File::from(
         io::stdin()
             .as_fd()
             .try_clone_to_owned()
             .doing("take over the lock")?,
     ))?;
-    files::make_folder(&vault.errands()).at("create", &vault.errands())?;
+    files::make_folder(&vault.start_requests()).at("create", &vault.start_requests())?;
     ready()?;
-    bell::ring_when_children_end();
-    let feed = Feed::new(vec![vault.tasks(), vault.errands()], bell::ring);
+    wakeup::on_child_end();
+    let feed = DirWatch::new(vec![vault.tasks(), vault.start_requests()], wakeup::send);
     let mut runners = HashMap::new();
     let mut swept = Stopwatch::start();
     while vault.tasks().exists() {
         feed.take();
         // Whatever fails here, the secrets must not go.
-        let _ = run_errands(store, vault, &mut runners);
+        let _ = start_runners(store, vault, &mut runners);
         if swept.read() > SWEEP {
             swept = Stopwatch::start();
             let _ = sweep(store, vault);
@@ -86,7 +86,7 @@ pub fn serve(store: &Store, vault: &Vault, ready: impl FnOnce() -> Result<()>) -
         if store.drop_if_unneeded(vault).unwrap_or(false) {
             break;
         }
-        bell::sleep(Some(SWEEP))?;
+        wakeup::sleep(Some(SWEEP))?;
     }
     Ok(())
 }
@@ -96,14 +96,14 @@ pub fn hand_over(store: &Store, task: &Task) -> Result<bool> {
     let Some(environment) = task
         .environment
         .as_ref()
-        .filter(|_| std::env::var_os(ERRAND_VARIABLE).is_none())
+        .filter(|_| std::env::var_os(STARTED_BY_KEEPER).is_none())
     else {
         return Ok(false);
     };
     let is_short = environment
         .allowance
         .as_ref()
-        .is_some_and(|own| !Allowance::current().covers(own));
+        .is_some_and(|own| !ProcessLimits::current().covers(own));
     let vault = environment
         .vault
         .as_ref()
@@ -112,11 +112,11 @@ pub fn hand_over(store: &Store, task: &Task) -> Result<bool> {
     let Some(vault) = vault.filter(Vault::has_keeper) else {
         return Ok(false);
     };
-    let errand = vault.errands().join(&task.id);
+    let errand = vault.start_requests().join(&task.id);
     files::open(&errand)?;
     let waited = Stopwatch::start();
     while errand.exists() && vault.has_keeper() {
-        bell::sleep(Some(
+        wakeup::sleep(Some(
             (waited.read() / 8).clamp(Duration::from_millis(2), Duration::from_millis(200)),
         ))?;
     }

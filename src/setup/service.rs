@@ -5,7 +5,7 @@ use std::{path::PathBuf, process::Command, time::Duration};
 use super::changes::{Changes, own_program};
 use crate::{
     error::{Error, Result, refuse_if},
-    store::{Store, records::Shelf},
+    store::{Store, records::Dir},
     sys::{child, files},
     text,
 };
@@ -93,8 +93,8 @@ pub fn plan(store: &Store, wanted: bool) -> Result<Changes> {
         refuse_unwritable(&program)?;
         refuse_unwritable(&home)?;
     } else if changes.was_installed {
-        let fate = "Once the service has stopped, and after a reboot, they wait until `delay watch`, `delay add` or a host is run";
-        changes.note_pending(store.ids(Shelf::Pending)?, fate);
+        let attempt_status = "Once the service has stopped, and after a reboot, they wait until `delay watch`, `delay add` or a host is run";
+        changes.note_pending(store.ids(Dir::Pending)?, attempt_status);
     }
     changes.offer(&path(), &write(&program, &home))?;
     Ok(changes)

@@ -13,11 +13,11 @@ use std::{
 
 use nix::unistd::Pid;
 
-use super::{harmless::Secrets, seal::Seal};
+use super::{fingerprints::Fingerprints, harmless::Secrets};
 use crate::{
-    error::{Doing, Error, Result},
+    error::{Error, IoContext, Result},
     store::Store,
-    sys::{allowance::Allowance, child, files, lock, lock::Lock, platform},
+    sys::{child, files, lock, lock::Lock, platform, process_limits::ProcessLimits},
     task::{
         environment::{Environment, variables},
         record::new_id,
@@ -46,16 +46,16 @@ impl Vault {
     }
 
     /// Has an empty file for each task whose runner a keeper is to start.
-    pub fn errands(&self) -> PathBuf {
-        self.path.join("errands")
+    pub fn start_requests(&self) -> PathBuf {
+        self.path.join("start-requests")
     }
 
     fn keeper(&self, name: &str) -> PathBuf {
         self.path.join("keepers").join(name)
     }
 
-    fn seal(&self) -> Option<Seal> {
-        files::glance(&self.path.join("seal.json"))
+    fn fingerprints(&self) -> Option<Fingerprints> {
+        files::read_lossy(&self.path.join("fingerprints.json"))
     }
 
     fn is_needed(&self) -> bool {
@@ -78,9 +78,10 @@ impl Vault {
             .collect()
     }
 
-    fn missing(&self, seal: &Seal) -> Vec<String> {
+    fn missing(&self, fingerprints: &Fingerprints) -> Vec<String> {
         let held = self.secrets();
-        seal.names()
+        fingerprints
+            .names()
             .filter(|name| !held.contains_key(*name))
             .cloned()
             .collect()
@@ -188,10 +189,14 @@ impl Store {
 
     fn new_vault(&self, name: &str, secrets: &Secrets) -> Result<Vault> {
         let vault = self.vault(name);
-        let seal = vault.path.join("seal.json");
-        self.write(&seal, text::json(&Seal::new(secrets)).as_bytes(), true)
-            .and_then(|()| files::sync(&vault.path))
-            .at("write", &seal)?;
+        let fingerprints = vault.path.join("fingerprints.json");
+        self.write(
+            &fingerprints,
+            text::json(&Fingerprints::new(secrets)).as_bytes(),
+            true,
+        )
+        .and_then(|()| files::sync(&vault.path))
+        .at("write", &fingerprints)?;
         Ok(vault)
     }
 
@@ -203,9 +208,12 @@ impl Store {
         if environment.vault.is_some() {
             return Ok(());
         }
-        let watchers =
-            || files::glance::<Allowance>(&self.watcher_allowance()).filter(|_| self.is_watched());
-        let is_short = |own: &Allowance| watchers().is_some_and(|watchers| !watchers.covers(own));
+        let watchers = || {
+            files::read_lossy::<ProcessLimits>(&self.watcher_allowance())
+                .filter(|_| self.is_watched())
+        };
+        let is_short =
+            |own: &ProcessLimits| watchers().is_some_and(|watchers| !watchers.covers(own));
         if environment.withheld.is_empty() && !environment.allowance.as_ref().is_some_and(is_short)
         {
             return Ok(());
@@ -248,19 +256,23 @@ impl Store {
         }
     }
 
-    fn wanting(&self) -> impl Iterator<Item = (Vault, Seal)> {
+    fn wanting(&self) -> impl Iterator<Item = (Vault, Fingerprints)> {
         let is_wanting = |vault: &Vault| !vault.is_whole() && vault.is_needed();
         self.vaults()
             .into_iter()
             .filter(is_wanting)
-            .filter_map(|vault| vault.seal().map(|seal| (vault, seal)))
+            .filter_map(|vault| {
+                vault
+                    .fingerprints()
+                    .map(|fingerprints| (vault, fingerprints))
+            })
     }
 
     /// The secrets that no keeper has any more, by the id of each pending task that needs them.
     pub fn lost_secrets(&self) -> HashMap<String, Vec<String>> {
         let mut lost = HashMap::new();
-        for (vault, seal) in self.wanting() {
-            let missing = vault.missing(&seal);
+        for (vault, fingerprints) in self.wanting() {
+            let missing = vault.missing(&fingerprints);
             let ids = files::names(&vault.tasks())
                 .unwrap_or_default()
                 .into_iter()
@@ -272,17 +284,17 @@ impl Store {
 
     /// Gives pending tasks back the secrets that they have lost, where this process has the very same values.
     pub fn resupply(&self) -> Result<()> {
-        for (vault, seal) in self.wanting() {
-            let missing = vault.missing(&seal);
+        for (vault, fingerprints) in self.wanting() {
+            let missing = vault.missing(&fingerprints);
             let same: Secrets = variables()
-                .filter(|(name, value)| missing.contains(name) && seal.fits(name, value))
+                .filter(|(name, value)| missing.contains(name) && fingerprints.fits(name, value))
                 .collect();
             if same.is_empty() {
                 continue;
             }
             let _lock = self.lock_vaults()?;
-            if vault.is_needed() && vault.missing(&seal) == missing {
-                let name = if same.len() == seal.names().count() {
+            if vault.is_needed() && vault.missing(&fingerprints) == missing {
+                let name = if same.len() == fingerprints.names().count() {
                     WHOLE.into()
                 } else {
                     new_id()

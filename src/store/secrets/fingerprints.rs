@@ -14,7 +14,7 @@ const MEMORY_KIB: u32 = 4096;
 const TAG_BYTES: usize = 3;
 
 #[derive(Serialize, Deserialize)]
-pub struct Seal {
+pub struct Fingerprints {
     salt: String,
     tags: BTreeMap<String, [u8; TAG_BYTES]>,
 }
@@ -32,7 +32,7 @@ fn tag(salt: &str, name: &str, value: &OsStr) -> [u8; TAG_BYTES] {
     std::array::from_fn(|at| hash[at])
 }
 
-impl Seal {
+impl Fingerprints {
     pub fn new(secrets: &Secrets) -> Self {
         let salt = format!("{:032x}", fastrand::u128(..));
         let tags = secrets

@@ -14,8 +14,8 @@ use super::{
 use crate::{
     daemon::Report,
     error::Result,
-    hosts::{Live, protocol::Plugin},
-    sys::bell,
+    hosts::{LiveSession, protocol::Plugin},
+    sys::wakeup,
     time::clock::Time,
 };
 
@@ -31,11 +31,11 @@ pub struct Pauses {
     shown: HashMap<String, String>,
 }
 
-fn force(plugin: &Plugin, live: &Live) -> Result<Input> {
+fn force(plugin: &Plugin, live: &LiveSession) -> Result<Input> {
     plugin.force(&live.session).map(Input::Forced)
 }
 
-fn go_on(plugin: &Plugin, live: &Live) -> Result<Input> {
+fn go_on(plugin: &Plugin, live: &LiveSession) -> Result<Input> {
     plugin.go_on(&live.session).map(|()| Input::Continued)
 }
 
@@ -70,7 +70,7 @@ impl Pauses {
         ends.into_iter().min()
     }
 
-    fn look(&self, live: &Live) -> Option<Pause> {
+    fn look(&self, live: &LiveSession) -> Option<Pause> {
         let pause = hold::apply(
             &self.plugin.store,
             &live.session,
@@ -99,7 +99,7 @@ impl Pauses {
         self.shown = banners;
     }
 
-    fn call(&self, live: Live, ask: fn(&Plugin, &Live) -> Result<Input>) {
+    fn call(&self, live: LiveSession, ask: fn(&Plugin, &LiveSession) -> Result<Input>) {
         if !self
             .calling
             .lock()
@@ -128,7 +128,7 @@ impl Pauses {
                 .lock()
                 .expect("no holder panics")
                 .remove(&live.session.id);
-            bell::ring();
+            wakeup::send();
         });
     }
 }

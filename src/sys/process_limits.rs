@@ -34,13 +34,13 @@ const LIFTED: [Resource; 4] = [
 ];
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Allowance {
+pub struct ProcessLimits {
     nice: i32,
     /// The soft and the hard limit of each resource that has one.
     limits: BTreeMap<String, (Option<rlim_t>, Option<rlim_t>)>,
 }
 
-impl Allowance {
+impl ProcessLimits {
     pub fn current() -> Self {
         let finite = |limit| (limit != RLIM_INFINITY).then_some(limit);
         let mut limits = BTreeMap::new();

@@ -13,7 +13,7 @@ use crate::{
     setup::changes::Changes,
     store::Store,
     sys::files,
-    task::{Task, environment::TASK_VARIABLE, event, lifecycle::Landing},
+    task::{Task, environment::TASK_VARIABLE, event, lifecycle::AttemptResult},
 };
 
 /// By this, our hooks are told from the user's.
@@ -27,15 +27,15 @@ pub fn answer(store: &Store, input: &str) -> &'static str {
     let announced = input["prompt"]
         .as_str()
         .and_then(|prompt| prompt.strip_prefix(event::OPENING)?.split_once(']'));
-    let is_on_its_way = |launch: &str| {
+    let is_on_its_way = |attempt: &str| {
         store
-            .get(event::task_of(launch))
-            .is_ok_and(|task| task.state.is_pending() && task.launch_id() == launch)
+            .get(event::task_of(attempt))
+            .is_ok_and(|task| task.state.is_pending() && task.attempt_id() == attempt)
     };
     let is_own_tool = input["tool_name"]
         .as_str()
-        .is_none_or(|tool| super::TOOLBOX.own(tool).is_some());
-    if !is_own_tool || announced.is_some_and(|(launch, _)| is_on_its_way(launch)) {
+        .is_none_or(|tool| super::TOOLS.own(tool).is_some());
+    if !is_own_tool || announced.is_some_and(|(attempt, _)| is_on_its_way(attempt)) {
         // The gate's hook is called only in a turn that 0.1.0 woke.
         ""
     } else {
@@ -49,7 +49,7 @@ pub fn take_back_wake(store: &Store) -> Result<bool> {
     let Ok(id) = std::env::var(TASK_VARIABLE) else {
         return Ok(false);
     };
-    let is_ours = std::env::var_os(super::headless::LAUNCH_VARIABLE).is_some();
+    let is_ours = std::env::var_os(super::headless::ATTEMPT_VARIABLE).is_some();
     let Some(task) = store
         .read(&id)?
         .filter(|task| !is_ours && task.flight().is_some_and(|flight| flight.taken.is_none()))
@@ -57,9 +57,9 @@ pub fn take_back_wake(store: &Store) -> Result<bool> {
         return Ok(false);
     };
     store
-        .land(
-            &task.launch_id(),
-            Landing::Passing("it was sent by a watcher of an older version".into()),
+        .finish_attempt(
+            &task.attempt_id(),
+            AttemptResult::Transient("it was sent by a watcher of an older version".into()),
         )
         .map(|()| true)
 }

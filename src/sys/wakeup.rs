@@ -1,4 +1,4 @@
-//! The one place where a process sleeps. Signals, ending children and other threads ring it awake.
+//! The one place where a process sleeps. Signals, ending children and other threads send it awake.
 //!
 //! Only the main thread sleeps here. A sleep may end early, so every caller looks at its clock again.
 
@@ -21,7 +21,7 @@ use nix::{
 
 use super::platform;
 use crate::{
-    error::{Doing, Error, Result},
+    error::{Error, IoContext, Result},
     time::clock::LONGEST_SLEEP,
 };
 
@@ -41,23 +41,23 @@ static PIPE: LazyLock<Result<(UnixStream, UnixStream)>> = LazyLock::new(|| {
 });
 static CAUGHT: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
 
-pub fn ring() {
+pub fn send() {
     if let Ok((_, clapper)) = &*PIPE {
         // A full pipe already rings.
         let _ = unistd::write(clapper, &[0]);
     }
 }
 
-fn ring_on(signal: Signal) {
+fn send_on(signal: Signal) {
     LazyLock::force(&PIPE);
-    // SAFETY: once the pipe is made, `ring` is a single write.
-    unsafe { signal_hook::low_level::register(signal as i32, ring) }
+    // SAFETY: once the pipe is made, `send` is a single write.
+    unsafe { signal_hook::low_level::register(signal as i32, send) }
         .expect("a signal that can be caught");
 }
 
-pub fn ring_when_children_end() {
+pub fn on_child_end() {
     static ONCE: Once = Once::new();
-    ONCE.call_once(|| ring_on(SIGCHLD));
+    ONCE.call_once(|| send_on(SIGCHLD));
 }
 
 /// From now on a signal that would end the process makes the next sleep fail, so that children are stopped first.
@@ -70,7 +70,7 @@ pub fn catch_signals() {
         {
             signal_hook::flag::register_usize(signal as i32, CAUGHT.clone(), signal as usize)
                 .expect("a signal that can be caught");
-            ring_on(signal);
+            send_on(signal);
         }
     });
 }

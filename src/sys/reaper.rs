@@ -1,5 +1,5 @@
 //! A small process between `delay` and each child. It adopts the child's orphans, so that a stop reaches those that
-//! left its group or session, and it stops them all if `delay` is killed. When the child ends by itself the shepherd
+//! left its group or session, and it stops them all if `delay` is killed. When the child ends by itself the reaper
 //! just leaves, and what the child left running is free.
 
 use std::{
@@ -15,17 +15,17 @@ use nix::{
 };
 
 use super::{group, platform};
-use crate::error::{Doing, Error, Result};
+use crate::error::{Error, IoContext, Result};
 
-/// The code of the error that says that the shepherd was killed, so that nobody knows how its child ended.
+/// The code of the error that says that the reaper was killed, so that nobody knows how its child ended.
 pub const LOST: &str = "lost";
-/// Tells a shepherd to stop its child. No script sends this signal for a purpose of its own.
+/// Tells a reaper to stop its child. No script sends this signal for a purpose of its own.
 const STOP: Signal = Signal::SIGVTALRM;
 
-/// Has `command` run under a shepherd. What is set up between fork and exec after this call applies to the child alone.
+/// Has `command` run under a reaper. What is set up between fork and exec after this call applies to the child alone.
 pub fn attach(command: &mut Command) {
     let parent = Pid::this();
-    // SAFETY: the shepherd takes no lock but the allocator's, which the C library resets in a fork.
+    // SAFETY: the reaper takes no lock but the allocator's, which the C library resets in a fork.
     unsafe { command.pre_exec(move || split(parent)) };
 }
 
@@ -45,7 +45,7 @@ fn split(parent: Pid) -> io::Result<()> {
         ForkResult::Parent { child } => {
             platform::close_all_files();
             // So that it outlives `killall delay` too.
-            platform::set_name(c"shepherd");
+            platform::set_name(c"reaper");
             let code = tend(child);
             // SAFETY: nothing of the parent's may be flushed or dropped here.
             unsafe { libc::_exit(code) }
@@ -53,7 +53,7 @@ fn split(parent: Pid) -> io::Result<()> {
     }
 }
 
-/// Gives the child's exit code. If an order to stop can't be carried out, the shepherd ends by a signal.
+/// Gives the child's exit code. If an order to stop can't be carried out, the reaper ends by a signal.
 fn tend(child: Pid) -> i32 {
     let awaited = SigSet::from_iter([Signal::SIGCHLD, STOP]);
     loop {
@@ -70,10 +70,10 @@ fn tend(child: Pid) -> i32 {
     }
 }
 
-/// A running shepherd, as its parent sees it.
-pub struct Shepherd(pub Child);
+/// A running reaper, as its parent sees it.
+pub struct Reaper(pub Child);
 
-impl Shepherd {
+impl Reaper {
     /// The child's exit code, once it has ended.
     pub fn exit_code(&mut self) -> Result<Option<i32>> {
         let Some(status) = self.0.try_wait().doing("wait for a child")? else {

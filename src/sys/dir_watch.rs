@@ -22,19 +22,19 @@ pub struct News {
     pub everything: bool,
 }
 
-pub struct Feed {
+pub struct DirWatch {
     news: Arc<Mutex<News>>,
     events: Option<RecommendedWatcher>,
 }
 
-impl Feed {
-    /// Calls `ring`, from another thread, whenever there is news.
-    pub fn new(folders: Vec<PathBuf>, ring: impl Fn() + Clone + Send + 'static) -> Self {
+impl DirWatch {
+    /// Calls `on_change`, from another thread, whenever there is news.
+    pub fn new(folders: Vec<PathBuf>, on_change: impl Fn() + Clone + Send + 'static) -> Self {
         let news = Arc::default();
-        let events = listen(&folders, Arc::clone(&news), ring.clone()).ok();
+        let events = listen(&folders, Arc::clone(&news), on_change.clone()).ok();
         if events.is_none() {
             let news = Arc::downgrade(&news);
-            thread::spawn(move || poll(&folders, &news, ring));
+            thread::spawn(move || poll(&folders, &news, on_change));
         }
         Self { news, events }
     }
@@ -51,7 +51,7 @@ impl Feed {
 fn listen(
     folders: &[PathBuf],
     news: Arc<Mutex<News>>,
-    ring: impl Fn() + Send + 'static,
+    on_change: impl Fn() + Send + 'static,
 ) -> notify::Result<RecommendedWatcher> {
     let report = move |event: notify::Result<notify::Event>| {
         let mut news = news.lock().expect("no holder panics");
@@ -67,7 +67,7 @@ fn listen(
             _ => news.everything = true,
         }
         drop(news);
-        ring();
+        on_change();
     };
     let mut watcher = RecommendedWatcher::new(
         report,
@@ -80,7 +80,7 @@ fn listen(
 }
 
 /// Files here are replaced by renaming, so their folder's time shows every change.
-fn poll(folders: &[PathBuf], news: &Weak<Mutex<News>>, ring: impl Fn()) {
+fn poll(folders: &[PathBuf], news: &Weak<Mutex<News>>, on_change: impl Fn()) {
     let mut seen = [Vec::new(), Vec::new()];
     while let Some(news) = news.upgrade() {
         let times: Vec<_> = folders
@@ -94,7 +94,7 @@ fn poll(folders: &[PathBuf], news: &Weak<Mutex<News>>, ring: impl Fn()) {
         // Each change is reported twice, since a second one within the clock's grain leaves the time as it is.
         if seen.iter().any(|earlier| *earlier != times) {
             news.lock().expect("no holder panics").everything = true;
-            ring();
+            on_change();
         }
         seen.swap(0, 1);
         seen[1] = times;
