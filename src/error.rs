@@ -1,72 +1,105 @@
-//! The one error type: what kind of failure it is, a stable code for scripts, and words for people.
+//! The one error type: its kind, which scripts see as a stable code, and words for people.
 
 use std::{fmt, io, path::Path};
 
 use nix::libc;
-
-/// The code of an error for which `is_shortage` holds.
-pub const SHORTAGE: &str = "out_of_resources";
+use serde::Serialize;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Kind {
-    /// Bad usage or input, or a request that can't be honoured.
-    Refused,
-    /// `delay`'s own failure.
-    Failed,
-    /// The check can't be run; carries the shell's code for the cause, 126 or 127.
-    Unrunnable(u8),
-    /// A signal arrived. Unwinding stops the children, then the process ends as that signal.
-    Signal(i32),
+    // Bad usage or input, or a request that can't be honoured.
+    Usage,
+    AlreadyWatching,
+    AmbiguousId,
+    BadDuration,
+    BadPath,
+    BadPrompt,
+    BadSession,
+    BadTime,
+    BadTool,
+    CannotPause,
+    ChainEnded,
+    Ended,
+    FindsItself,
+    FollowUpExists,
+    Idle,
+    IntervalTooShort,
+    NoGrant,
+    #[serde(rename = "no_claude")]
+    NoHostProgram,
+    NoJudge,
+    NoSession,
+    NoSuchHost,
+    NoSuchPrompt,
+    NoSuchTask,
+    NotPaused,
+    NotTheUser,
+    Resuming,
+    Running,
+    SessionExpires,
+    TooLong,
+    TooManyTasks,
+    Unbounded,
+    Unparsable,
+    WhichSession,
+    Woken,
+
+    // The check can't be run.
+    CheckNotExecutable,
+    CheckNotFound,
+
+    // The process must end as a signal would end it, once its children are stopped.
+    BrokenPipe,
+    Signal,
+
+    // `delay`'s own failures.
+    AccessDenied,
+    CheckBroken,
+    Damaged,
+    Io,
+    Keeper,
+    Locked,
+    /// A child's reaper was killed, so nobody knows how the child ended.
+    Lost,
+    NewerFormat,
+    Orphan,
+    /// The system is out of processes, memory or file descriptors, which may pass.
+    OutOfResources,
+    Plugin,
+    Runner,
+    Service,
+    StillRunning,
+    /// A child's supervisor has stopped it, and knows why.
+    Withdrawn,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize)]
 pub struct Error {
+    #[serde(rename = "code")]
     pub kind: Kind,
-    pub code: &'static str,
     pub message: String,
 }
 
 impl Error {
-    pub fn refused(code: &'static str, message: impl Into<String>) -> Self {
+    pub fn new(kind: Kind, message: impl Into<String>) -> Self {
         Self {
-            kind: Kind::Refused,
-            code,
+            kind,
             message: message.into(),
         }
     }
 
     pub fn usage(message: impl Into<String>) -> Self {
-        Self::refused("usage", message)
+        Self::new(Kind::Usage, message)
     }
 
-    pub fn failed(code: &'static str, message: impl Into<String>) -> Self {
-        Self {
-            kind: Kind::Failed,
-            code,
-            message: message.into(),
-        }
-    }
-
-    pub fn unrunnable(exit: u8, message: impl Into<String>) -> Self {
-        let code = if exit == 127 {
-            "check_not_found"
-        } else {
-            "check_not_executable"
-        };
-        Self {
-            kind: Kind::Unrunnable(exit),
-            code,
-            message: message.into(),
-        }
-    }
-
-    pub fn signal(number: i32) -> Self {
-        Self {
-            kind: Kind::Signal(number),
-            code: "signal",
-            message: format!("stopped by signal {number}"),
+    /// For a check that can't be run, for the reason that a shell gives this exit code.
+    pub fn unrunnable(exit_code: u8, message: impl Into<String>) -> Self {
+        match exit_code {
+            127 => Self::new(Kind::CheckNotFound, message),
+            _ => Self::new(Kind::CheckNotExecutable, message),
         }
     }
 
@@ -94,25 +127,24 @@ pub trait IoContext<T> {
 
 impl<T, E: Into<io::Error>> IoContext<T> for Result<T, E> {
     fn doing(self, action: &str) -> Result<T> {
-        self.map_err(|cause| {
-            let cause = cause.into();
-            let code = match cause.kind() {
-                io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => {
-                    "access_denied"
-                }
-                _ if is_shortage(&cause) => SHORTAGE,
-                _ => "io",
-            };
-            Error::failed(code, format!("can't {action}: {cause}"))
-        })
+        self.map_err(|cause| io_error(action, &cause.into()))
     }
 
     fn at(self, action: &str, path: &Path) -> Result<T> {
-        self.or_else(|cause| Err(cause).doing(&format!("{action} {}", path.display())))
+        self.map_err(|cause| io_error(&format!("{action} {}", path.display()), &cause.into()))
     }
 }
 
-/// Whether the system is out of processes, memory or file descriptors, which may pass.
+fn io_error(action: &str, cause: &io::Error) -> Error {
+    let kind = match cause.kind() {
+        io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => Kind::AccessDenied,
+        _ if is_shortage(cause) => Kind::OutOfResources,
+        _ => Kind::Io,
+    };
+    Error::new(kind, format!("can't {action}: {cause}"))
+}
+
+/// Whether the system is out of processes, memory or file descriptors.
 pub fn is_shortage(cause: &io::Error) -> bool {
     matches!(
         cause.raw_os_error(),

@@ -7,7 +7,7 @@ use super::{
     tools::Tool,
 };
 use crate::{
-    error::{Error, Result, refuse_if},
+    error::{Error, Kind, Result, refuse_if},
     store::Store,
     task::{
         State, Task,
@@ -47,8 +47,8 @@ fn tool_named(typed: &str, tool_table: &ToolTable) -> Result<String> {
             format!("is no tool that can be granted; these can: {tools}, and mcp__SERVER__TOOL")
         }
     };
-    Err(Error::refused(
-        "bad_tool",
+    Err(Error::new(
+        Kind::BadTool,
         format!("{:?} {why}", text::head(typed, 80)),
     ))
 }
@@ -156,7 +156,7 @@ impl Request {
                     "task {id} is already {}, so there is no wake left to allow more",
                     task.state
                 );
-                return Err(Error::refused("ended", message));
+                return Err(Error::new(Kind::Ended, message));
             }
             let from = if task.state == State::Waiting {
                 task.last_due().max(clock::now())
@@ -177,8 +177,8 @@ impl Request {
 /// An ended task's grant can be taken back too: a turn that continues its wake could still spend it.
 pub fn revoke(store: &Store, id: &str) -> Result<Grant> {
     let none = || {
-        Error::refused(
-            "no_grant",
+        Error::new(
+            Kind::NoGrant,
             format!("task {id} has no grant; it is reassess-only already"),
         )
     };

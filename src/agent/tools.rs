@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
-    error::{Error, Result, refuse_if},
+    error::{Error, Kind, Result, refuse_if},
     store::{
         Store,
         adding::{NewTask, SessionFacts},
@@ -414,8 +414,8 @@ fn schedule(store: &Store, caller: &Caller, input: &Input<'_>) -> Result<Reply> 
 fn inherit(order: &mut NewTask, parent: Task) -> Result<()> {
     let shortest = request::min_interval(None)?.unwrap_or(MINUTE);
     if order.planned.plan.schedule.first < shortest {
-        return Err(Error::refused(
-            "interval_too_short",
+        return Err(Error::new(
+            Kind::IntervalTooShort,
             format!(
                 "a follow-up must be at least {} away",
                 duration::exact(shortest)

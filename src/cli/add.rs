@@ -6,12 +6,13 @@ use clap::Args;
 use serde_json::json;
 
 use super::{
-    Exit, out,
+    exit::Exit,
+    out,
     wait_flags::{WaitFlags, free_text, plan_json, plan_text},
     watch,
 };
 use crate::{
-    error::{Error, Result},
+    error::{Error, Kind, Result},
     hosts,
     hosts::{sessions, sessions::Choice},
     store::{Store, adding::NewTask},
@@ -111,8 +112,8 @@ impl Add {
             .iter()
             .any(|agent| matches!(store.woken_task(agent), Ok(Some(_))))
         {
-            return Err(Error::refused(
-                "woken",
+            return Err(Error::new(
+                Kind::Woken,
                 "a woken turn can only set a follow-up, with the delay_schedule tool",
             ));
         }
@@ -159,7 +160,7 @@ impl Add {
         }
         order.planned.save_prompt()?;
         let (task, replaced) = store.add(&order).map_err(|mut error| {
-            if error.code == "access_denied" && order.set_by.is_some() {
+            if error.kind == Kind::AccessDenied && order.set_by.is_some() {
                 error.message +=
                     &format!(". An agent's sandbox can't write to the store: {USE_THE_TOOL}");
             }

@@ -12,7 +12,7 @@ use super::{
     list::List, out, pause, show::Show, wait::Wait, watch::Watch,
 };
 use crate::{
-    error::{Error, Result, refuse_if},
+    error::{Error, Kind, Result, refuse_if},
     hosts::sessions,
     store::Store,
     task::Task,
@@ -198,7 +198,7 @@ pub fn parse(mut words: Vec<OsString>) -> Result<Option<Cli>> {
             .filter(|part| !part.starts_with("Usage:") && !part.starts_with("For more"));
         Error::usage(said.map(str::trim_end).collect::<Vec<_>>().join("\n"))
     };
-    let special = negative.map(|_| Error::refused("bad_duration", "a wait can't be negative"));
+    let special = negative.map(|_| Error::new(Kind::BadDuration, "a wait can't be negative"));
     Err(special
         .or_else(|| suggestion(&first).filter(|_| is_mistyped))
         .unwrap_or_else(plain))

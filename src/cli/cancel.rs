@@ -2,8 +2,13 @@
 
 use serde_json::json;
 
-use super::{Exit, args::TaskId, out, watch};
-use crate::{daemon::supervisor::UNSTOPPED, error::Error, store::Store, time::clock};
+use super::{args::TaskId, exit::Exit, out, watch};
+use crate::{
+    daemon::supervisor::UNSTOPPED,
+    error::{Error, Kind},
+    store::Store,
+    time::clock,
+};
 
 pub fn cancel(args: &TaskId) -> Exit {
     let store = Store::locate();
@@ -24,7 +29,7 @@ pub fn cancel(args: &TaskId) -> Exit {
                 "task {} is cancelled, but a process that it started could not be stopped",
                 task.id
             );
-            return Err(Error::failed("still_running", message));
+            return Err(Error::new(Kind::StillRunning, message));
         }
     }
     for task in cancelled

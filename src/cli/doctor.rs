@@ -4,7 +4,7 @@ use clap::Args;
 use console::style;
 use serde_json::json;
 
-use super::{Exit, out};
+use super::{exit::Exit, out};
 use crate::{
     hosts::diagnosis::{Diagnosis, Level},
     setup::doctor,

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use clap::Args;
 
-use super::{Exit, out, progress::Progress, result::Output, watch};
+use super::{exit::Exit, out, progress::Progress, result::Output, watch};
 use crate::{
     daemon::autostart,
     error::Result,

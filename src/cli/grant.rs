@@ -5,10 +5,10 @@ use std::time::Duration;
 use clap::Args;
 use serde_json::json;
 
-use super::{Exit, out};
+use super::{exit::Exit, out};
 use crate::{
     agent::{granting, granting::Request},
-    error::{Error, refuse_if},
+    error::{Error, Kind, refuse_if},
     hosts,
     hosts::sessions,
     store::Store,
@@ -47,8 +47,8 @@ impl Grant {
                 .iter()
                 .any(|name| std::env::var_os(name).is_some())
         {
-            return Err(Error::refused(
-                "not_the_user",
+            return Err(Error::new(
+                Kind::NotTheUser,
                 "only the user can grant: from their own terminal, or with /delay grant in DSH",
             ));
         }

@@ -3,7 +3,7 @@
 use clap::Args;
 use serde_json::json;
 
-use super::{Exit, out};
+use super::{exit::Exit, out};
 use crate::{
     daemon::autostart,
     error::{Error, Result, refuse_if},

@@ -7,7 +7,7 @@ use std::{
 
 use clap::{CommandFactory, Subcommand};
 
-use super::{Exit, args::Cli, out, slash, watch::log};
+use super::{args::Cli, exit::Exit, out, slash, watch::log};
 use crate::{
     daemon::{autostart, courier, keeper, runner},
     error::IoContext,

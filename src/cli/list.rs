@@ -6,7 +6,7 @@ use clap::Args;
 use console::{Style, Term};
 use serde::Serialize;
 
-use super::{Exit, out, watch::NO_WATCHER};
+use super::{exit::Exit, out, watch::NO_WATCHER};
 use crate::{
     error::Result,
     hosts::sessions,

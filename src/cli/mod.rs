@@ -4,6 +4,7 @@ mod add;
 mod args;
 mod cancel;
 mod doctor;
+mod exit;
 mod follow;
 mod grant;
 mod heartbeat;
@@ -24,15 +25,11 @@ use std::{ffi::OsString, process::ExitCode};
 
 use serde_json::json;
 
-use self::args::{Cli, Command};
-use crate::{
-    error::{Error, Kind, Result},
-    store::Store,
-    sys::init,
+use self::{
+    args::{Cli, Command},
+    exit::Exit,
 };
-
-/// A command's exit code.
-type Exit = Result<u8>;
+use crate::{error::Error, store::Store, sys::init};
 
 pub fn main() -> ExitCode {
     let words: Vec<OsString> = std::env::args_os().skip(1).collect();
@@ -79,25 +76,14 @@ fn run(cli: Cli) -> Exit {
     }
 }
 
-fn exit_code(error: &Error) -> u8 {
-    match error.kind {
-        Kind::Refused => 2,
-        Kind::Failed => 125,
-        Kind::Unrunnable(code) => code,
-        Kind::Signal(signal) => 128 + signal as u8,
-    }
-}
-
 fn fail(error: &Error, json: bool) -> u8 {
-    if let Kind::Signal(signal) = error.kind {
+    if let Some(signal) = exit::signal_in(error) {
         let _ = signal_hook::low_level::emulate_default_handler(signal);
     } else {
         out::complain(&error.message);
         if json {
-            let _ = out::json(
-                &json!({ "success": false, "outcome": "error", "error": { "code": error.code, "message": error.message } }),
-            );
+            let _ = out::json(&json!({ "success": false, "outcome": "error", "error": error }));
         }
     }
-    exit_code(error)
+    exit::for_error(error)
 }

@@ -4,10 +4,9 @@ use std::{io, io::Write};
 
 use console::style;
 use serde::Serialize;
-use signal_hook::consts::SIGPIPE;
 
 use crate::{
-    error::{Error, IoContext, Result},
+    error::{Error, IoContext, Kind, Result},
     text,
 };
 
@@ -15,7 +14,9 @@ use crate::{
 pub fn bytes(bytes: &[u8]) -> Result<()> {
     let mut stdout = io::stdout().lock();
     match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(Error::signal(SIGPIPE)),
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {
+            Err(Error::new(Kind::BrokenPipe, "stdout is closed"))
+        }
         written => written.doing("write to stdout"),
     }
 }
@@ -34,7 +35,7 @@ pub fn json(value: &impl Serialize) -> Result<()> {
 }
 
 /// One of the two, as the flag says.
-pub fn report(as_json: bool, value: &impl Serialize, text: &str) -> super::Exit {
+pub fn report(as_json: bool, value: &impl Serialize, text: &str) -> super::exit::Exit {
     if as_json { json(value) } else { line(text) }.map(|()| 0)
 }
 

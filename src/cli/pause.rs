@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use clap::Args;
 
-use super::{Exit, out};
+use super::{exit, exit::Exit, out};
 use crate::{
-    error::{Error, Result, refuse_if},
+    error::{Error, Kind, Result, refuse_if},
     hosts::{LiveSession, sessions, sessions::Choice},
     pause::{
         commands,
@@ -78,7 +78,7 @@ fn settled(store: &Store, live: &LiveSession, mut status: Status, patient: bool)
             .find(|now| now.session == live.session);
         status = commands::act(
             store,
-            &now.ok_or_else(|| Error::refused("no_session", "the session has closed"))?,
+            &now.ok_or_else(|| Error::new(Kind::NoSession, "the session has closed"))?,
             Verb::Status,
             None,
         )?;
@@ -111,19 +111,19 @@ impl Resume {
             .filter(|live| is_held(live) || (live.activity.busy && verb != Verb::Resume))
             .cloned()
             .collect();
-        let refuse = |code, message: String| Err(Error::refused(code, message));
+        let refuse = |code, message: String| Err(Error::new(code, message));
         match (&fitting[..], &live[..]) {
             _ if verb == Verb::Status && (self.all || (!self.json && self.session.is_none())) => {
                 Ok(live)
             }
             (_, [_, _, ..]) if self.session.is_some() => refuse(
-                "which_session",
+                Kind::WhichSession,
                 format!("that id fits several sessions:{}", sessions::listed(&live)),
             ),
             ([_], _) => Ok(fitting),
             ([], [_]) => Ok(live),
             (_, []) => refuse(
-                "no_session",
+                Kind::NoSession,
                 format!(
                     "no {} is live",
                     self.session
@@ -131,14 +131,14 @@ impl Resume {
                         .map_or("session".into(), |id| format!("session {id}"))
                 ),
             ),
-            ([], _) if verb == Verb::Resume => refuse("not_paused", "no agent is paused".into()),
+            ([], _) if verb == Verb::Resume => refuse(Kind::NotPaused, "no agent is paused".into()),
             ([], _) if verb != Verb::Status => refuse(
-                "idle",
+                Kind::Idle,
                 "every agent is idle, so there is nothing to pause".into(),
             ),
             _ if self.all => Ok(fitting),
             _ => refuse(
-                "which_session",
+                Kind::WhichSession,
                 format!(
                     "choose a session, or give --all:{}",
                     sessions::listed(if fitting.is_empty() { &live } else { &fitting })
@@ -193,6 +193,6 @@ impl Resume {
         }?;
         let is_missed =
             matches!(verb, Verb::Pause(_)) && statuses.iter().any(|status| status.mode.is_none());
-        Ok(refusals.first().map_or(is_missed.into(), super::exit_code))
+        Ok(refusals.first().map_or(is_missed.into(), exit::for_error))
     }
 }

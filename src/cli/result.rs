@@ -3,9 +3,9 @@
 use clap::Args;
 use serde_json::json;
 
-use super::{Exit, exit_code, out};
+use super::{exit, exit::Exit, out};
 use crate::{
-    error::Error,
+    error::{Error, Kind},
     task::Task,
     text,
     time::clock,
@@ -30,7 +30,7 @@ impl Output {
         let (ending, outcome) = (&report.ending, report.ending.outcome);
         let error = match ending.unrunnable {
             Some(code) => Error::unrunnable(code, &ending.message),
-            None => Error::failed("check_broken", &ending.message),
+            None => Error::new(Kind::CheckBroken, &ending.message),
         };
         if !outcome.is_success() {
             out::complain(&ending.message);
@@ -47,7 +47,7 @@ impl Output {
                 "message": ending.message,
             });
             if outcome == Outcome::Error {
-                object["error"] = json!({ "code": error.code, "message": error.message });
+                object["error"] = json!(error);
             }
             if let Some(task) = task {
                 (object["id"], object["state"], object["reply"]) =
@@ -70,7 +70,7 @@ impl Output {
             Outcome::Failed => 1,
             Outcome::Cancelled => 3,
             Outcome::TimedOut => 124,
-            Outcome::Error => exit_code(&error),
+            Outcome::Error => exit::for_error(&error),
         })
     }
 }

@@ -5,8 +5,8 @@ use console::style;
 use serde_json::{Value, json};
 
 use super::{
-    Exit,
     args::TaskId,
+    exit::Exit,
     list::{Summary, state_style},
     out,
     watch::NO_WATCHER,

@@ -1,8 +1,9 @@
 //! `/delay ...`, as the user types it inside a host: the arguments of `add`, or of a command on tasks.
 
 use super::{
-    Exit, args,
+    args,
     args::{Cli, Command},
+    exit::Exit,
     out,
 };
 use crate::{error::Error, task::Session};

@@ -5,7 +5,8 @@ use std::path::Path;
 use clap::Args;
 
 use super::{
-    Exit, out,
+    exit::Exit,
+    out,
     progress::Progress,
     result::Output,
     wait_flags::{WaitFlags, plan_json, plan_text},

@@ -2,7 +2,7 @@
 
 use clap::Args;
 
-use super::{Exit, out};
+use super::{exit::Exit, out};
 use crate::{
     daemon::{autostart, watcher},
     store::Store,

@@ -4,7 +4,7 @@ use std::{path::Path, process::Command, time::Duration};
 
 use crate::{
     agent::turn,
-    error::{Error, Result},
+    error::{Error, Kind, Result},
     store::{Store, lease::Lease},
     sys::{child::Supervisor, reaper},
     task::{
@@ -16,8 +16,6 @@ use crate::{
 
 /// How soon a cancel takes effect.
 pub const LOOK: Duration = Duration::from_millis(100);
-/// The code of the error that stops a child whose task was cancelled, replaced or timed out.
-pub const WITHDRAWN: &str = "withdrawn";
 /// The event in a task's trace that says that a child outlived the order to stop.
 pub const UNSTOPPED: &str = "unstopped";
 
@@ -62,17 +60,14 @@ impl<'a> TaskSupervisor<'a> {
     /// Runs `work`, and gives `None` if the task withdrew it.
     pub fn run<T>(mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<Option<T>> {
         let result = work(&mut self);
-        if result
-            .as_ref()
-            .is_err_and(|error| error.code == reaper::LOST)
-        {
+        if result.as_ref().is_err_and(|error| error.kind == Kind::Lost) {
             // As if this runner had died: the lease still names the child, for the next one to stop.
             return result.map(Some);
         }
         // Failing to tidy up must not hide what the child did.
         let _ = self.lease.forget_child();
         match result {
-            Err(error) if error.code == WITHDRAWN => Ok(None),
+            Err(error) if error.kind == Kind::Withdrawn => Ok(None),
             result => result.map(Some),
         }
     }
@@ -121,7 +116,7 @@ impl Supervisor for TaskSupervisor<'_> {
                 .get(&self.task.id)
                 .unwrap_or_else(|_| self.task.clone());
             if !still_wanted(self.store, self.task, now)? {
-                return Err(Error::failed(WITHDRAWN, "the task has ended"));
+                return Err(Error::new(Kind::Withdrawn, "the task has ended"));
             }
         }
         Ok(LOOK)

@@ -4,7 +4,7 @@ use std::{fs::File, io, os::fd::AsFd, time::Duration};
 
 use super::{Report, autostart, workload::Workload};
 use crate::{
-    error::{Error, IoContext, Result},
+    error::{Error, IoContext, Kind, Result},
     store::{
         Store,
         records::{Dir, id_in},
@@ -16,10 +16,10 @@ use crate::{
 const RETRY: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Copy, PartialEq)]
-enum Kind {
-    Users,
+enum StartedBy {
+    User,
     Service,
-    Automatic,
+    Command,
 }
 
 #[derive(PartialEq)]
@@ -41,7 +41,7 @@ pub fn once(store: &Store, report: Report) -> Result<()> {
         store.prune()?;
     }
     if work.has_setbacks() {
-        Err(Error::failed("runner", "a task could not be run"))
+        Err(Error::new(Kind::Runner, "a task could not be run"))
     } else {
         Ok(())
     }
@@ -51,8 +51,8 @@ pub fn once(store: &Store, report: Report) -> Result<()> {
 pub fn for_user(store: &Store, report: Report) -> Result<()> {
     loop {
         let already = || {
-            Error::refused(
-                "already_watching",
+            Error::new(
+                Kind::AlreadyWatching,
                 format!(
                     "another `delay watch` already serves {}",
                     store.root().display()
@@ -70,7 +70,7 @@ pub fn for_user(store: &Store, report: Report) -> Result<()> {
             wakeup::sleep(Some(RETRY))?;
         };
         report(&format!("watching {}", store.root().display()));
-        watch(store, &lock, Kind::Users, report)?;
+        watch(store, &lock, StartedBy::User, report)?;
         drop((lock, claim));
         await_store(store, report)?;
     }
@@ -88,7 +88,7 @@ pub fn as_service(store: &Store, report: Report) -> Result<()> {
             path,
         };
         lock.file.lock().at("lock", &lock.path)?;
-        if watch(store, &lock, Kind::Service, report)? == Exit::StoreGone {
+        if watch(store, &lock, StartedBy::Service, report)? == Exit::StoreGone {
             drop(lock);
             await_store(store, report)?;
         }
@@ -119,7 +119,7 @@ pub fn automatic(store: &Store, report: Report) -> Result<()> {
         path: store.watcher_lock(),
     };
     loop {
-        let exit = watch(store, &lock, Kind::Automatic, report)?;
+        let exit = watch(store, &lock, StartedBy::Command, report)?;
         lock.file.unlock().at("unlock", &lock.path)?;
         // An `add` that saw the lock held started no watcher, so its task is ours.
         match (exit == Exit::Idle && store.has_pending())
@@ -133,8 +133,8 @@ pub fn automatic(store: &Store, report: Report) -> Result<()> {
     }
 }
 
-fn watch(store: &Store, lock: &Lock, kind: Kind, report: Report) -> Result<Exit> {
-    let is_automatic = kind == Kind::Automatic;
+fn watch(store: &Store, lock: &Lock, kind: StartedBy, report: Report) -> Result<Exit> {
+    let is_automatic = kind == StartedBy::Command;
     let pending = store.path(Dir::Pending.name());
     if !lock.is_in_place() {
         return Ok(Exit::StoreGone);
@@ -162,7 +162,7 @@ fn watch(store: &Store, lock: &Lock, kind: Kind, report: Report) -> Result<Exit>
                 Exit::StoreGone
             });
         }
-        if kind != Kind::Users && lock::is_held(&autostart::claim_lock(store)) {
+        if kind != StartedBy::User && lock::is_held(&autostart::claim_lock(store)) {
             return Ok(Exit::Relieved);
         }
         if news.everything {

@@ -12,7 +12,7 @@ use super::{
     runner::HEAD_START,
 };
 use crate::{
-    error::{IoContext, Result, SHORTAGE},
+    error::{IoContext, Kind, Result},
     hosts,
     hosts::{Route, moves},
     store::{Store, records::Dir},
@@ -210,7 +210,7 @@ impl<'a> Workload<'a> {
         };
         (self.report)(&error.message);
         // A damaged file is read again when it changes; a failure to read may pass by itself.
-        if !matches!(error.code, "damaged" | "newer_format") && self.horizon.is_none() {
+        if !matches!(error.kind, Kind::Damaged | Kind::NewerFormat) && self.horizon.is_none() {
             self.schedule(id, Some(clock::after(clock::now(), LONGEST_SLEEP)));
         }
         None
@@ -347,7 +347,7 @@ impl<'a> Workload<'a> {
             }
             // `watch --once` must end, so it waits only for processes that its own runners will free.
             Err(error)
-                if error.code == SHORTAGE
+                if error.kind == Kind::OutOfResources
                     && (self.horizon.is_none() || !self.runners.is_empty()) =>
             {
                 self.put_back(id, lane);

@@ -19,7 +19,7 @@ use crate::{
         action::ToolTable,
         places::{Places, Settings},
     },
-    error::{Error, Result},
+    error::{Error, Kind, Result},
     pause::machine::{Activity, Mode},
     setup::changes::{
         Changes, {self},
@@ -142,8 +142,8 @@ pub fn named(name: &str) -> Result<&'static dyn Host> {
         other => other,
     };
     let unknown = || {
-        Error::refused(
-            "no_such_host",
+        Error::new(
+            Kind::NoSuchHost,
             format!(
                 "{:?} is no host; use {}",
                 text::head(name, 40),

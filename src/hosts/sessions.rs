@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::{ALL, LiveSession, moves, named};
 use crate::{
-    error::{Error, Result},
+    error::{Error, Kind, Result},
     store::{Store, adding::SessionFacts},
     task::Session,
     text,
@@ -124,15 +124,15 @@ impl Choice<'_> {
                 let message = format!(
                     "there is no session {id}; `delay pause status` lists those that are live"
                 );
-                Err(Error::refused("no_session", message))
+                Err(Error::new(Kind::NoSession, message))
             }
             several => {
                 let line = |session: &Session| {
                     format!("\n  --host {} --session {}", session.host, session.id)
                 };
                 let lines: String = several.iter().take(MAX_LISTED).map(line).collect();
-                Err(Error::refused(
-                    "which_session",
+                Err(Error::new(
+                    Kind::WhichSession,
                     format!("{id} fits {} sessions:{lines}", several.len()),
                 ))
             }
@@ -140,7 +140,7 @@ impl Choice<'_> {
     }
 
     fn pick(self, store: &Store, dir: &Path) -> Result<Session> {
-        let refuse = |message: String| Err(Error::refused("which_session", message));
+        let refuse = |message: String| Err(Error::new(Kind::WhichSession, message));
         match &self.narrow(agents(), |session| session)?[..] {
             [] => {}
             [only] => return Ok(only.clone()),

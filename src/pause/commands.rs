@@ -9,7 +9,7 @@ use super::{
     machine::{Input, Mode, Pause, Phase, Stage},
 };
 use crate::{
-    error::{Error, Result, refuse_if},
+    error::{Error, Kind, Result, refuse_if},
     hosts::{LiveSession, named},
     store::Store,
     text,
@@ -142,7 +142,7 @@ pub fn act(
         Verb::Pause(mode) => {
             let mode = mode.unwrap_or(default_mode);
             if let Some(why) = host.pause_refusal(store, session) {
-                return Err(Error::refused("cannot_pause", why));
+                return Err(Error::new(Kind::CannotPause, why));
             }
             hold::apply(
                 store,

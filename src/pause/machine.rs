@@ -7,7 +7,7 @@ use std::{fmt, str::FromStr};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    error::{Error, Result},
+    error::{Error, Kind, Result},
     text,
     time::clock::Time,
 };
@@ -169,8 +169,8 @@ pub fn next(
     let state = pause.as_ref().map(|pause| (pause.mode, pause.stage));
     Ok(match (input, state) {
         (Input::Ask { .. }, None | Some((_, Missed))) if !activity.busy => {
-            return Err(Error::refused(
-                "idle",
+            return Err(Error::new(
+                Kind::Idle,
                 "the agent is idle, so there is nothing to pause",
             ));
         }
@@ -182,8 +182,8 @@ pub fn next(
             until,
         }),
         (Input::Ask { .. }, Some((_, Resuming))) => {
-            return Err(Error::refused(
-                "resuming",
+            return Err(Error::new(
+                Kind::Resuming,
                 "the agent is just resuming; try again",
             ));
         }
@@ -201,13 +201,13 @@ pub fn next(
         (Input::Ask { until, .. }, Some(_)) => pause.map(|pause| Pause { until, ..pause }),
         (Input::Resume, Some((_, Pausing | Paused | Resuming))) => pause.and_then(Pause::resumed),
         (Input::Resume, Some((_, Missed))) => {
-            return Err(Error::refused(
-                "not_paused",
+            return Err(Error::new(
+                Kind::NotPaused,
                 "the agent is not paused: its turn ended, and no pause point was reached",
             ));
         }
         (Input::Resume, None) => {
-            return Err(Error::refused("not_paused", "the agent is not paused"));
+            return Err(Error::new(Kind::NotPaused, "the agent is not paused"));
         }
         (Input::Boundary, Some((Mode::Safe, Pausing))) => pause.map(|pause| pause.halted(now)),
         (Input::Forced(stop), Some((Mode::Force, Pausing))) => pause.map(|pause| match stop {
@@ -329,10 +329,10 @@ mod tests {
 
     #[test]
     fn pausing_an_idle_agent_and_resuming_a_running_one_are_refused() {
-        assert_eq!(after(&[("a", false, SAFE)]).unwrap_err().code, "idle");
+        assert_eq!(after(&[("a", false, SAFE)]).unwrap_err().kind, Kind::Idle);
         assert_eq!(
-            after(&[("a", true, Input::Resume)]).unwrap_err().code,
-            "not_paused"
+            after(&[("a", true, Input::Resume)]).unwrap_err().kind,
+            Kind::NotPaused
         );
     }
 }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::change::{Before, Change, foresee_entry_in};
 use crate::{
-    error::{Error, IoContext, Result, if_found},
+    error::{Error, IoContext, Kind, Result, if_found},
     sys::files,
     text,
 };
@@ -66,8 +66,8 @@ fn unchanged(mut error: Error) -> Error {
 }
 
 fn unparsable(path: &Path, cause: impl std::fmt::Display) -> Error {
-    Error::refused(
-        "unparsable",
+    Error::new(
+        Kind::Unparsable,
         format!(
             "can't parse {}, so nothing was changed: {cause}",
             path.display()
@@ -96,8 +96,8 @@ pub fn own_program() -> Result<String> {
     });
     let path = link.unwrap_or(real);
     let unwritable = || {
-        Error::refused(
-            "bad_path",
+        Error::new(
+            Kind::BadPath,
             format!("{} is not UTF-8; move it", path.display()),
         )
     };

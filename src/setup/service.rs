@@ -4,7 +4,7 @@ use std::{path::PathBuf, process::Command, time::Duration};
 
 use super::changes::{Changes, own_program};
 use crate::{
-    error::{Error, Result, refuse_if},
+    error::{Error, Kind, Result, refuse_if},
     store::{Store, records::Dir},
     sys::{child, files},
     text,
@@ -141,8 +141,8 @@ pub fn run(line: &[String]) -> Result<()> {
     if succeeded {
         Ok(())
     } else {
-        Err(Error::failed(
-            "service",
+        Err(Error::new(
+            Kind::Service,
             format!("`{}` failed: {}", text::shell_line(line), said.trim()),
         ))
     }

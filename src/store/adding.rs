@@ -4,7 +4,7 @@ use std::{fs, os::unix::fs::symlink, path::PathBuf, thread::sleep, time::Duratio
 
 use super::{Store, records::Dir};
 use crate::{
-    error::{Error, IoContext, Result, refuse_if},
+    error::{Error, IoContext, Kind, Result, refuse_if},
     sys::files,
     task::{
         Session, State, Target, Task,
@@ -100,7 +100,7 @@ impl NewTask {
         let message = format!(
             "its host may delete the session from {at}, before the wake; wait less long, or {fix}"
         );
-        Err(Error::refused("session_expires", message))
+        Err(Error::new(Kind::SessionExpires, message))
     }
 
     /// Refuses a check that isn't there to run, and a search that would find itself.
@@ -195,8 +195,8 @@ impl Store {
         if let Some(session) = order.target.session()
             && self.ids_of(session, Dir::Pending)?.len() >= MAX_PER_SESSION
         {
-            return Err(Error::refused(
-                "too_many_tasks",
+            return Err(Error::new(
+                Kind::TooManyTasks,
                 format!("{session} already has {MAX_PER_SESSION} pending tasks; cancel some"),
             ));
         }
@@ -251,15 +251,15 @@ impl Store {
         })?;
         self.update(parent, |parent| {
             let id = parent.chain.follow_up.clone().unwrap_or_default();
-            let refuse = |code, message| Err(Error::refused(code, message));
+            let refuse = |code, message| Err(Error::new(code, message));
             if parent.taken().is_none() {
                 return refuse(
-                    "ended",
+                    Kind::Ended,
                     format!("the wake is over: its task is {}", parent.state),
                 );
             } else if parent.chain.is_last() {
                 return refuse(
-                    "chain_ended",
+                    Kind::ChainEnded,
                     format!(
                         "this chain has reached its limit of {}",
                         text::count(parent.chain.max_wakes, "wake")
@@ -267,7 +267,7 @@ impl Store {
                 );
             } else if self.read(&id)?.is_some() {
                 return refuse(
-                    "follow_up_exists",
+                    Kind::FollowUpExists,
                     format!("a woken turn may set one follow-up, and this one has: task {id}"),
                 );
             }
@@ -376,8 +376,8 @@ impl Store {
         let watch = Stopwatch::start();
         while self.lease(id)?.is_none() {
             if watch.read() > STOP_TIME {
-                return Err(Error::failed(
-                    "still_running",
+                return Err(Error::new(
+                    Kind::StillRunning,
                     format!("task {id} is cancelled, but what it was running has not stopped yet"),
                 ));
             }

@@ -19,7 +19,7 @@ use nix::{
 
 use super::{Store, records::Dir};
 use crate::{
-    error::{Error, IoContext, Result},
+    error::{Error, IoContext, Kind, Result},
     sys::{files, group, lock, lock::Lock, platform},
     task::Session,
 };
@@ -58,8 +58,8 @@ impl Store {
             follows_crash: !left.is_empty(),
         };
         if orphan(&String::from_utf8_lossy(&left)).is_some_and(|orphan| !group::stop(orphan)) {
-            return Err(Error::failed(
-                "orphan",
+            return Err(Error::new(
+                Kind::Orphan,
                 format!("an earlier run of task {id} can't be stopped yet"),
             ));
         }

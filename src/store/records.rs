@@ -9,7 +9,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 
 use super::secrets::mask::Mask;
 use crate::{
-    error::{Error, IoContext, Result},
+    error::{Error, IoContext, Kind, Result},
     sys::{files, lock::Lock},
     task::{
         event,
@@ -49,8 +49,8 @@ pub fn id_in(file_name: &str) -> Option<&str> {
 }
 
 fn no_such_task(id: &str) -> Error {
-    Error::refused(
-        "no_such_task",
+    Error::new(
+        Kind::NoSuchTask,
         format!(
             "there is no task {:?}; `delay list --all` shows the ids",
             text::head(id, 40)
@@ -77,7 +77,7 @@ fn parse<T: DeserializeOwned, E: DeserializeOwned>(
             "{} has format {version}, from a newer delay, and was left as it is; upgrade to use it",
             path.display()
         );
-        return Err(Error::failed("newer_format", message));
+        return Err(Error::new(Kind::NewerFormat, message));
     }
     let task = task.map_err(|cause| files::damaged(path, cause))?;
     if task.id == id {
@@ -211,8 +211,8 @@ impl Store {
         match &ids[..] {
             [] => Err(no_such_task(typed)),
             [id] => self.get(id),
-            _ => Err(Error::refused(
-                "ambiguous_id",
+            _ => Err(Error::new(
+                Kind::AmbiguousId,
                 format!(
                     "{prefix} is the start of several ids: {}",
                     text::head(&ids.join(", "), 200)

@@ -16,7 +16,7 @@ use nix::{
 
 use super::{reaper, reaper::Reaper, wakeup};
 use crate::{
-    error::{IoContext, Result, is_shortage},
+    error::{IoContext, Kind, Result, is_shortage},
     text,
     time::clock::Stopwatch,
 };
@@ -326,7 +326,7 @@ pub fn run(job: Job, supervisor: &mut dyn Supervisor) -> Result<Ran> {
     };
     let end: Result<End> = follow();
     let left_running = !child.stop();
-    if left_running && !end.as_ref().is_err_and(|error| error.code == reaper::LOST) {
+    if left_running && !end.as_ref().is_err_and(|error| error.kind == Kind::Lost) {
         supervisor.left_running();
     }
     let end = end?;

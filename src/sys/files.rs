@@ -13,7 +13,7 @@ use std::{
 use serde::{Serialize, de::DeserializeOwned};
 use tempfile::NamedTempFile;
 
-use crate::error::{Error, IoContext, Result, if_found};
+use crate::error::{Error, IoContext, Kind, Result, if_found};
 
 pub fn parent(path: &Path) -> &Path {
     path.parent().unwrap_or(path)
@@ -83,8 +83,8 @@ pub fn read(path: &Path) -> Result<Option<Vec<u8>>> {
 }
 
 pub fn damaged(path: &Path, cause: impl std::fmt::Display) -> Error {
-    Error::failed(
-        "damaged",
+    Error::new(
+        Kind::Damaged,
         format!(
             "{} is damaged, and was left as it is: {cause}",
             path.display()

@@ -11,7 +11,7 @@ use std::{
 
 use super::files;
 use crate::{
-    error::{Error, IoContext, Result},
+    error::{Error, IoContext, Kind, Result},
     time::clock::Stopwatch,
 };
 
@@ -34,8 +34,8 @@ impl Lock {
     /// A short lock, around one read-modify-write.
     pub fn wait(path: PathBuf) -> Result<Self> {
         let held = || {
-            Error::failed(
-                "locked",
+            Error::new(
+                Kind::Locked,
                 format!(
                     "gave up after {PATIENCE:?}: another process holds the lock {}",
                     path.display()

@@ -15,10 +15,8 @@ use nix::{
 };
 
 use super::{group, platform};
-use crate::error::{Error, IoContext, Result};
+use crate::error::{Error, IoContext, Kind, Result};
 
-/// The code of the error that says that the reaper was killed, so that nobody knows how its child ended.
-pub const LOST: &str = "lost";
 /// Tells a reaper to stop its child. No script sends this signal for a purpose of its own.
 const STOP: Signal = Signal::SIGVTALRM;
 
@@ -80,8 +78,8 @@ impl Reaper {
             return Ok(None);
         };
         let lost = || {
-            Error::failed(
-                LOST,
+            Error::new(
+                Kind::Lost,
                 format!("the process that looked after the command was ended ({status})"),
             )
         };

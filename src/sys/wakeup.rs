@@ -21,7 +21,7 @@ use nix::{
 
 use super::platform;
 use crate::{
-    error::{Error, IoContext, Result},
+    error::{Error, IoContext, Kind, Result},
     time::clock::LONGEST_SLEEP,
 };
 
@@ -85,10 +85,20 @@ fn is_ignored(signal: i32) -> bool {
     }
 }
 
-pub fn check_signals() -> Result<()> {
+pub fn caught_signal() -> Option<i32> {
     match CAUGHT.load(Ordering::SeqCst) {
-        0 => Ok(()),
-        signal => Err(Error::signal(signal as i32)),
+        0 => None,
+        signal => Some(signal as i32),
+    }
+}
+
+pub fn check_signals() -> Result<()> {
+    match caught_signal() {
+        None => Ok(()),
+        Some(signal) => Err(Error::new(
+            Kind::Signal,
+            format!("stopped by signal {signal}"),
+        )),
     }
 }
 

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::record::{Flight, Session, State, Target, Task, Wake};
 use crate::{
-    error::{Error, Result},
+    error::{Error, Kind, Result},
     sys::child::KEPT_OUTPUT,
     text,
     time::{
@@ -122,14 +122,14 @@ impl Task {
 
     fn refuse_unless(&self, fit: bool, verb: &str) -> Result<()> {
         let code = if self.state.is_pending() {
-            "running"
+            Kind::Running
         } else {
-            "ended"
+            Kind::Ended
         };
         if fit {
             Ok(())
         } else {
-            Err(Error::refused(
+            Err(Error::new(
                 code,
                 format!(
                     "can't {verb} task {}: it is already {}",

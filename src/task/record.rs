@@ -9,7 +9,7 @@ use super::{
     trace::Trace,
 };
 use crate::{
-    error::{Error, Result, refuse_if},
+    error::{Error, Kind, Result, refuse_if},
     text,
     time::{clock, clock::Time},
     wait::{
@@ -70,7 +70,7 @@ impl Session {
                 "{:?} is no session id: one has up to 128 letters, digits, dots and dashes",
                 text::head(&id, 60)
             );
-            return Err(Error::refused("bad_session", message));
+            return Err(Error::new(Kind::BadSession, message));
         }
         let is_uuid = id.len() == 36 && id.chars().all(|c| c.is_ascii_hexdigit() || c == '-');
         Ok(Self {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::{
-    error::{Error, Result},
+    error::{Error, Kind, Result},
     text,
     text::pattern,
 };
@@ -15,8 +15,8 @@ const LONGEST_SECONDS: f64 = 1e9;
 
 pub fn parse(input: &str) -> Result<Duration> {
     let refuse = |why| {
-        Error::refused(
-            "bad_duration",
+        Error::new(
+            Kind::BadDuration,
             format!(
                 "can't read {:?} as a duration: {why}",
                 text::head(input, 60)

@@ -8,7 +8,7 @@ use chrono::{
 
 use super::{clock, clock::Time, duration, zone::Zone};
 use crate::{
-    error::{Error, Result},
+    error::{Error, Kind, Result},
     text,
     text::pattern,
 };
@@ -45,8 +45,8 @@ pub fn parse(input: &str, now: Time) -> Result<Reading> {
         _ => Err("it is too long".to_owned()),
     };
     read().map_err(|why| {
-        Error::refused(
-            "bad_time",
+        Error::new(
+            Kind::BadTime,
             format!("can't wait until {:?}: {why}", text::head(input, 80)),
         )
     })

@@ -11,7 +11,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    error::{Error, IoContext, Result, if_found, refuse_if},
+    error::{Error, IoContext, Kind, Result, if_found, refuse_if},
     text,
     time::clock,
 };
@@ -99,8 +99,8 @@ pub fn load(name: &str) -> Result<String> {
         if let [only] = alike[..] { only } else { name }
     ));
     let unreadable = |cause: io::Error| {
-        Error::refused(
-            "bad_prompt",
+        Error::new(
+            Kind::BadPrompt,
             format!("can't read {}: {cause}", path.display()),
         )
     };
@@ -113,8 +113,8 @@ pub fn load(name: &str) -> Result<String> {
         } else {
             format!("there are: {}", text::head(&known.join(", "), 600))
         };
-        return Err(Error::refused(
-            "no_such_prompt",
+        return Err(Error::new(
+            Kind::NoSuchPrompt,
             format!("no prompt {}; {known}", path.display()),
         ));
     }

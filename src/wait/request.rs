@@ -11,7 +11,7 @@ use super::{
     schedule::{Poll, Schedule},
 };
 use crate::{
-    error::{Error, Result, refuse_if},
+    error::{Error, Kind, Result, refuse_if},
     time::{
         clock,
         clock::{MINUTE, Time},
@@ -50,8 +50,8 @@ impl WaitKind {
             }
             Self::Stored => "a stored wait lasts at most 366 days; shorten it",
         };
-        Err(Error::refused(
-            "too_long",
+        Err(Error::new(
+            Kind::TooLong,
             format!(
                 "this wait adds up to {} or more, and {limit}",
                 duration::rough(length)
@@ -289,8 +289,8 @@ impl Request {
 
     fn poll(&self, first: Option<Duration>, every: Duration, place: WaitKind) -> Result<Schedule> {
         if self.within.is_none() && self.attempts.is_none() {
-            return Err(Error::refused(
-                "unbounded",
+            return Err(Error::new(
+                Kind::Unbounded,
                 "a poll needs a bound: add --for DURATION or --attempts N",
             ));
         }
@@ -305,7 +305,7 @@ impl Request {
             let message = format!(
                 "--every {every} is below the shortest interval, {shortest}; poll less often, or lower it with --min-interval"
             );
-            return Err(Error::refused("interval_too_short", message));
+            return Err(Error::new(Kind::IntervalTooShort, message));
         }
         let backoff = self.backoff.unwrap_or(1.0);
         refuse_if(

@@ -5,7 +5,7 @@ use nix::unistd::Pid;
 use regex_lite::{Captures, Regex};
 
 use crate::{
-    error::{Error, Result},
+    error::{Error, Kind, Result},
     sys::platform,
     text,
     text::pattern,
@@ -58,7 +58,7 @@ fn refusal(program: &str, pattern: &str) -> Error {
         "{program} would always find {pattern:?}, in the very command line that looks for it; \
          use the regular expression '{better}', which doesn't match itself"
     );
-    Error::refused("finds_itself", message)
+    Error::new(Kind::FindsItself, message)
 }
 
 /// The command lines of this process and of those that started it.

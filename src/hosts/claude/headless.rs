@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use super::{closure, install, login, place, program, transcript};
 use crate::{
     agent::turn::Turn,
-    error::{Error, Result},
+    error::{Error, Kind, Result},
     hosts::{AttemptStatus, Transport, model_failure, no_login},
     setup::changes,
     store::{Store, records::HOME_VARIABLE},
@@ -39,8 +39,7 @@ pub const ATTEMPT_VARIABLE: &str = "DELAY_ATTEMPT";
 /// Claude Code answers this once its mods have started.
 const GREETING: &str = "{\"type\":\"control_request\",\"request_id\":\"delay\",\"request\":{\"subtype\":\"initialize\"}}\n";
 const ANSWER: &str = "\"control_response\"";
-const NO_MOD: &str = "no_mod";
-const NO_LOGIN: &str = "no_login";
+
 const NO_PROGRAM: &str = "waiting for `claude`, which is not on the task's PATH: install it again, link it as \
                           ~/.local/bin/claude, or open the session";
 /// A machine whose MCP servers are managed refuses this flag.
@@ -78,6 +77,7 @@ struct AwaitingClaim<'a> {
     is_claimed: &'a dyn Fn() -> bool,
     waiting: Option<Stopwatch>,
     heard: String,
+    has_given_up: bool,
 }
 
 impl Supervisor for AwaitingClaim<'_> {
@@ -88,11 +88,12 @@ impl Supervisor for AwaitingClaim<'_> {
         if !self.heard.contains(ANSWER) && since.read() < MINUTE {
             return self.supervisor.look();
         }
+        self.has_given_up = has_no_login(&self.heard) || !(self.is_claimed)();
         if has_no_login(&self.heard) {
-            return Err(Error::failed(NO_LOGIN, "run `claude auth login`"));
+            return Err(Error::new(Kind::Withdrawn, "it has no login"));
         }
         if !(self.is_claimed)() {
-            return Err(Error::failed(NO_MOD, "the mod did not start"));
+            return Err(Error::new(Kind::Withdrawn, "the mod did not start"));
         }
         self.waiting = None;
         Ok(Duration::ZERO)
@@ -293,6 +294,7 @@ impl Headless {
             is_claimed: &is_claimed,
             waiting,
             heard: String::new(),
+            has_given_up: false,
         };
         match run(
             command,
@@ -300,7 +302,10 @@ impl Headless {
             &mut supervisor,
         ) {
             Ok(ran) => Ok(Some(ran).filter(|_| is_claimed())),
-            Err(error) if error.code == NO_MOD => Ok(None),
+            Err(_) if supervisor.has_given_up && has_no_login(&supervisor.heard) => {
+                Err(Error::new(Kind::NoSession, "run `claude auth login`"))
+            }
+            Err(_) if supervisor.has_given_up => Ok(None),
             Err(error) => Err(error),
         }
     }
@@ -448,7 +453,7 @@ impl Transport for Headless {
         match self.under_the_mod(task, &place, supervisor) {
             Ok(Some(ran)) => Ok(Some(self.landing(task, &ran))),
             Ok(None) => self.under_flags(task, &place, supervisor).map(Some),
-            Err(error) if error.code == NO_LOGIN => Ok(Some(no_login(&error.message))),
+            Err(error) if error.kind == Kind::NoSession => Ok(Some(no_login(&error.message))),
             Err(error) => Err(error),
         }
     }

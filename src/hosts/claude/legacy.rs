@@ -9,7 +9,7 @@ use jsonc_parser::{
 use serde_json::Value;
 
 use crate::{
-    error::{Error, Result},
+    error::{Error, Kind, Result},
     setup::changes::Changes,
     store::Store,
     sys::files,
@@ -177,7 +177,7 @@ fn refuse_during_a_wake(store: &Store, home: &Path) -> Result<()> {
         "task {} is in its woken turn, which would lose its limits; let it end, or cancel it",
         task.id
     );
-    Err(Error::refused("running", message))
+    Err(Error::new(Kind::Running, message))
 }
 
 /// `folder` is where the kit goes, and `project` the root of the project that it is for, if any.

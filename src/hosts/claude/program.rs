@@ -10,7 +10,7 @@ use nix::unistd::getppid;
 
 use super::login;
 use crate::{
-    error::{Error, Result},
+    error::{Error, Kind, Result},
     hosts,
     sys::{child, files, platform},
     task::environment::{Environment, OsText},
@@ -65,8 +65,8 @@ pub fn find(environment: &Environment) -> Result<PathBuf> {
     found
         .or_else(|| search(files::home().join(".local/bin/claude").as_ref()))
         .ok_or_else(|| {
-            Error::refused(
-                "no_claude",
+            Error::new(
+                Kind::NoHostProgram,
                 format!(
                     "`claude` is not on PATH; install Claude Code, or set {VARIABLE} to its path"
                 ),
@@ -98,8 +98,8 @@ pub fn default_judge() -> Result<String> {
     let mut environment = hosts::environment(None, &[])?;
     remember(&mut environment);
     let no_judge = |error| {
-        Error::refused(
-            "no_judge",
+        Error::new(
+            Kind::NoJudge,
             format!(
                 "a prompt needs a judge: give --judge COMMAND, or set DELAY_JUDGE. The default is Claude Code, but {error}"
             ),

@@ -18,7 +18,7 @@ use std::{
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Kind, Result};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -54,7 +54,7 @@ pub fn answer(id: u64, result: Result<Value>) {
     write(&match result {
         Ok(result) => json!({ "id": id, "result": result }),
         Err(error) => {
-            json!({ "id": id, "error": { "code": error.code, "message": error.message } })
+            json!({ "id": id, "error": error })
         }
     });
 }
@@ -66,7 +66,10 @@ impl Rpc {
 
     pub fn call<T: DeserializeOwned>(&self, method: &str, params: Value) -> Result<T> {
         let failed = |cause: &dyn std::fmt::Display| {
-            Error::failed("plugin", format!("the plugin failed at {method}: {cause}"))
+            Error::new(
+                Kind::Plugin,
+                format!("the plugin failed at {method}: {cause}"),
+            )
         };
         let (id, (sender, receiver)) = (
             self.last_id.fetch_add(1, Ordering::Relaxed),

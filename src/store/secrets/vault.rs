@@ -15,7 +15,7 @@ use nix::unistd::Pid;
 
 use super::{fingerprints::Fingerprints, harmless::Secrets};
 use crate::{
-    error::{Error, IoContext, Result},
+    error::{Error, IoContext, Kind, Result},
     store::Store,
     sys::{child, files, lock, lock::Lock, platform, process_limits::ProcessLimits},
     task::{
@@ -176,8 +176,8 @@ impl Store {
             .is_some_and(|mut said| said.read_exact(&mut [0]).is_ok());
         started.wait().doing("start a keeper for the secrets")?;
         let failed = || {
-            Error::failed(
-                "keeper",
+            Error::new(
+                Kind::Keeper,
                 format!(
                     "the keeper for the secrets did not start; see {}",
                     self.log_path().display()
