@@ -10,6 +10,7 @@ pub mod hosts;
 pub mod pause;
 pub mod setup;
 pub mod store;
+pub mod syntax;
 pub mod sys;
 pub mod task;
 pub mod text;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{action::Action, places::Places};
 use crate::{
     task::grant::{Grant, Rule},
-    time::{clock, clock::Time},
+    time::clock::Time,
 };
 
 const TURN_TIME: Duration = Duration::from_secs(30 * 60);
@@ -40,7 +40,7 @@ pub struct Limits<'a> {
 }
 
 pub fn deadline(began: Time, grant: Option<&Grant>) -> Time {
-    clock::after(began, TURN_TIME).max(grant.map_or(began, |grant| grant.until))
+    (began + TURN_TIME).max(grant.map_or(began, |grant| grant.until))
 }
 
 fn covers(rule: &Rule, call: &Call<'_>) -> bool {

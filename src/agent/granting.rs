@@ -167,7 +167,7 @@ impl Request {
                 allow,
                 max_calls: self.max_calls,
                 used: 0,
-                until: clock::after(from, self.valid),
+                until: from + self.valid,
                 revoked: false,
             })
         })

@@ -15,9 +15,8 @@ use serde_json::{Value, json};
 use super::{gate::STORE_IS_CLOSED, places::Places};
 use crate::{
     error::{Error, IoContext, Result, refuse_if},
-    sys::files,
+    sys::{files, stopwatch::Stopwatch},
     text,
-    time::clock::Stopwatch,
 };
 
 pub const NAME: &str = "delay_search";

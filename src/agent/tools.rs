@@ -327,10 +327,7 @@ fn are_checks_approved() -> Result<bool> {
 /// What the user is asked before a check is stored. A line break is spelled out, since it changes what a shell does.
 fn question(command: &[String], planned: &Planned) -> String {
     let schedule = &planned.plan.schedule;
-    let last = clock::local(clock::after(
-        planned.start,
-        schedule.last_due(&schedule.begin()),
-    ));
+    let last = clock::local(planned.start + schedule.last_due(&schedule.begin()));
     let rhythm = match &schedule.poll {
         Some(poll) => format!("every {} until {last}", duration::exact(poll.every)),
         None => format!("once, at {last}"),
@@ -446,9 +443,7 @@ fn list(store: &Store, session: &Session) -> Result<String> {
     );
     tasks.retain(|task| {
         task.target.session() == Some(session)
-            && task
-                .ended
-                .is_none_or(|ended| clock::between(ended, now) < DAY)
+            && task.ended.is_none_or(|ended| now.since(ended) < DAY)
     });
     tasks.dedup_by(|one, other| one.id == other.id);
     tasks.sort_by_key(|task| task.ended.map(std::cmp::Reverse));

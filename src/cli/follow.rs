@@ -109,7 +109,7 @@ impl Follow {
         let report = Report {
             ending,
             attempts: task.progress.attempts,
-            duration: clock::between(task.created, end),
+            duration: end.since(task.created),
         };
         self.output
             .finish(&report, task.context.action.as_deref(), Some(&task))
@@ -127,8 +127,8 @@ impl Follow {
             // A read-only store is no reason to stop following.
             let _ = autostart::revive_watcher(store);
             let (now, next) = (
-                clock::between(task.created, clock::now()),
-                clock::between(task.created, task.due),
+                clock::now().since(task.created),
+                task.due.since(task.created),
             );
             let since = pause
                 .filter(|&(until, _)| until == next)

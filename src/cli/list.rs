@@ -174,15 +174,10 @@ impl List {
         let lost = store.lost_secrets();
         let render = |task: BareTask| {
             let lacks = lost.get(&task.id).map_or(&[][..], Vec::as_slice);
-            let is_recent = self.all
-                || task
-                    .ended
-                    .is_none_or(|ended| clock::between(ended, now) < DAY);
-            let order = task
-                .ended
-                .map_or((false, task.due.timestamp_micros()), |ended| {
-                    (true, -ended.timestamp_micros())
-                });
+            let is_recent = self.all || task.ended.is_none_or(|ended| now.since(ended) < DAY);
+            let order = task.ended.map_or((false, task.due.unix_millis()), |ended| {
+                (true, -ended.unix_millis())
+            });
             let text = || {
                 if self.json {
                     text::json(&Summary::of(&task, lacks))

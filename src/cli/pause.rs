@@ -15,8 +15,8 @@ use crate::{
         machine::{Mode, Phase},
     },
     store::Store,
-    sys::wakeup,
-    time::{clock::Stopwatch, duration},
+    sys::{stopwatch::Stopwatch, wakeup},
+    time::duration,
 };
 
 /// A forced stop takes a moment, and is worth waiting for.

@@ -74,7 +74,7 @@ fn draw(bar: &ProgressBar, moment: &WaitState<'_>) {
     let mut parts = vec![format!(
         "{} left, until {}",
         duration::exact(Duration::from_secs(left.as_secs_f64().ceil() as u64)),
-        clock::local(clock::after(clock::now(), left))
+        clock::local(clock::now() + left)
     )];
     if let Some(poll) = &plan.schedule.poll {
         parts.push(format!(

@@ -213,7 +213,7 @@ pub fn plan_text(planned: &Planned) -> String {
             .attempts
             .map(|attempts| format!(", at most {}", crate::text::count(attempts, "attempt")))
             .unwrap_or_default();
-        let last = clock::after(planned.start, schedule.last_due(&schedule.begin()));
+        let last = planned.start + schedule.last_due(&schedule.begin());
         text += &format!(
             ", then every {}{growing} until {}{attempts}",
             exact(poll.every),
@@ -235,7 +235,7 @@ pub fn plan_json(planned: &Planned, action: Option<&str>) -> Value {
         "dry_run": true,
         "due": clock::stamp(planned.due()),
         "due_in": clock::seconds(schedule.first),
-        "last_due": clock::stamp(clock::after(planned.start, schedule.last_due(&schedule.begin()))),
+        "last_due": clock::stamp(planned.start + schedule.last_due(&schedule.begin())),
         "every": schedule.poll.as_ref().map(|poll| clock::seconds(poll.every)),
         "max_attempts": schedule.poll.as_ref().and_then(|poll| poll.attempts),
         "command": check.map(|check| &check.command),

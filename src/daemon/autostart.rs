@@ -5,7 +5,7 @@ use std::{env, path::PathBuf};
 use crate::{
     error::{IoContext, Result},
     store::Store,
-    sys::{child, files, lock::Lock, process_limits::ProcessLimits},
+    sys::{detach, files, lock::Lock, process_limits::ProcessLimits},
 };
 
 pub const AUTOSTART_VARIABLE: &str = "DELAY_AUTOSTART";
@@ -52,7 +52,7 @@ pub fn ensure_watcher(store: &Store) -> Result<bool> {
 fn start_watcher(store: &Store, lock: Lock) -> Result<()> {
     publish_allowance(store)?;
     let mut command = store.helper(&["watch", "--auto"])?;
-    child::disown(&mut command);
+    detach::from_parent(&mut command);
     command
         .stdin(lock.file)
         .status()

@@ -59,10 +59,10 @@ pub fn serve(store: Store, host: &'static dyn Host, report: Report) -> Result<()
             if std::mem::replace(&mut last_error, error.message) != last_error {
                 report(&last_error);
             }
-            Some(clock::after(clock::now(), 2 * LONGEST_REST))
+            Some(clock::now() + 2 * LONGEST_REST)
         });
         wakeup::sleep(Some(
-            next.map_or(TICK, |next| clock::between(clock::now(), next).min(TICK)),
+            next.map_or(TICK, |next| next.since(clock::now()).min(TICK)),
         ))?;
     }
     Ok(())
@@ -124,14 +124,13 @@ impl Courier {
                 .resting
                 .get(&session)
                 .map_or(SHORTEST_REST, |(_, rest)| (2 * *rest).min(LONGEST_REST));
-            self.resting
-                .insert(session, (clock::after(now, rest), rest));
+            self.resting.insert(session, (now + rest, rest));
         }
         let mut tasks = self.store.wakes_for(self.host.name())?;
         // One that may still be running comes before any other of its session.
         tasks.sort_by_key(|task| task.flight().is_none());
         self.resting.retain(|id, (until, rest)| {
-            *until <= clock::after(now, *rest)
+            *until <= now + *rest
                 && tasks.iter().any(|task| {
                     task.target
                         .session()
@@ -156,7 +155,7 @@ impl Courier {
                 waits.push(ready);
             } else if delivery::awaited_login(&self.store, &task).is_some() {
                 // It must not hold up the session's other wakes.
-                waits.push(clock::after(now, LONGEST_REST));
+                waits.push(now + LONGEST_REST);
             } else if self
                 .host
                 .carries(&self.store, &self.plugin.notice(), target)

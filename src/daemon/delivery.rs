@@ -135,10 +135,8 @@ fn follow(store: &Store, sent: &Task, conversation: &dyn Transport) -> Result<()
                 drop(store.amend(&sent.id, Task::confirm)?)
             }
             Some(AttemptStatus::Queued)
-                if clock::between(
-                    task.flight().map_or(task.due, |flight| flight.sent),
-                    clock::now(),
-                ) > LOOK =>
+                if clock::now().since(task.flight().map_or(task.due, |flight| flight.sent))
+                    > LOOK =>
             {
                 explain(store, &task, QUEUED)?;
             }

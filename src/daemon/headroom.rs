@@ -3,9 +3,8 @@
 use std::time::Duration;
 
 use crate::{
-    sys::{platform, process_limits::ProcessLimits},
+    sys::{platform, process_limits::ProcessLimits, stopwatch::Stopwatch},
     task::Task,
-    time::clock::Stopwatch,
 };
 
 /// How long a count of the free processes is trusted, and how soon a runner that was held back is tried again.

@@ -20,9 +20,11 @@ use crate::{
         records::Dir,
         secrets::{vault, vault::Vault},
     },
-    sys::{dir_watch::DirWatch, files, process_limits::ProcessLimits, wakeup},
+    sys::{
+        dir_watch::DirWatch, files, process_limits::ProcessLimits, stopwatch::Stopwatch, wakeup,
+    },
     task::Task,
-    time::clock::{MINUTE, Stopwatch},
+    time::clock::MINUTE,
 };
 
 /// Tells a runner that it is the one that a keeper has started.

@@ -40,7 +40,7 @@ pub fn step(store: &Store, id: &str) -> Result<()> {
     let found = store.get(id)?;
     // Waking a session is a step of its own, with its own cap.
     let was_waiting = found.state == State::Waiting;
-    while let Some(left) = Some(clock::between(clock::now(), found.due))
+    while let Some(left) = Some(found.due.since(clock::now()))
         .filter(|left| was_waiting && !left.is_zero() && *left <= HEAD_START)
     {
         std::thread::sleep(left);
@@ -150,7 +150,7 @@ impl Runner<'_> {
         let time = task
             .plan
             .schedule
-            .time_for_check(clock::between(task.created, clock::now()));
+            .time_for_check(clock::now().since(task.created));
         let missing = supervisor.missing();
         let Some(mut finding) = supervisor.run(|supervisor| check.run(time, supervisor))? else {
             return Ok(None);

@@ -6,12 +6,12 @@ use crate::{
     agent::turn,
     error::{Error, Kind, Result},
     store::{Store, lease::Lease},
-    sys::{child::Supervisor, reaper},
+    sys::{child::Supervisor, reaper, stopwatch::Stopwatch},
     task::{
         Task,
         environment::{Environment, TASK_VARIABLE},
     },
-    time::{clock, clock::Stopwatch},
+    time::clock,
 };
 
 /// How soon a cancel takes effect.

@@ -9,7 +9,7 @@ use crate::{
         Store,
         records::{Dir, id_in},
     },
-    sys::{dir_watch::DirWatch, files, lock, lock::Lock, wakeup},
+    sys::{dir_watch::DirWatch, files, lock, lock::Lock, stopwatch::Stopwatch, wakeup},
     time::clock,
 };
 
@@ -149,7 +149,7 @@ fn watch(store: &Store, lock: &Lock, kind: StartedBy, report: Report) -> Result<
     }
     let mut work = Workload::new(store, report, None);
     work.review_all()?;
-    let mut housekeeping = None::<clock::Stopwatch>;
+    let mut housekeeping = None::<Stopwatch>;
     loop {
         let news = feed.take();
         if !lock.is_in_place()
@@ -170,7 +170,7 @@ fn watch(store: &Store, lock: &Lock, kind: StartedBy, report: Report) -> Result<
         }
         work.review(news.names.iter().filter_map(|name| id_in(name)));
         if housekeeping.is_none_or(|since| since.read() > 60 * clock::MINUTE) {
-            housekeeping = Some(clock::Stopwatch::start());
+            housekeeping = Some(Stopwatch::start());
             start_pruning(store).unwrap_or_else(|error| report(&error.message));
         }
         if is_automatic && work.is_empty() {
@@ -194,10 +194,7 @@ fn start_pruning(store: &Store) -> Result<()> {
 /// Does one piece of work, or else sleeps until there may be some.
 fn work_or_sleep(work: &mut Workload<'_>) -> Result<()> {
     if !(work.review_due() || work.start_one() || work.reap()) {
-        wakeup::sleep(
-            work.next_look()
-                .map(|time| clock::between(clock::now(), time)),
-        )?;
+        wakeup::sleep(work.next_look().map(|time| time.since(clock::now())))?;
     }
     Ok(())
 }

@@ -16,11 +16,9 @@ use crate::{
     hosts,
     hosts::{Route, moves},
     store::{Store, records::Dir},
+    sys::{stopwatch::Stopwatch, wakeup::LONGEST_SLEEP},
     task::{Session, State, Target, Task, lifecycle::backoff, record::ID_LENGTH},
-    time::{
-        clock,
-        clock::{LONGEST_SLEEP, Stopwatch, Time},
-    },
+    time::{clock, clock::Time},
 };
 
 /// How often to see whether someone else's work on a task has ended.
@@ -105,7 +103,7 @@ fn once_noted(task: &Task, why: &str, patience: Duration) -> Need {
 /// The next multiple of `step`, so that tasks that wait together are looked at together, oldest first.
 fn next_tick(now: Time, step: Duration) -> Time {
     let step = step.as_millis() as i64;
-    Time::from_timestamp_millis((now.timestamp_millis() / step + 1) * step).unwrap_or(now)
+    Time::from_unix_millis((now.unix_millis() / step + 1) * step).unwrap_or(now)
 }
 
 impl<'a> Workload<'a> {
@@ -131,9 +129,7 @@ impl<'a> Workload<'a> {
 
     pub fn next_look(&self) -> Option<Time> {
         // Nothing announces that other programs have freed some processes.
-        let recount = self
-            .next_lane()
-            .map(|_| clock::after(clock::now(), RECOUNT));
+        let recount = self.next_lane().map(|_| clock::now() + RECOUNT);
         self.agenda
             .first()
             .map(|(time, _)| *time)
@@ -211,7 +207,7 @@ impl<'a> Workload<'a> {
         (self.report)(&error.message);
         // A damaged file is read again when it changes; a failure to read may pass by itself.
         if !matches!(error.kind, Kind::Damaged | Kind::NewerFormat) && self.horizon.is_none() {
-            self.schedule(id, Some(clock::after(clock::now(), LONGEST_SLEEP)));
+            self.schedule(id, Some(clock::now() + LONGEST_SLEEP));
         }
         None
     }
@@ -231,7 +227,7 @@ impl<'a> Workload<'a> {
         let stale_at = task
             .stale_at()
             .filter(|&stale_at| stale_at >= now)
-            .map(|stale_at| clock::after(stale_at, Duration::from_millis(1)));
+            .map(|stale_at| stale_at + Duration::from_millis(1));
         self.schedule(
             id,
             is_awaited.then(|| stale_at.map_or(time, |stale_at| stale_at.min(time))),
@@ -379,8 +375,7 @@ impl<'a> Workload<'a> {
             backoff(count).min(LONGEST_SLEEP)
         };
         (self.report)(&format!("task {}: {why}", name(&id)));
-        self.setbacks
-            .insert(id, (count + 1, clock::after(clock::now(), pause)));
+        self.setbacks.insert(id, (count + 1, clock::now() + pause));
         self.review([id]);
     }
 

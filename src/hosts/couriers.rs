@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{LiveSession, has_changed};
+use super::LiveSession;
 use crate::{
     error::Result,
     store::Store,
     sys::{files, lock, lock::Lock},
     task::{Session, record::new_id},
-    time::clock::Time,
+    time::{clock, clock::Time},
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -58,7 +58,7 @@ pub fn notices(store: &Store, host: &str) -> Vec<CourierInfo> {
 /// The same, for those that have started since that time.
 pub fn started_since(store: &Store, host: &str, since: Time) -> impl Iterator<Item = CourierInfo> {
     locks(store, host)
-        .filter(move |lock| has_changed(lock, since))
+        .filter(move |lock| clock::has_changed(lock, since))
         .filter_map(|lock| beside(&lock))
 }
 

@@ -51,7 +51,7 @@ impl Diagnosis {
     pub fn version(check: &str, command: Command, tested: &str) -> Self {
         let program = Path::new(command.get_program()).display().to_string();
         let said = child::ask(command, Duration::from_secs(20))
-            .map(|(_, said)| said)
+            .map(|reply| reply.text)
             .unwrap_or_default();
         match pattern!(r"\d+\.\d+\.\d+[\w.-]*")
             .find(&said)

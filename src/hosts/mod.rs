@@ -21,11 +21,10 @@ use crate::{
     },
     error::{Error, Kind, Result},
     pause::machine::{Activity, Mode},
-    setup::changes::{
-        Changes, {self},
-    },
+    setup::changes::Changes,
     store::{Store, adding::Deletion},
-    sys::{child::Supervisor, files},
+    syntax::Syntax,
+    sys::child::Supervisor,
     task::{Session, Task, environment::Environment, lifecycle::AttemptResult},
     text,
     time::{
@@ -179,13 +178,9 @@ pub fn inherited_variables() -> impl Iterator<Item = String> {
 /// What a woken turn in `dir` is kept from. Through another host's settings it could act later, so those count too.
 pub fn places(store: &Store, dir: &Path) -> Places {
     let mut paths: Vec<_> = ALL.iter().flat_map(|host| host.settings(dir)).collect();
-    paths.extend(changes::own_program().map(PathBuf::from));
+    paths.extend(crate::sys::program::lasting_path().map(PathBuf::from));
     let is_named = |path: &Path| ALL.iter().any(|host| host.is_setting(path));
     Places::new(dir, store.root(), Settings { is_named, paths })
-}
-
-fn has_changed(path: &Path, since: Time) -> bool {
-    files::modified(path).is_some_and(|modified| modified > since)
 }
 
 /// How a turn landed when its model request failed, with this HTTP status if there was an answer at all.
@@ -209,8 +204,9 @@ fn model_failure(status: Option<u64>, detail: &str, reset: Option<Time>) -> Atte
 /// A host may have no exact time for some kinds of limit. Its notice has one, without the seconds.
 fn reset_in_notice(notice: &str) -> Option<Time> {
     let (_, rest) = notice.split_once("· resets ")?;
-    let reading = instant::parse(rest.split(['·', '\n']).next()?, clock::now()).ok()?;
-    Some(clock::after(reading.time, MINUTE))
+    let reading =
+        instant::parse(rest.split(['·', '\n']).next()?, clock::now(), Syntax::Flags).ok()?;
+    Some(reading.time + MINUTE)
 }
 
 fn no_login(detail: &str) -> AttemptResult {

@@ -150,7 +150,7 @@ pub fn act(
                 activity,
                 Input::Ask {
                     mode,
-                    until: length.map(|length| clock::after(clock::now(), length)),
+                    until: length.map(|length| clock::now() + length),
                 },
             )?
         }

@@ -9,9 +9,9 @@ use super::{
 use crate::{
     error::Result,
     store::Store,
-    sys::{dir_watch::DirWatch, files},
+    sys::{dir_watch::DirWatch, files, wakeup::LONGEST_SLEEP},
     task::Session,
-    time::{clock, clock::LONGEST_SLEEP},
+    time::clock,
 };
 
 pub fn folder(store: &Store) -> PathBuf {
@@ -92,9 +92,7 @@ pub fn apply(
                 .and_then(|pause| pause.since)
                 && let Some(task) = store.woken_task(session)?
             {
-                store.amend(&task.id, |task| {
-                    task.extend_turn(clock::between(since, now))
-                })?;
+                store.amend(&task.id, |task| task.extend_turn(now.since(since)))?;
             }
             files::remove(&path)?;
         }
@@ -123,7 +121,7 @@ pub fn at_boundary(
         let left = pause
             .until
             .filter(|&until| until > clock::now())
-            .map_or(LONGEST_SLEEP, |until| clock::between(clock::now(), until));
+            .map_or(LONGEST_SLEEP, |until| until.since(clock::now()));
         let _ = rung.recv_timeout(left.min(LONGEST_SLEEP));
         feed.iter().for_each(|feed| drop(feed.take()));
     }

@@ -88,26 +88,6 @@ fn digest_of(path: &Path) -> Result<Option<String>> {
     )
 }
 
-/// This program's path, for files that must find it again. A link on PATH outlives the versioned folder that it leads to.
-pub fn own_program() -> Result<String> {
-    let real = std::env::current_exe().doing("find this program")?;
-    let link = which::which("delay").ok().filter(|link| {
-        link.is_absolute() && link.canonicalize().is_ok_and(|target| target == real)
-    });
-    let path = link.unwrap_or(real);
-    let unwritable = || {
-        Error::new(
-            Kind::BadPath,
-            format!("{} is not UTF-8; move it", path.display()),
-        )
-    };
-    Ok(path
-        .to_str()
-        .ok_or_else(unwritable)?
-        .trim_end_matches(" (deleted)")
-        .to_owned())
-}
-
 impl Changes {
     /// Plans an installation, or with `wanted` false its removal.
     pub fn new(receipt_path: PathBuf, wanted: bool) -> Self {

@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, process::Command, time::Duration};
 
-use super::changes::{Changes, own_program};
+use super::changes::Changes;
 use crate::{
     error::{Error, Kind, Result, refuse_if},
     store::{Store, records::Dir},
@@ -88,7 +88,10 @@ fn refuse_unwritable(path: &str) -> Result<()> {
 pub fn plan(store: &Store, wanted: bool) -> Result<Changes> {
     let mut changes = Changes::new(path().with_file_name(".delay-receipt.json"), wanted);
     let write = if LAUNCHD { launchd_agent } else { systemd_unit };
-    let (program, home) = (own_program()?, store.root().to_string_lossy());
+    let (program, home) = (
+        crate::sys::program::lasting_path()?,
+        store.root().to_string_lossy(),
+    );
     if wanted {
         refuse_unwritable(&program)?;
         refuse_unwritable(&home)?;
@@ -137,7 +140,10 @@ pub fn nudges(wanted: bool) -> Vec<Vec<String>> {
 pub fn run(line: &[String]) -> Result<()> {
     let mut command = Command::new(&line[0]);
     command.args(&line[1..]);
-    let (succeeded, said) = child::ask(command, Duration::from_secs(30))?;
+    let child::Reply {
+        succeeded,
+        text: said,
+    } = child::ask(command, Duration::from_secs(30))?;
     if succeeded {
         Ok(())
     } else {

@@ -5,7 +5,7 @@ use std::{fs, os::unix::fs::symlink, path::PathBuf, thread::sleep, time::Duratio
 use super::{Store, records::Dir};
 use crate::{
     error::{Error, IoContext, Kind, Result, refuse_if},
-    sys::files,
+    sys::{files, stopwatch::Stopwatch},
     task::{
         Session, State, Target, Task,
         environment::{Environment, OsText},
@@ -13,10 +13,7 @@ use crate::{
         trace::Trace,
     },
     text,
-    time::{
-        clock,
-        clock::{Stopwatch, Time},
-    },
+    time::{clock, clock::Time},
     wait::{request::Planned, self_match},
 };
 
@@ -93,7 +90,7 @@ impl NewTask {
             return Ok(());
         };
         let schedule = &self.planned.plan.schedule;
-        if clock::after(self.planned.start, schedule.last_due(&schedule.begin())) < *at {
+        if self.planned.start + schedule.last_due(&schedule.begin()) < *at {
             return Ok(());
         }
         let at = clock::local(*at);

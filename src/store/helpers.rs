@@ -1,28 +1,19 @@
 //! Starts `delay` again on this store, as a process that is tied to no terminal and no directory.
 
 use std::{
-    env, fs,
-    os::unix::{fs::MetadataExt, process::CommandExt},
-    path::{Path, PathBuf},
+    env,
+    os::unix::process::CommandExt,
+    path::PathBuf,
     process::{Command, Stdio},
 };
 
 use super::{Store, records::HOME_VARIABLE};
 use crate::{
-    error::{IoContext, Result},
-    sys::{files, lock, platform, process_limits},
+    error::Result,
+    sys::{files, lock, process_limits},
 };
 
 const MAX_LOG_BYTES: u64 = 1024 * 1024;
-
-/// This very build, even after its file was replaced or deleted, where the system allows that.
-fn own_program() -> Result<PathBuf> {
-    let path = env::current_exe().doing("find this program")?;
-    let inode = |path: &Path| fs::metadata(path).ok().map(|file| file.ino());
-    Ok(platform::own_image()
-        .filter(|image| inode(image) != inode(&path))
-        .unwrap_or(path))
-}
 
 impl Store {
     /// Held by the one watcher that is at work.
@@ -45,7 +36,7 @@ impl Store {
                 let _ = log.set_len(0);
             }
         });
-        let mut command = Command::new(own_program()?);
+        let mut command = Command::new(crate::sys::program::this_build()?);
         command
             .arg0("delay")
             .args(args)

@@ -40,7 +40,7 @@ impl Store {
 
     pub fn prune(&self) -> Result<()> {
         files::put(&self.path("pruned"), b"")?;
-        let is_past = |time: Time| clock::between(time, clock::now()) > KEPT;
+        let is_past = |time: Time| clock::now().since(time) > KEPT;
         for id in self.ids(Dir::Ended)? {
             // A record that can't be read is left for its owner to look at.
             if self

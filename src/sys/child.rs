@@ -1,24 +1,25 @@
 //! Runs one child in its own process group, within a time limit and in bounded memory.
 
 use std::{
-    io,
-    io::{PipeReader, PipeWriter, Read, Write},
-    os::{fd::AsFd, unix::process::CommandExt},
+    env, io,
+    os::unix::process::CommandExt,
     process::{Command, Stdio},
     time::Duration,
 };
 
-use nix::{
-    fcntl::{FcntlArg, OFlag, fcntl},
-    poll::{PollFd, PollFlags},
-    unistd::{ForkResult, Pid, fork, setpgid, setsid},
-};
+use nix::unistd::{Pid, setpgid};
 
-use super::{reaper, reaper::Reaper, wakeup};
+use super::{
+    detach,
+    pipes::{Input, Output},
+    reaper,
+    reaper::Reaper,
+    stopwatch::Stopwatch,
+    wakeup,
+};
 use crate::{
     error::{IoContext, Kind, Result, is_shortage},
     text,
-    time::clock::Stopwatch,
 };
 
 /// How much of the end of a child's output is kept.
@@ -28,14 +29,17 @@ pub const KEPT_ANSWER: usize = 1024 * 1024;
 /// How long a child waits for a free process, and how often it tries.
 const START_TIME: Duration = Duration::from_secs(10);
 const START_AGAIN: Duration = Duration::from_millis(50);
+/// As a shell has them.
+pub const NOT_EXECUTABLE: i32 = 126;
+pub const NOT_FOUND: i32 = 127;
 
 /// Whoever runs a child: says where it runs, and looks in on it.
 pub trait Supervisor {
-    /// A command under a reaper. In a session of its own, a child that asks for a password fails at once; it could never get the terminal.
+    /// A command under a reaper. Without a terminal, a child that asks for a password fails at once.
     fn command(&self, program: &str) -> Result<Command> {
         let mut command = Command::new(program);
         reaper::attach(&mut command);
-        detach(&mut command);
+        detach::from_terminal(&mut command);
         Ok(command)
     }
 
@@ -46,7 +50,7 @@ pub trait Supervisor {
     fn look(&mut self) -> Result<Duration>;
 
     /// How many bytes of its input the child may have by now.
-    fn may_feed(&self) -> usize {
+    fn allowed_input(&self) -> usize {
         usize::MAX
     }
 
@@ -70,6 +74,7 @@ pub enum Capture {
 }
 
 pub struct Job {
+    /// It must have a reaper attached, as those of a supervisor do.
     pub command: Command,
     pub input: Option<String>,
     pub capture: Capture,
@@ -80,7 +85,7 @@ pub struct Job {
 pub enum End {
     /// As a shell reports it: a signal is 128 plus its number.
     Exited(i32),
-    /// Never started: 127 if it wasn't found, else 126. The cause is in `stderr`.
+    /// With `NOT_FOUND` or `NOT_EXECUTABLE`. The cause is in `stderr`.
     NotStarted(i32),
     TimedOut,
     Flooded,
@@ -108,98 +113,78 @@ impl Ran {
 
 /// The end of a child's output, without colours and trailing space.
 pub fn evidence(output: &str) -> String {
-    text::tail(
-        console::strip_ansi_codes(output)
-            .replace("\r\n", "\n")
-            .trim_end(),
-        KEPT_OUTPUT,
-    )
+    let plain = console::strip_ansi_codes(output).replace("\r\n", "\n");
+    text::tail(plain.trim_end(), KEPT_OUTPUT)
 }
 
-/// Has the child start a session of its own, with no terminal.
-pub fn detach(command: &mut Command) {
-    // SAFETY: setsid is safe to call between fork and exec.
-    unsafe { command.pre_exec(|| Ok(setsid().map(drop)?)) };
-}
-
-/// Has the program run detached, as no descendant of ours: a host that ends its own child ends all under it.
-/// What is started and waited for is only a go-between, which exits at once.
-pub fn disown(command: &mut Command) {
-    // SAFETY: the forked child has one thread, and fork and _exit are safe to call there.
-    unsafe {
-        command.pre_exec(|| match fork()? {
-            ForkResult::Parent { .. } => nix::libc::_exit(0),
-            ForkResult::Child => Ok(()),
-        })
+pub fn run(mut job: Job, supervisor: &mut dyn Supervisor) -> Result<Ran> {
+    wakeup::catch_signals();
+    wakeup::on_child_end();
+    let mut outputs = connect(&mut job)?;
+    let mut child = match start(&mut job.command, job.limit, supervisor)? {
+        Ok(child) => child,
+        Err(cause) => return Ok(not_started(&job.command, &cause)),
     };
-    detach(command);
-}
-
-fn unblock(file: impl AsFd) -> Result<()> {
-    fcntl(file, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))
-        .map(drop)
-        .doing("set up a pipe")
-}
-
-struct Stream {
-    pipe: Option<PipeReader>,
-    kept: Vec<u8>,
-    keep: usize,
-}
-
-impl Stream {
-    fn open(keep: usize) -> Result<(Self, PipeWriter)> {
-        let (reader, writer) = io::pipe().doing("make a pipe")?;
-        unblock(&reader)?;
-        Ok((
-            Self {
-                pipe: Some(reader),
-                kept: Vec::new(),
-                keep,
-            },
-            writer,
-        ))
+    let end = follow(job, &mut child, &mut outputs, supervisor);
+    let left_running = !child.stop();
+    let is_lost = end.as_ref().is_err_and(|error| error.kind == Kind::Lost);
+    if left_running && !is_lost {
+        supervisor.left_running();
     }
+    let end = end?;
+    outputs.drain(supervisor);
+    Ok(Ran {
+        end,
+        left_running,
+        stdout: outputs.stdout.finish(),
+        stderr: supervisor.masked(outputs.stderr.finish()),
+    })
+}
 
-    /// Reads what is there now, but no more than a pipe can hold, so that a flood can't keep us here.
+struct Outputs {
+    stdout: Output,
+    stderr: Output,
+}
+
+impl Outputs {
     fn drain(&mut self, supervisor: &mut dyn Supervisor) {
-        let mut buffer = [0; 32 * 1024];
-        for _ in 0..33 {
-            match self.pipe.as_mut().map(|pipe| pipe.read(&mut buffer)) {
-                Some(Ok(0)) => self.pipe = None,
-                Some(Ok(length)) => {
-                    supervisor.output(&buffer[..length]);
-                    self.kept.extend_from_slice(&buffer[..length]);
-                    if self.kept.len() > 4 * self.keep {
-                        self.kept.drain(..self.kept.len() - 2 * self.keep);
-                    }
-                }
-                _ => return,
-            }
-        }
-    }
-
-    /// A server that the child left behind would die of SIGPIPE if we closed its pipe, so `cat` inherits it.
-    fn finish(self) -> String {
-        if let Some(pipe) = self
-            .pipe
-            .filter(|pipe| fcntl(pipe, FcntlArg::F_SETFL(OFlag::empty())).is_ok())
-        {
-            let mut sink = Command::new("cat");
-            sink.stdin(pipe)
-                .stdout(Stdio::null())
-                .stderr(Stdio::null())
-                .current_dir("/")
-                .process_group(0);
-            if let Ok(mut sink) = sink.spawn() {
-                let _ = std::thread::Builder::new().spawn(move || sink.wait());
-            }
-        }
-        String::from_utf8_lossy(&self.kept).into_owned()
+        self.stdout.drain(|bytes| supervisor.output(bytes));
+        self.stderr.drain(|bytes| supervisor.output(bytes));
     }
 }
 
-/// Waits a while for a free process, if there is none.
+/// Gives the job's command its pipes and its own process group.
+fn connect(job: &mut Job) -> Result<Outputs> {
+    let keep = match job.capture {
+        Capture::Merged => KEPT_OUTPUT,
+        Capture::Tail(keep) => keep,
+        Capture::Whole => KEPT_ANSWER,
+    };
+    let (stdout, stdout_end) = Output::open(keep)?;
+    let (stderr, mut stderr_end) = Output::open(KEPT_OUTPUT)?;
+    if job.capture == Capture::Merged {
+        stderr_end = stdout_end.try_clone().doing("make a pipe")?;
+    }
+    let stdin = if job.input.is_some() {
+        Stdio::piped()
+    } else {
+        Stdio::null()
+    };
+    job.command
+        .stdin(stdin)
+        .stdout(stdout_end)
+        .stderr(stderr_end);
+    let own_group = || {
+        // It fails for a detached child, which has its own group already.
+        let _ = setpgid(Pid::from_raw(0), Pid::from_raw(0));
+        Ok(())
+    };
+    // SAFETY: setpgid is safe to call between fork and exec.
+    unsafe { job.command.pre_exec(own_group) };
+    Ok(Outputs { stdout, stderr })
+}
+
+/// Waits a while for a free process, if there is none. The inner error is the command's own fault.
 fn start(
     command: &mut Command,
     limit: Duration,
@@ -214,7 +199,6 @@ fn start(
             {
                 wakeup::sleep(Some(supervisor.look()?.min(START_AGAIN)))?;
             }
-            // No fault of the command's.
             Err(cause) if is_shortage(&cause) => return Err(cause).doing("start a process"),
             started => return Ok(started.map(Reaper)),
         }
@@ -222,126 +206,69 @@ fn start(
 }
 
 fn not_started(command: &Command, cause: &io::Error) -> Ran {
-    let end = End::NotStarted(if cause.kind() == io::ErrorKind::NotFound {
-        127
-    } else {
-        126
-    });
-    let dir = command.get_current_dir().unwrap_or(".".as_ref());
-    let is_there = || which::which_in(command.get_program(), std::env::var_os("PATH"), dir).is_ok();
-    let hint = if end == End::NotStarted(127) && is_there() {
-        "; check its #! line, and that it has no CRLF line ends"
-    } else {
-        ""
-    };
-    let stderr = format!(
-        "can't run {}: {cause}{hint}",
-        command.get_program().display()
-    );
+    let program = command.get_program();
+    let mut stderr = format!("can't run {}: {cause}", program.display());
+    let mut code = NOT_EXECUTABLE;
+    if cause.kind() == io::ErrorKind::NotFound {
+        code = NOT_FOUND;
+        let dir = command.get_current_dir().unwrap_or(".".as_ref());
+        if which::which_in(program, env::var_os("PATH"), dir).is_ok() {
+            stderr += "; check its #! line, and that it has no CRLF line ends";
+        }
+    }
     Ran {
-        end,
+        end: End::NotStarted(code),
         left_running: false,
         stdout: String::new(),
         stderr,
     }
 }
 
-/// The job's command must have a reaper attached, as those of an supervisor do.
-pub fn run(job: Job, supervisor: &mut dyn Supervisor) -> Result<Ran> {
-    let Job {
-        mut command,
-        input,
-        capture,
-        limit,
-    } = job;
-    wakeup::catch_signals();
-    wakeup::on_child_end();
-    let (mut out, out_end) = Stream::open(match capture {
-        Capture::Merged => KEPT_OUTPUT,
-        Capture::Tail(keep) => keep,
-        Capture::Whole => KEPT_ANSWER,
-    })?;
-    let (mut err, err_end) = Stream::open(KEPT_OUTPUT)?;
-    let err_end = Some(err_end)
-        .filter(|_| capture != Capture::Merged)
-        .map_or_else(|| out_end.try_clone(), Ok)
-        .doing("make a pipe")?;
-    let stdin = if input.is_some() {
-        Stdio::piped()
-    } else {
-        Stdio::null()
-    };
-    // SAFETY: as is setpgid. It fails for a detached child, which has its own group already.
-    unsafe { command.pre_exec(|| Ok(_ = setpgid(Pid::from_raw(0), Pid::from_raw(0)))) };
-    command.stdin(stdin).stdout(out_end).stderr(err_end);
-    let mut child = match start(&mut command, limit, supervisor)? {
-        Ok(child) => child,
-        Err(cause) => return Ok(not_started(&command, &cause)),
-    };
+/// Feeds and drains the child until it ends, or must be stopped.
+fn follow(
+    job: Job,
+    child: &mut Reaper,
+    outputs: &mut Outputs,
+    supervisor: &mut dyn Supervisor,
+) -> Result<End> {
     let watch = Stopwatch::start();
     // It holds our copies of the pipes' write ends.
-    drop(command);
-    let mut stdin = child.0.stdin.take();
-    let input = input.as_deref().unwrap_or_default().as_bytes();
-    let mut sent = 0;
-
-    let mut follow = || {
-        stdin.as_ref().map(unblock).transpose()?;
-        loop {
-            let code = child.exit_code()?;
-            out.drain(supervisor);
-            err.drain(supervisor);
-            if capture == Capture::Whole && out.kept.len() > KEPT_ANSWER {
-                return Ok(End::Flooded);
-            }
-            if let Some(code) = code {
-                return Ok(End::Exited(code));
-            }
-            let Some(left) = limit.checked_sub(watch.read()) else {
-                return Ok(End::TimedOut);
-            };
-            let allowed = &input[sent..supervisor.may_feed().min(input.len())];
-            let feeding = !allowed.is_empty();
-            if let Some(pipe) = stdin.as_mut() {
-                match pipe.write(allowed) {
-                    Ok(length) => sent += length,
-                    Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
-                    Err(_) => stdin = None,
-                }
-                stdin.take_if(|_| sent == input.len());
-            }
-            let readable = [&out.pipe, &err.pipe]
-                .into_iter()
-                .flatten()
-                .map(|pipe| PollFd::new(pipe.as_fd(), PollFlags::POLLIN));
-            let writable = stdin
-                .iter()
-                .filter(|_| feeding)
-                .map(|pipe| PollFd::new(pipe.as_fd(), PollFlags::POLLOUT));
-            wakeup::sleep_on(
-                readable.chain(writable).collect(),
-                Some(left.min(supervisor.look()?)),
-            )?;
+    drop(job.command);
+    let mut input = Input::new(
+        child.0.stdin.take(),
+        job.input.unwrap_or_default().into_bytes(),
+    )?;
+    loop {
+        let code = child.exit_code()?;
+        outputs.drain(supervisor);
+        if job.capture == Capture::Whole && outputs.stdout.has_overflowed() {
+            return Ok(End::Flooded);
         }
-    };
-    let end: Result<End> = follow();
-    let left_running = !child.stop();
-    if left_running && !end.as_ref().is_err_and(|error| error.kind == Kind::Lost) {
-        supervisor.left_running();
+        if let Some(code) = code {
+            return Ok(End::Exited(code));
+        }
+        let Some(left) = job.limit.checked_sub(watch.read()) else {
+            return Ok(End::TimedOut);
+        };
+        input.send(supervisor.allowed_input());
+        let pipes = [
+            outputs.stdout.readiness(),
+            outputs.stderr.readiness(),
+            input.readiness(),
+        ];
+        let limit = left.min(supervisor.look()?);
+        wakeup::sleep_on(pipes.into_iter().flatten().collect(), Some(limit))?;
     }
-    let end = end?;
-    out.drain(supervisor);
-    err.drain(supervisor);
-    Ok(Ran {
-        end,
-        left_running,
-        stdout: out.finish(),
-        stderr: supervisor.masked(err.finish()),
-    })
 }
 
-/// Runs a short command that nobody needs to look in on. Returns whether it succeeded, and what it printed.
-pub fn ask(mut command: Command, limit: Duration) -> Result<(bool, String)> {
+/// What a short command had to say.
+pub struct Reply {
+    pub succeeded: bool,
+    pub text: String,
+}
+
+/// Runs a short command that nobody needs to look in on.
+pub fn ask(mut command: Command, limit: Duration) -> Result<Reply> {
     struct Nobody;
     impl Supervisor for Nobody {
         fn look(&mut self) -> Result<Duration> {
@@ -358,8 +285,8 @@ pub fn ask(mut command: Command, limit: Duration) -> Result<(bool, String)> {
         },
         &mut Nobody,
     )?;
-    Ok((
-        ran.end == End::Exited(0),
-        evidence(&(ran.stdout + &ran.stderr)),
-    ))
+    Ok(Reply {
+        succeeded: ran.end == End::Exited(0),
+        text: evidence(&(ran.stdout + &ran.stderr)),
+    })
 }

@@ -146,10 +146,6 @@ pub fn paths(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
         .map(|entry| entry.path())
 }
 
-pub fn modified(path: &Path) -> Option<chrono::DateTime<chrono::Utc>> {
-    Some(path.metadata().ok()?.modified().ok()?.into())
-}
-
 pub fn is_older(path: &Path, age: Duration) -> bool {
     let changed = fs::symlink_metadata(path).and_then(|file| file.modified());
     changed.is_ok_and(|changed| {

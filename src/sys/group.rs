@@ -9,8 +9,7 @@ use nix::{
     unistd::{Pid, getpgrp},
 };
 
-use super::{platform, platform::Process};
-use crate::time::clock::Stopwatch;
+use super::{platform, platform::Process, stopwatch::Stopwatch};
 
 /// How long a group has between TERM and KILL.
 const TERM_TIME: Duration = Duration::from_secs(2);

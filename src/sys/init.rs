@@ -8,11 +8,8 @@ use nix::{
     unistd::{ForkResult, Pid, fork},
 };
 
-use super::{group, platform, wakeup::ENDING_SIGNALS};
-use crate::{
-    error::{IoContext, Result},
-    time::clock::Stopwatch,
-};
+use super::{group, platform, stopwatch::Stopwatch, wakeup::ENDING_SIGNALS};
+use crate::error::{IoContext, Result};
 
 /// How long those that are left have between TERM and the end of the container.
 const LAST_WORDS: Duration = Duration::from_secs(3);

@@ -9,11 +9,8 @@ use std::{
     time::Duration,
 };
 
-use super::files;
-use crate::{
-    error::{Error, IoContext, Kind, Result},
-    time::clock::Stopwatch,
-};
+use super::{files, stopwatch::Stopwatch};
+use crate::error::{Error, IoContext, Kind, Result};
 
 const PATIENCE: Duration = Duration::from_secs(10);
 

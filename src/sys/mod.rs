@@ -1,12 +1,16 @@
 //! What the operating system provides: files, locks, child processes and wake-ups.
 
 pub mod child;
+pub mod detach;
 pub mod dir_watch;
 pub mod files;
 pub mod group;
 pub mod init;
 pub mod lock;
+mod pipes;
 pub mod platform;
 pub mod process_limits;
+pub mod program;
 pub mod reaper;
+pub mod stopwatch;
 pub mod wakeup;

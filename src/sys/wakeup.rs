@@ -1,4 +1,4 @@
-//! The one place where a process sleeps. Signals, ending children and other threads send it awake.
+//! The one place where a process sleeps. Signals, ending children and other threads end the sleep.
 //!
 //! Only the main thread sleeps here. A sleep may end early, so every caller looks at its clock again.
 
@@ -19,32 +19,30 @@ use nix::{
     unistd,
 };
 
-use super::platform;
-use crate::{
-    error::{Error, IoContext, Kind, Result},
-    time::clock::LONGEST_SLEEP,
-};
+use crate::error::{Error, IoContext, Kind, Result};
 
-const LONG_SLEEP: Duration = Duration::from_millis(500);
+/// Timers stop during suspend and ignore clock changes, so no sleep towards a deadline is longer.
+pub const LONGEST_SLEEP: Duration = Duration::from_secs(30);
 
 /// The signals that end a process unless it catches them, and that others send for that purpose.
 pub const ENDING_SIGNALS: [Signal; 7] =
     [SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGALRM, SIGUSR1, SIGUSR2];
 
-/// The end that is listened to, and the end that is rung. If it can't be made, every sleep fails.
+/// The end that a sleep listens to, and the end that ends it. If it can't be made, every sleep fails.
 static PIPE: LazyLock<Result<(UnixStream, UnixStream)>> = LazyLock::new(|| {
-    let (ear, clapper) = UnixStream::pair().doing("make a pipe")?;
-    ear.set_nonblocking(true)
-        .and(clapper.set_nonblocking(true))
+    let (reader, writer) = UnixStream::pair().doing("make a pipe")?;
+    reader
+        .set_nonblocking(true)
+        .and(writer.set_nonblocking(true))
         .doing("set up a pipe")?;
-    Ok((ear, clapper))
+    Ok((reader, writer))
 });
 static CAUGHT: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
 
 pub fn send() {
-    if let Ok((_, clapper)) = &*PIPE {
-        // A full pipe already rings.
-        let _ = unistd::write(clapper, &[0]);
+    if let Ok((_, writer)) = &*PIPE {
+        // A full pipe ends a sleep too.
+        let _ = unistd::write(writer, &[0]);
     }
 }
 
@@ -102,7 +100,7 @@ pub fn check_signals() -> Result<()> {
     }
 }
 
-/// Sleeps for at most `limit`, or with `None` until the bell rings.
+/// Sleeps for at most `limit`, or with `None` until a wake-up comes.
 pub fn sleep(limit: Option<Duration>) -> Result<()> {
     sleep_on(Vec::new(), limit)
 }
@@ -122,13 +120,11 @@ pub fn sleep_on(mut files: Vec<PollFd<'_>>, limit: Option<Duration>) -> Result<(
             PollTimeout::from(millis as u16)
         }
     };
-    let mut ear = &PIPE.as_ref().map_err(Error::clone)?.0;
-    files.push(PollFd::new(UnixStream::as_fd(ear), PollFlags::POLLIN));
-    if files.len() == 1 && limit.is_none_or(|limit| limit >= LONG_SLEEP) {
-        platform::release_code();
-    }
+    let mut reader = &PIPE.as_ref().map_err(Error::clone)?.0;
+    files.push(PollFd::new(UnixStream::as_fd(reader), PollFlags::POLLIN));
+
     if poll(&mut files, timeout) != Ok(0) {
-        let _ = ear.read(&mut [0; 512]);
+        let _ = reader.read(&mut [0; 512]);
     }
     check_signals()
 }

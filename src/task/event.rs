@@ -29,7 +29,7 @@ pub fn json(task: &Task, now: Time) -> Value {
         "set_at": clock::stamp(task.created),
         "due_at": clock::stamp(task.due),
         "fired_at": clock::stamp(now),
-        "late_by": clock::seconds(clock::between(task.due, now)),
+        "late_by": clock::seconds(now.since(task.due)),
         "outcome": ending.map(|ending| ending.outcome),
         "action": task.context.action,
         "observed": task.context.observed,

@@ -16,7 +16,6 @@ use crate::{
     sys::child::KEPT_OUTPUT,
     text,
     time::{
-        clock,
         clock::{DAY, Time},
         duration,
     },
@@ -75,7 +74,7 @@ fn not_repeated(why: &str, spent: u32) -> String {
 impl Wake {
     fn await_reset(&mut self, reset: Time) {
         self.reset = Some(reset);
-        self.retry_at = Some(clock::after(reset, AFTER_RESET));
+        self.retry_at = Some(reset + AFTER_RESET);
     }
 
     fn stop_waiting(&mut self) {
@@ -102,7 +101,7 @@ impl AttemptResult {
 
     /// A fault that there is no point in waiting for is retried like any other, and so comes to an end.
     fn within_reason(self, wake: &Wake, now: Time) -> Self {
-        let is_plausible = |reset: Time| now < reset && reset <= clock::after(now, FURTHEST_RESET);
+        let is_plausible = |reset: Time| now < reset && reset <= now + FURTHEST_RESET;
         match self {
             Self::Limited { why, reset } if !is_plausible(reset) => Self::Transient(why),
             Self::Limited { why, .. } | Self::NoLogin(why) if wake.excused >= MAX_EXCUSED => {
@@ -215,9 +214,7 @@ impl Task {
     /// When `--expires` drops it. A wake that was taken is seen through first.
     pub fn stale_at(&self) -> Option<Time> {
         match &self.wake {
-            None => self
-                .expires
-                .map(|expires| clock::after(self.last_due(), expires)),
+            None => self.expires.map(|expires| self.last_due() + expires),
             Some(wake) => wake.stale_at.filter(|_| self.taken().is_none()),
         }
     }
@@ -231,7 +228,7 @@ impl Task {
         let stale = self.state.is_pending() && self.is_stale(now);
         if stale {
             let (late, most) = (
-                duration::rough(clock::between(self.due, now)),
+                duration::rough(now.since(self.due)),
                 duration::exact(self.expires.unwrap_or_default()),
             );
             self.end(
@@ -247,13 +244,13 @@ impl Task {
     pub fn ready_at(&self) -> Time {
         self.wake
             .as_ref()
-            .map_or(self.due, |wake| wake.retry_at.unwrap_or(Time::MIN_UTC))
+            .map_or(self.due, |wake| wake.retry_at.unwrap_or(Time::MIN))
     }
 
     /// Records an attempt that began at `started`.
     pub fn checked(&mut self, finding: &CheckResult, started: Time, now: Time) {
-        let offset = |time| clock::between(self.created, time);
-        let overdue = clock::between(self.last_due(), started);
+        let offset = |time: Time| time.since(self.created);
+        let overdue = started.since(self.last_due());
         // With no check to try early, firing by hand can only mean "end the wait".
         let cut_short = finding.answer == Answer::None && offset(self.due) < self.progress.next;
         let ending = self.plan.schedule.advance(
@@ -275,7 +272,7 @@ impl Task {
         match ending.or_else(|| cut_short.then(|| WaitResult::new(Outcome::Elapsed, ""))) {
             Some(ending) => self.fall_due(finding.explain(ending, &self.progress), overdue, now),
             None if is_fired_again => self.due = now,
-            None => self.due = clock::after(self.created, self.progress.next),
+            None => self.due = self.created + self.progress.next,
         }
     }
 
@@ -295,7 +292,7 @@ impl Task {
     }
 
     fn fall_due(&mut self, ending: WaitResult, overdue: Duration, now: Time) {
-        let late = clock::between(self.due, now);
+        let late = now.since(self.due);
         let lateness = if late.as_secs() == 0 {
             String::new()
         } else {
@@ -305,7 +302,7 @@ impl Task {
             .add(now, "due", &format!("{}{lateness}", ending.outcome.words()));
         let stale_at = self
             .expires
-            .map(|expires| clock::after(now, expires.saturating_sub(overdue)));
+            .map(|expires| now + expires.saturating_sub(overdue));
         let (flight, retry_at, needs) = (None, None, Vec::new());
         self.wake = Some(Wake {
             ending,
@@ -400,7 +397,7 @@ impl Task {
             .as_mut()
             .and_then(|wake| wake.flight.as_mut()?.taken.as_mut());
         if let Some(taken) = taken {
-            *taken = clock::after(*taken, by);
+            *taken = *taken + by;
         }
     }
 
@@ -416,14 +413,11 @@ impl Task {
         let (spent, launches) = (wake.spent, wake.launches.saturating_sub(wake.excused));
         let landing = landing.within_reason(wake, now);
         // After a crash, the wait counts from the attempt, so a long outage isn't followed by another wait.
-        let retry_at = clock::after(
-            if matches!(landing, AttemptResult::Lost(_)) {
-                flight.sent
-            } else {
-                now
-            },
-            backoff(launches),
-        );
+        let retry_at = (if matches!(landing, AttemptResult::Lost(_)) {
+            flight.sent
+        } else {
+            now
+        }) + backoff(launches);
         let (state, why) = match landing {
             AttemptResult::Completed(reply) => {
                 self.reply = Some(text::head(reply.trim(), KEPT_OUTPUT));

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     error::{Error, Kind, Result, refuse_if},
     text,
-    time::{clock, clock::Time},
+    time::clock::Time,
     wait::{
         request::Plan,
         schedule::{Outcome, Progress, WaitResult},
@@ -301,7 +301,7 @@ impl<T, E> Record<T, E> {
 
     /// The last time at which an attempt is planned.
     pub fn last_due(&self) -> Time {
-        clock::after(self.created, self.plan.schedule.last_due(&self.progress)).max(self.due)
+        (self.created + self.plan.schedule.last_due(&self.progress)).max(self.due)
     }
 
     pub fn flight(&self) -> Option<&Flight> {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use crate::{
     error::{Error, Kind, Result},
+    syntax::Syntax,
     text,
     text::pattern,
 };
@@ -12,44 +13,53 @@ use crate::{
 pub const MAX_SPELLING: usize = 256;
 /// Far beyond any wait, and far below where sums and products overflow.
 const LONGEST_SECONDS: f64 = 1e9;
+const HINT: &str = "write it like 90s, 5m or 1h30m";
 
+/// For the value of a flag.
 pub fn parse(input: &str) -> Result<Duration> {
-    let refuse = |why| {
-        Error::new(
-            Kind::BadDuration,
-            format!(
-                "can't read {:?} as a duration: {why}",
-                text::head(input, 60)
-            ),
-        )
-    };
+    parse_in(input, Syntax::Flags)
+}
+
+pub fn parse_in(input: &str, syntax: Syntax) -> Result<Duration> {
+    read(input, &syntax.name("until")).map_err(|why| {
+        let message = format!(
+            "can't read {:?} as a duration: {why}",
+            text::head(input, 60)
+        );
+        Error::new(Kind::BadDuration, message)
+    })
+}
+
+/// `until` is the option that takes an instant.
+fn read(input: &str, until: &str) -> Result<Duration, String> {
     if input.len() > MAX_SPELLING {
-        return Err(refuse("it is too long".to_owned()));
+        return Err("it is too long".into());
     }
-    match seconds(&text::pasted(input)).map_err(refuse)? {
+    match seconds(&text::pasted(input), until)? {
         seconds if seconds < LONGEST_SECONDS => Ok(Duration::from_secs_f64(seconds)),
-        _ => Err(refuse("it is longer than any wait can be".to_owned())),
+        _ => Err("it is longer than any wait can be".into()),
     }
 }
 
 /// One duration spread over several words (`10 minutes`), or several that are summed (`1h 30`), as `sleep` does.
 pub fn sum(words: &[String]) -> Result<Duration> {
-    parse(&words.join(" ")).or_else(|whole| {
-        words
-            .iter()
-            .map(|word| parse(word))
-            .sum::<Result<_>>()
-            .map_err(|_| whole)
-    })
+    let as_one = parse(&words.join(" "));
+    if as_one.is_ok() {
+        return as_one;
+    }
+    let summed: Result<Duration> = words.iter().map(|word| parse(word)).sum();
+    summed.or(as_one)
 }
 
 /// A plain decimal number: what `sleep` takes, without "infinity" and its kin.
 pub fn number(text: &str) -> Option<f64> {
-    text.starts_with(|c: char| c.is_ascii_digit() || c == '.')
-        .then(|| text.parse().ok())?
+    if !text.starts_with(|c: char| c.is_ascii_digit() || c == '.') {
+        return None;
+    }
+    text.parse().ok()
 }
 
-fn seconds(text: &str) -> Result<f64, String> {
+fn seconds(text: &str, until: &str) -> Result<f64, String> {
     let text = text.trim_start_matches('+');
     if let Some(seconds) = number(text) {
         let stamp = if (1e12..1e13).contains(&seconds) {
@@ -58,15 +68,14 @@ fn seconds(text: &str) -> Result<f64, String> {
             seconds
         };
         if (1e9..1e10).contains(&stamp) {
-            return Err(format!("it looks like a timestamp; use --until @{stamp}"));
+            return Err(format!("it looks like a timestamp; use {until} @{stamp}"));
         }
         return Ok(seconds);
     }
     // Most input is one number and one lower-case unit, and needs no patterns.
-    let split = text
-        .find(|c: char| c.is_ascii_lowercase())
-        .map(|at| text.split_at(at));
-    if let Some((Some(amount), Ok(unit))) = split.map(|(amount, name)| (number(amount), unit(name)))
+    if let Some(at) = text.find(|c: char| c.is_ascii_lowercase())
+        && let Some(amount) = number(&text[..at])
+        && let Ok(unit) = unit(&text[at..], until)
     {
         return Ok(amount * unit);
     }
@@ -91,7 +100,7 @@ fn seconds(text: &str) -> Result<f64, String> {
         return Err("the comma could mark thousands or decimals; write it as 1500s or 1.5s".into());
     }
     if lower.contains(':') {
-        return clock_face(&lower);
+        return with_colons(&lower, until);
     }
     // After hours or before seconds a capital M can only be minutes.
     if pattern!(r"\d ?M\b|\d ?M\d").is_match(&text)
@@ -99,14 +108,16 @@ fn seconds(text: &str) -> Result<f64, String> {
     {
         return Err("M could be minutes or months; write m for minutes".into());
     }
-    with_units(&lower)
+    with_units(&lower, until)
 }
 
 /// The length of a unit in seconds.
-fn unit(name: &str) -> Result<f64, String> {
+fn unit(name: &str, until: &str) -> Result<f64, String> {
     let known = match name.strip_suffix('s').unwrap_or(name) {
         "mo" | "month" | "y" | "yr" | "year" => {
-            return Err("months and years have no fixed length; use days, or --until".into());
+            return Err(format!(
+                "months and years have no fixed length; use days, or {until}"
+            ));
         }
         "millisecond" | "msec" => "ms",
         "microsecond" | "μ" => "us",
@@ -124,14 +135,15 @@ fn unit(name: &str) -> Result<f64, String> {
 }
 
 /// `1h30m`, `2 hours, 5 minutes`, `an hour and 5 min`.
-fn with_units(text: &str) -> Result<f64, String> {
+fn with_units(text: &str, until: &str) -> Result<f64, String> {
     let text = pattern!(r"\bhalf an? ").replace_all(text, "0.5 ");
     let text = pattern!(r"\b(?:an?|one) ").replace_all(&text, "1 ");
-    let (mut rest, mut total) = (&*text, None);
+    let mut rest = &*text;
+    let mut total = None;
     while let Some(part) =
         pattern!(r"^(\d+\.?\d*|\.\d+) ?([a-zµμ]+)\.??(?:,? and |, ?| |\. |)").captures(rest)
     {
-        total = Some(total.unwrap_or(0.0) + number(&part[1]).unwrap_or_default() * unit(&part[2])?);
+        total = Some(total.unwrap_or(0.0) + number(&part[1]).ok_or(HINT)? * unit(&part[2], until)?);
         rest = &rest[part[0].len()..];
     }
     match (total, number(rest)) {
@@ -144,7 +156,7 @@ fn with_units(text: &str) -> Result<f64, String> {
             };
             Err(format!("{rest} has no unit; do you mean {text}{unit}?"))
         }
-        _ => Err("write it like 90s, 5m or 1h30m".into()),
+        _ => Err(HINT.into()),
     }
 }
 
@@ -161,18 +173,18 @@ fn weighted(groups: &regex_lite::Captures<'_>, weights: &[f64]) -> f64 {
 }
 
 /// `01:30:00`, and with days as Python, `ps` and .NET print them.
-fn clock_face(text: &str) -> Result<f64, String> {
+fn with_colons(text: &str, until: &str) -> Result<f64, String> {
     if let Some(parts) = pattern!(r"^(\d+):([0-5]\d)$").captures(text) {
         let (left, right) = (&parts[1], &parts[2]);
         return Err(format!(
-            "write {left}h{right}m or {left}m{right}s, or --until {text} for a time of day"
+            "write {left}h{right}m or {left}m{right}s, or {until} {text} for a time of day"
         ));
     }
     let parts = pattern!(r"^(?:(\d+)(?: days?,? |[-.]))?(\d+):([0-5]\d):([0-5]\d(?:\.\d+)?)$")
         .captures(text);
     parts
         .map(|parts| weighted(&parts, &[86400.0, 3600.0, 60.0, 1.0]))
-        .ok_or("write it like 01:30:00, or use --until for a time".into())
+        .ok_or(format!("write it like 01:30:00, or use {until} for a time"))
 }
 
 fn iso_8601(text: &str) -> Result<f64, String> {

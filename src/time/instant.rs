@@ -3,12 +3,13 @@
 //! The time of day and the zone are cut out of the text; what is left must be a date from a table of formats.
 
 use chrono::{
-    DateTime, Datelike, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta, Timelike, Weekday,
+    DateTime, Datelike, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta, Timelike, Utc, Weekday,
 };
 
 use super::{clock, clock::Time, duration, zone::Zone};
 use crate::{
     error::{Error, Kind, Result},
+    syntax::Syntax,
     text,
     text::pattern,
 };
@@ -39,50 +40,51 @@ pub struct Reading {
     pub note: Option<String>,
 }
 
-pub fn parse(input: &str, now: Time) -> Result<Reading> {
-    let read = || match input.len() {
-        ..=duration::MAX_SPELLING => read(&text::pasted(input), now, &Zone::local()?),
-        _ => Err("it is too long".to_owned()),
-    };
-    read().map_err(|why| {
-        Error::new(
-            Kind::BadTime,
-            format!("can't wait until {:?}: {why}", text::head(input, 80)),
-        )
+pub fn parse(input: &str, now: Time, syntax: Syntax) -> Result<Reading> {
+    read(input, now.0, syntax).map_err(|why| {
+        let message = format!("can't wait until {:?}: {why}", text::head(input, 80));
+        Error::new(Kind::BadTime, message)
     })
 }
 
-fn read(text: &str, now: Time, local: &Zone) -> Result<Reading, String> {
+fn read(input: &str, now: DateTime<Utc>, syntax: Syntax) -> Result<Reading, String> {
+    if input.len() > duration::MAX_SPELLING {
+        return Err("it is too long".into());
+    }
+    let local = Zone::local()?;
+    let text = text::pasted(input);
     let notice = pattern!(concat!(
         r"(?i)^(?:(?:5-hour )?[a-z'’ ]*\blimit(?: reached| exceeded)? ?[.·∙•|:-] ?)?",
         r"(?:(?:your limit |it )?(?:will )?resets?|(?:please )?try again|retry[ -]after|(?:x-)?rate-?limit-reset|expires|until)?:? ?"
     ));
     let bare = notice.replace(text.trim_end_matches('.'), "");
     let lower = bare.to_lowercase();
-    let exactly = |time| not_past(&[time], now, local).map(|time| Reading { time, note: None });
-    if lower == "now" {
-        return exactly(now);
-    }
-    if let Some(time) = epoch(&lower) {
-        return exactly(time);
-    }
-    let relative = pattern!(r"(?i)^(?:(?:in |(?:now ?)?\+ ?)(.+)|(.+) from now)$").captures(&bare);
-    let span = relative
-        .as_ref()
-        .and_then(|parts| parts.get(1).or(parts.get(2)))
-        .map(|span| span.as_str());
-    let header = text.to_lowercase().starts_with("retry") && duration::number(&bare).is_some();
-    if let Some(span) = span.or(header.then_some(&*bare)) {
-        return exactly(clock::after(
-            now,
-            duration::parse(span).map_err(|error| error.message)?,
-        ));
-    }
-    Parts::split(&bare, now, local)?.resolve(now, local)
+    let is_retry_after =
+        text.to_lowercase().starts_with("retry") && duration::number(&bare).is_some();
+    let time = if lower == "now" {
+        now
+    } else if let Some(time) = epoch(&lower) {
+        time
+    } else if let Some(span) = span_from_now(&bare).or(is_retry_after.then_some(&bare)) {
+        let span = duration::parse_in(span, syntax).map_err(|error| error.message)?;
+        (Time(now) + span).0
+    } else {
+        return Parts::split(&bare, now, &local)?.resolve(now, &local, syntax);
+    };
+    Ok(Reading {
+        time: Time(not_past(&[time], now, &local)?),
+        note: None,
+    })
+}
+
+/// The duration in `in 5m`, `now + 5m` or `5m from now`.
+fn span_from_now(text: &str) -> Option<&str> {
+    let parts = pattern!(r"(?i)^(?:(?:in |(?:now ?)?\+ ?)(.+)|(.+) from now)$").captures(text)?;
+    Some(parts.get(1).or(parts.get(2))?.as_str())
 }
 
 /// Seconds since 1970, or milliseconds as JavaScript prints them.
-fn epoch(text: &str) -> Option<Time> {
+fn epoch(text: &str) -> Option<DateTime<Utc>> {
     let parts = pattern!(r"^(?:(@?\d{13})|(@\d{1,11}|\d{10})(\.\d{1,9})?)$").captures(text)?;
     let whole = |index| {
         parts
@@ -92,10 +94,10 @@ fn epoch(text: &str) -> Option<Time> {
             .parse::<i64>()
             .ok()
     };
-    whole(1).map_or_else(
-        || DateTime::from_timestamp(whole(2)?, nanos(parts.get(3))),
-        DateTime::from_timestamp_millis,
-    )
+    match whole(1) {
+        Some(millis) => DateTime::from_timestamp_millis(millis),
+        None => DateTime::from_timestamp(whole(2)?, nanos(parts.get(3))),
+    }
 }
 
 /// The nanoseconds in a fraction such as `.25`.
@@ -106,11 +108,15 @@ fn nanos(fraction: Option<regex_lite::Match<'_>>) -> u32 {
 }
 
 /// The first of `times` that is still to come, or only just past.
-fn not_past(times: &[Time], now: Time, local: &Zone) -> Result<Time, String> {
+fn not_past(
+    times: &[DateTime<Utc>],
+    now: DateTime<Utc>,
+    local: &Zone,
+) -> Result<DateTime<Utc>, String> {
     let past = || {
         format!(
             "that has passed; it is now {}",
-            local.face(now).format("%Y-%m-%d %H:%M:%S %:z")
+            local.local_time(now).format("%Y-%m-%d %H:%M:%S %:z")
         )
     };
     times
@@ -131,7 +137,7 @@ struct Parts {
 }
 
 impl Parts {
-    fn split(text: &str, now: Time, local: &Zone) -> Result<Self, String> {
+    fn split(text: &str, now: DateTime<Utc>, local: &Zone) -> Result<Self, String> {
         let mut parts = Self::default();
         let mut rest = text.to_owned();
         if let Some(found) =
@@ -219,19 +225,20 @@ impl Parts {
     }
 
     /// `time`, written so that it can mean no other.
-    fn spell(&self, time: Time, zone: &Zone, tomorrow: NaiveDate) -> String {
-        let face = zone.face(time);
-        if self.zones.is_empty() && face.date_naive() == tomorrow && face.second() == 0 {
-            format!("tomorrow {}", face.format("%H:%M"))
+    fn spell(&self, time: DateTime<Utc>, zone: &Zone, tomorrow: NaiveDate) -> String {
+        let shown = zone.local_time(time);
+        if self.zones.is_empty() && shown.date_naive() == tomorrow && shown.second() == 0 {
+            format!("tomorrow {}", shown.format("%H:%M"))
         } else {
-            face.to_rfc3339()
+            shown.to_rfc3339()
         }
     }
 
-    fn resolve(self, now: Time, local: &Zone) -> Result<Reading, String> {
+    fn resolve(self, now: DateTime<Utc>, local: &Zone, syntax: Syntax) -> Result<Reading, String> {
         let zone = self.zones.last().unwrap_or(local);
-        let today = zone.face(now).date_naive();
-        let face = |date: NaiveDate| date.and_time(NaiveTime::MIN) + self.time.unwrap_or_default();
+        let today = zone.local_time(now).date_naive();
+        let at_the_time =
+            |date: NaiveDate| date.and_time(NaiveTime::MIN) + self.time.unwrap_or_default();
         let day = |ahead: i64| today + TimeDelta::days(ahead);
         let days = match (self.date.as_str(), self.weekday) {
             ("", None) if self.time.is_none() => return Err(HINT.into()),
@@ -243,7 +250,7 @@ impl Parts {
             ("today", _) => vec![today],
             ("tomorrow", _) => vec![day(1)],
             ("yesterday", _) => vec![day(-1)],
-            (text, _) => vec![date(text, today)?],
+            (text, _) => vec![date(text, today, syntax)?],
         };
         if self
             .weekday
@@ -251,20 +258,28 @@ impl Parts {
         {
             return Err(format!("{} is a {}", days[0], days[0].format("%A")));
         }
-        let faces: Vec<NaiveDateTime> = days.into_iter().map(face).collect();
-        let times: Vec<Time> = faces.iter().flat_map(|&face| zone.instants(face)).collect();
+        let asked_for: Vec<NaiveDateTime> = days.into_iter().map(at_the_time).collect();
+        let times: Vec<DateTime<Utc>> = asked_for
+            .iter()
+            .flat_map(|&shown| zone.instants(shown))
+            .collect();
         let time = not_past(&times, now, local)?;
         if time == now {
-            return Ok(Reading { time, note: None });
+            return Ok(Reading {
+                time: Time(time),
+                note: None,
+            });
         }
         let recent = times.iter().find(|&&past| {
             past < now && now - past <= RECENTLY_PAST && time - past > RECENTLY_PAST
         });
         if let Some(&past) = recent {
-            let ago = clock::relative(past, now);
+            let ago = clock::relative(Time(past), Time(now));
+            let later = self.spell(time, zone, day(1));
             return Err(format!(
-                "that was {ago}; use --now, or --until '{}'",
-                self.spell(time, zone, day(1))
+                "that was {ago}; use {}, or {} '{later}'",
+                syntax.at_once(),
+                syntax.name("until")
             ));
         }
         if self
@@ -274,14 +289,17 @@ impl Parts {
         {
             return Err("it names two zones that differ".into());
         }
-        let shown = zone.face(time).naive_local();
-        let note = (!faces.contains(&shown)).then(|| {
+        let shown = zone.local_time(time).naive_local();
+        let note = (!asked_for.contains(&shown)).then(|| {
             format!(
                 "the clocks skip that time; waiting until {}",
                 shown.format("%H:%M")
             )
         });
-        Ok(Reading { time, note })
+        Ok(Reading {
+            time: Time(time),
+            note,
+        })
     }
 }
 
@@ -321,7 +339,7 @@ fn weekday(word: &str) -> Option<Weekday> {
     }
 }
 
-fn date(text: &str, today: NaiveDate) -> Result<NaiveDate, String> {
+fn date(text: &str, today: NaiveDate, syntax: Syntax) -> Result<NaiveDate, String> {
     let read = |text: &str, format: &str| {
         NaiveDate::parse_from_str(text, format)
             .ok()
@@ -355,7 +373,10 @@ fn date(text: &str, today: NaiveDate) -> Result<NaiveDate, String> {
     };
     found.ok_or_else(|| match duration::parse(text) {
         Ok(_) if duration::number(text).is_none() => {
-            "that is a duration; give it without --until".to_owned()
+            format!(
+                "that is a duration; give it without {}",
+                syntax.name("until")
+            )
         }
         _ => HINT.to_owned(),
     })

@@ -3,4 +3,4 @@
 pub mod clock;
 pub mod duration;
 pub mod instant;
-pub mod zone;
+mod zone;

@@ -1,12 +1,10 @@
 //! Time zones. Their rules are read only when a time needs them, so start-up pays nothing.
 
-use chrono::{DateTime, FixedOffset, NaiveDateTime, TimeDelta};
+use chrono::{DateTime, FixedOffset, NaiveDateTime, TimeDelta, Utc};
 use jiff::{
     Timestamp,
-    tz::{Offset, TimeZone},
+    tz::{AmbiguousOffset, Offset, TimeZone},
 };
-
-use super::clock::Time;
 
 /// Abbreviations with one meaning in common use, in minutes east of UTC.
 #[rustfmt::skip]
@@ -28,7 +26,7 @@ const SHARED: &[&str] = &["ist", "cst", "bst", "ast", "gst", "sst", "amt"];
 #[derive(Clone)]
 pub struct Zone(TimeZone);
 
-fn timestamp(time: Time) -> Timestamp {
+fn timestamp(time: DateTime<Utc>) -> Timestamp {
     Timestamp::from_second(time.timestamp()).unwrap_or(Timestamp::MAX)
 }
 
@@ -45,10 +43,11 @@ impl Zone {
     }
 
     pub fn fixed(minutes_east: i32) -> Option<Self> {
-        Offset::from_seconds(minutes_east * 60)
-            .ok()
-            .filter(|_| minutes_east.abs() <= 14 * 60)
-            .map(|offset| Self(offset.to_time_zone()))
+        if minutes_east.abs() > 14 * 60 {
+            return None;
+        }
+        let offset = Offset::from_seconds(minutes_east * 60).ok()?;
+        Some(Self(offset.to_time_zone()))
     }
 
     pub fn named(name: &str) -> Result<Self, String> {
@@ -59,7 +58,11 @@ impl Zone {
 
     /// The zone that a lower-case `word` stands for, if it is an abbreviation. The local zone's own come first,
     /// so that what `date` prints is always read.
-    pub fn abbreviated(word: &str, local: &Self, now: Time) -> Option<Result<Self, String>> {
+    pub fn abbreviated(
+        word: &str,
+        local: &Self,
+        now: DateTime<Utc>,
+    ) -> Option<Result<Self, String>> {
         let seasons = (0..4).map(|quarter| {
             local
                 .0
@@ -77,39 +80,34 @@ impl Zone {
                 word.to_uppercase()
             )));
         }
-        let region = REGIONS
-            .iter()
-            .find(|(short, _)| *short == word)
-            .map(|(_, name)| Self::named(name));
-        region.or_else(|| {
-            Self::fixed(ABBREVIATIONS.iter().find(|(short, _)| *short == word)?.1).map(Ok)
-        })
+        if let Some((_, region)) = REGIONS.iter().find(|(short, _)| *short == word) {
+            return Some(Self::named(region));
+        }
+        let (_, minutes_east) = ABBREVIATIONS.iter().find(|(short, _)| *short == word)?;
+        Self::fixed(*minutes_east).map(Ok)
     }
 
-    pub fn offset_at(&self, time: Time) -> TimeDelta {
+    pub fn offset_at(&self, time: DateTime<Utc>) -> TimeDelta {
         TimeDelta::seconds(self.0.to_offset(timestamp(time)).seconds().into())
     }
 
     /// What clocks here show at `time`.
-    pub fn face(&self, time: Time) -> DateTime<FixedOffset> {
+    pub fn local_time(&self, time: DateTime<Utc>) -> DateTime<FixedOffset> {
         FixedOffset::east_opt(self.offset_at(time).num_seconds() as i32)
             .map_or(time.fixed_offset(), |offset| time.with_timezone(&offset))
     }
 
-    /// When clocks here show `face`, earliest first: twice in the hour that repeats. A time that is skipped
+    /// When clocks here show `reading`, earliest first: twice in the hour that repeats. A time that is skipped
     /// moves forward by the length of the gap.
-    pub fn instants(&self, face: NaiveDateTime) -> Vec<Time> {
-        let [before, after] = [-1, 1]
-            .map(|days| face.and_utc() - self.offset_at(face.and_utc() + TimeDelta::days(days)));
-        let mut found: Vec<_> = [before, after]
-            .into_iter()
-            .filter(|&time| self.face(time).naive_local() == face)
-            .collect();
-        found.dedup();
-        if found.is_empty() {
-            vec![before]
-        } else {
-            found
-        }
+    pub fn instants(&self, reading: NaiveDateTime) -> Vec<DateTime<Utc>> {
+        let civil = Offset::UTC.to_datetime(timestamp(reading.and_utc()));
+        let offsets = match self.0.to_ambiguous_timestamp(civil).offset() {
+            AmbiguousOffset::Unambiguous { offset } => vec![offset],
+            AmbiguousOffset::Gap { before, .. } => vec![before],
+            AmbiguousOffset::Fold { before, after } => vec![before, after],
+        };
+        let instant =
+            |offset: Offset| reading.and_utc() - TimeDelta::seconds(offset.seconds().into());
+        offsets.into_iter().map(instant).collect()
     }
 }

@@ -14,9 +14,10 @@ use crate::{
     sys::{
         child,
         child::{Capture, End, Job, KEPT_ANSWER, KEPT_OUTPUT, Supervisor, evidence},
+        stopwatch::Stopwatch,
     },
     text,
-    time::{clock::Stopwatch, duration},
+    time::duration,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

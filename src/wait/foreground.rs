@@ -9,8 +9,8 @@ use super::{
 };
 use crate::{
     error::Result,
-    sys::{child::Supervisor, wakeup},
-    time::clock::Stopwatch,
+    sys::{child::Supervisor, stopwatch::Stopwatch, wakeup},
+    time::{clock, clock::Time},
 };
 
 /// Where a wait stands. Times are offsets from its start.
@@ -39,9 +39,24 @@ pub struct Report {
     pub duration: Duration,
 }
 
+#[derive(Clone, Copy)]
+enum Clock {
+    Elapsed(Stopwatch),
+    Wall(Time),
+}
+
+impl Clock {
+    fn read(self) -> Duration {
+        match self {
+            Self::Elapsed(watch) => watch.read(),
+            Self::Wall(start) => clock::now().since(start),
+        }
+    }
+}
+
 struct ForegroundSupervisor<'a> {
     view: &'a mut dyn ProgressView,
-    watch: Stopwatch,
+    watch: Clock,
     moment: WaitState<'a>,
 }
 
@@ -64,9 +79,9 @@ impl Supervisor for ForegroundSupervisor<'_> {
 pub fn run(planned: &Planned, view: &mut dyn ProgressView) -> Result<Report> {
     let (plan, real) = (&planned.plan, Stopwatch::start());
     let watch = if planned.by_wall_clock {
-        Stopwatch::Wall(planned.start)
+        Clock::Wall(planned.start)
     } else {
-        real
+        Clock::Elapsed(real)
     };
     let mut progress = plan.schedule.begin();
     let (mut since, mut last) = (Duration::ZERO, String::new());

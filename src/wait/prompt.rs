@@ -137,7 +137,7 @@ pub fn load(name: &str) -> Result<String> {
 /// Writes a wrapped prompt to a file of its own.
 pub fn save(wrapped: &str) -> Result<PathBuf> {
     fs::create_dir_all(FOLDER).at("create", Path::new(FOLDER))?;
-    let mut stamp = clock::now().timestamp_millis();
+    let mut stamp = clock::now().unix_millis();
     loop {
         let path = Path::new(FOLDER).join(format!("delay-success-{stamp}.md"));
         match File::create_new(&path) {

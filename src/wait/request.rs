@@ -12,6 +12,7 @@ use super::{
 };
 use crate::{
     error::{Error, Kind, Result, refuse_if},
+    syntax::Syntax,
     time::{
         clock,
         clock::{MINUTE, Time},
@@ -112,7 +113,7 @@ pub struct Planned {
 
 impl Planned {
     pub fn due(&self) -> Time {
-        clock::after(self.start, self.plan.schedule.first)
+        self.start + self.plan.schedule.first
     }
 
     /// Writes the file for `--prompt-text`. Planning alone writes nothing.
@@ -191,9 +192,9 @@ impl Request {
         let first = match &self.first {
             Some(First::After(span)) => Some(*span),
             Some(First::Until(text)) => {
-                let reading = instant::parse(text, start)?;
+                let reading = instant::parse(text, start, Syntax::Flags)?;
                 note = reading.note;
-                Some(clock::between(start, reading.time))
+                Some(reading.time.since(start))
             }
             None => None,
         };

@@ -8,11 +8,11 @@ use delay::{
 };
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
-    let now = Time::from_timestamp(1_798_887_600, 0).unwrap();
+    let now = Time::from_unix_seconds(1_798_887_600).unwrap();
     if let Ok(span) = duration::parse(text) {
         assert!(span.as_secs() < 1_000_000_000);
     }
-    if let Ok(reading) = instant::parse(text, now) {
+    if let Ok(reading) = instant::parse(text, now, delay::syntax::Syntax::Flags) {
         assert!(reading.time >= now);
     }
     if verdict::read(text).is_ok_and(|verdict| verdict.answer == Answer::Passed) {

@@ -122,7 +122,7 @@ fn cancelling_the_last_follow_up_ends_an_earlier_wake_that_is_backing_off() {
     plugin.end("transient");
     world.notes(&first, "tried again");
     let later = |task: &mut delay::task::Task| {
-        task.wake.as_mut().unwrap().retry_at = Some(task.created + chrono::TimeDelta::hours(5))
+        task.wake.as_mut().unwrap().retry_at = Some(task.created + 5 * delay::time::clock::HOUR)
     };
     delay::store::Store::at(world.store())
         .amend(&first, later)

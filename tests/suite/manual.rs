@@ -233,7 +233,7 @@ fn the_other_examples_are_valid_as_they_stand() {
 fn every_spelling_in_the_manual_is_read() {
     let (text, now) = (
         page("times.md"),
-        delay::time::clock::Time::from_timestamp(1_798_864_000, 0).unwrap(),
+        delay::time::clock::Time::from_unix_seconds(1_798_864_000).unwrap(),
     );
     let (durations, instants) = text
         .split("| When the time is")
@@ -253,7 +253,9 @@ fn every_spelling_in_the_manual_is_read() {
         .into_iter()
         .filter(|text| delay::time::duration::parse(text).is_err())
         .collect();
-    let misread = |text: &String| delay::time::instant::parse(text, now).is_err();
+    let misread = |text: &String| {
+        delay::time::instant::parse(text, now, delay::syntax::Syntax::Flags).is_err()
+    };
     assert_eq!(
         json!([
             unread,

@@ -35,9 +35,9 @@ proptest! {
 
     #[test]
     fn no_text_makes_a_time_parser_panic(text in pieces(" |:|.|,|-|+|/|@|T|Z|P|h|m|M|s|ms|d|e|am|pm|in |jan|mon|UTC|(Europe/Berlin)|2027-01-|tomorrow|resets ")) {
-        let now = Time::from_timestamp(1_798_887_600, 0).unwrap();
+        let now = Time::from_unix_seconds(1_798_887_600).unwrap();
         prop_assert!(duration::parse(&text).ok().is_none_or(|span| span.as_secs() < 1_000_000_000));
-        prop_assert!(instant::parse(&text, now).ok().is_none_or(|reading| reading.time >= now));
+        prop_assert!(instant::parse(&text, now, delay::syntax::Syntax::Flags).ok().is_none_or(|reading| reading.time >= now));
     }
 
     #[test]

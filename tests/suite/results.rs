@@ -142,8 +142,8 @@ fn wait_returns_when_the_wake_needs_its_host_to_be_started() {
 #[test]
 fn the_hint_for_a_time_just_past_means_the_same_time() {
     use delay::time::{clock::Time, instant::parse};
-    let now: Time = "2027-01-03T03:19:00Z".parse().unwrap();
-    let next: Time = "2027-01-04T03:00:00Z".parse().unwrap();
+    let now = Time::from_rfc3339("2027-01-03T03:19:00Z").unwrap();
+    let next = Time::from_rfc3339("2027-01-04T03:00:00Z").unwrap();
     for text in [
         "resets 10pm (America/New_York)",
         "10pm EST",
@@ -151,9 +151,16 @@ fn the_hint_for_a_time_just_past_means_the_same_time() {
         "12:00 Asia/Tokyo",
         "3:00Z",
     ] {
-        let refusal = parse(text, now).err().unwrap().message;
+        let refusal = parse(text, now, delay::syntax::Syntax::Flags)
+            .err()
+            .unwrap()
+            .message;
         let hint = refusal.rsplit('\'').nth(1).unwrap();
-        assert_eq!(parse(hint, now).unwrap().time, next, "{refusal}");
+        assert_eq!(
+            parse(hint, now, delay::syntax::Syntax::Flags).unwrap().time,
+            next,
+            "{refusal}"
+        );
     }
 }
 

@@ -189,7 +189,7 @@ impl Model {
                         tool: "bash".into(),
                         command: None,
                     }],
-                    clock::after(now, Duration::from_secs(3600)),
+                    now + Duration::from_secs(3600),
                 );
                 (self.grant, self.budget) = (
                     Some(Grant {
@@ -216,7 +216,9 @@ impl Model {
                 until: None,
             }),
             Event::Resume => self.pause(Input::Resume),
-            Event::Clock(seconds) => self.now += chrono::TimeDelta::seconds(seconds),
+            Event::Clock(seconds) => {
+                self.now = Time::from_unix_millis(self.now.unix_millis() + 1000 * seconds).unwrap()
+            }
             Event::Work => self.work(),
             Event::Deliver(_) if self.sent.is_empty() => {}
             Event::Deliver(index) => {

@@ -379,7 +379,7 @@ fn a_turn_that_has_had_its_time_is_stopped<R: Rig>() {
     );
     rig.model().saw("wake", 0);
     let age = |task: &mut delay::task::Task| {
-        *task
+        let began = task
             .wake
             .as_mut()
             .unwrap()
@@ -388,7 +388,8 @@ fn a_turn_that_has_had_its_time_is_stopped<R: Rig>() {
             .unwrap()
             .taken
             .as_mut()
-            .unwrap() -= chrono::TimeDelta::minutes(31);
+            .unwrap();
+        *began = *began - 31 * delay::time::clock::MINUTE;
     };
     delay::store::Store::at(rig.world().store())
         .amend(&id, age)

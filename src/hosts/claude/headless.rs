@@ -15,11 +15,11 @@ use crate::{
     agent::turn::Turn,
     error::{Error, Kind, Result},
     hosts::{AttemptStatus, Transport, model_failure, no_login},
-    setup::changes,
     store::{Store, records::HOME_VARIABLE},
     sys::{
         child,
         child::{Capture, End, Job, KEPT_ANSWER, Ran, Supervisor},
+        stopwatch::Stopwatch,
     },
     task::{
         Session, Task,
@@ -30,7 +30,7 @@ use crate::{
     text,
     time::{
         clock,
-        clock::{MINUTE, Stopwatch, Time},
+        clock::{MINUTE, Time},
     },
 };
 
@@ -62,7 +62,7 @@ struct Place {
 
 /// The `claude` to resume with, or else what the user must mend.
 fn program_in(environment: &Environment) -> Result<PathBuf, String> {
-    let own = changes::own_program().map_err(|error| error.message)?;
+    let own = crate::sys::program::lasting_path().map_err(|error| error.message)?;
     if !Path::new(&own).exists() {
         return Err(format!(
             "waiting for `delay`, which is no longer at {own}: run `delay install claude`"
@@ -103,7 +103,7 @@ impl Supervisor for AwaitingClaim<'_> {
         self.supervisor.left_running();
     }
 
-    fn may_feed(&self) -> usize {
+    fn allowed_input(&self) -> usize {
         if self.waiting.is_some() {
             GREETING.len()
         } else {

@@ -4,14 +4,8 @@ use std::path::{Path, PathBuf};
 
 use super::legacy;
 use crate::{
-    agent::search,
-    error::Result,
-    hosts::protocol,
-    setup::changes::{Changes, own_program},
-    store::Store,
-    sys::files,
-    task::Task,
-    text,
+    agent::search, error::Result, hosts::protocol, setup::changes::Changes, store::Store,
+    sys::files, task::Task, text,
 };
 
 const SCRIPT: &str = "scripts/delay-run.sh";
@@ -114,7 +108,10 @@ pub fn plan(store: &Store, home: &Path, project: Option<&Path>, wanted: bool) ->
     });
     let mut changes = Changes::new(home.join(receipt), wanted);
     let script = text::shell_line([folder.join(SCRIPT).to_string_lossy()]);
-    let installed = format!("installed={}", text::shell_line([own_program()?]));
+    let installed = format!(
+        "installed={}",
+        text::shell_line([crate::sys::program::lasting_path()?])
+    );
     let filled_in = |text: &str| {
         let text = text.replace("installed=''", &installed);
         if project.is_some() {

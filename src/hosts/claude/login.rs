@@ -51,7 +51,7 @@ pub fn status(program: &Path, home: &Path, dir: &Path, environment: &Environment
         .envs(environment.all());
     program::point_at(&mut command, home);
     let said = child::ask(command, Duration::from_secs(20))
-        .map(|(_, said)| said)
+        .map(|reply| reply.text)
         .unwrap_or_default();
     serde_json::Deserializer::from_str(&said)
         .into_iter()

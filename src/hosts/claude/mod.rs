@@ -12,14 +12,13 @@ mod registry;
 mod retention;
 mod transcript;
 
-use std::path::{Path, PathBuf};
-
-use chrono::TimeDelta;
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use self::registry::{Registry, Use};
-use super::{
-    Host, LiveSession, Route, couriers, couriers::CourierInfo, diagnosis::Diagnosis, has_changed,
-};
+use super::{Host, LiveSession, Route, couriers, couriers::CourierInfo, diagnosis::Diagnosis};
 use crate::{
     agent::action::{Effect, ToolTable},
     error::{Error, Result},
@@ -34,7 +33,7 @@ use crate::{
 const NAME: &str = "claude";
 const TESTED_VERSION: &str = "2.1.358";
 /// A move is on record before the process that takes the conversation over has started, so that looks closed at first.
-const ARRIVAL_TIME: TimeDelta = TimeDelta::seconds(30);
+const ARRIVAL_TIME: Duration = Duration::from_secs(30);
 const MANAGED_SETTINGS: &str = if cfg!(target_os = "macos") {
     "/Library/Application Support/ClaudeCode"
 } else {
@@ -112,7 +111,7 @@ const SESSION_VARIABLES: &[&str] = &[
 pub struct Claude;
 
 fn is_recent(moved: Time) -> bool {
-    (clock::now() - moved).abs() < ARRIVAL_TIME
+    moved - ARRIVAL_TIME < clock::now() && clock::now() < moved + ARRIVAL_TIME
 }
 
 /// Whether a mod with a courier in this store has the session open.
@@ -187,7 +186,7 @@ impl Host for Claude {
             session.home.join("settings.json"),
             keychain,
         ];
-        places.iter().any(|path| has_changed(path, since))
+        places.iter().any(|path| clock::has_changed(path, since))
             || couriers::started_since(store, NAME, since).any(|notice| notice.has_open(session))
             || transcript::has_reply(session, since)
     }

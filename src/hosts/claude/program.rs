@@ -45,7 +45,7 @@ pub fn why_mods_are_off(program: &Path, home: &Path, dir: &Path) -> Option<Strin
     // Given a folder with no mod in it, this runs nothing.
     command.args(["plugin", "test", "/dev"]).current_dir(dir);
     point_at(&mut command, home);
-    let (_, said) = child::ask(command, Duration::from_secs(20)).ok()?;
+    let said = child::ask(command, Duration::from_secs(20)).ok()?.text;
     let said = said.trim().trim_start_matches("claude plugin test: ");
     if said.contains("unknown command") {
         return Some(format!(

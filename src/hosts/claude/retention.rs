@@ -32,10 +32,10 @@ pub fn deletion(session: &Session) -> Deletion {
         .find_map(|path| Some((days_in(&path)?, path)));
     let (days, source) = set.unwrap_or((DEFAULT_DAYS, own));
     let used = transcript::path(session)
-        .and_then(|path| files::modified(&path))
+        .and_then(|path| clock::modified(&path))
         .unwrap_or_else(clock::now);
     Deletion {
-        at: clock::after(used, DAY.saturating_mul(days)),
+        at: used + DAY.saturating_mul(days),
         fix: format!("set {SETTING} to more than {days} in {}", source.display()),
     }
 }

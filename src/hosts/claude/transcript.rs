@@ -10,10 +10,10 @@ use std::{
 use serde_json::Value;
 
 use crate::{
-    hosts::{has_changed, model_failure, protocol},
+    hosts::{model_failure, protocol},
     sys::files,
     task::{Session, lifecycle::AttemptResult},
-    time::clock::Time,
+    time::{clock, clock::Time},
 };
 
 /// How much of the end is looked at for a move, after which only bookkeeping is written.
@@ -61,7 +61,7 @@ fn tail(path: &Path) -> Option<String> {
 /// Whether a model has said anything in the session since that time.
 pub fn has_reply(session: &Session, since: Time) -> bool {
     let Some(tail) = path(session)
-        .filter(|path| has_changed(path, since))
+        .filter(|path| clock::has_changed(path, since))
         .and_then(|path| tail(&path))
     else {
         return false;
@@ -69,13 +69,13 @@ pub fn has_reply(session: &Session, since: Time) -> bool {
     let is_reply =
         |entry: &Value| entry["type"] == "assistant" && entry["message"]["model"] != "<synthetic>";
     let last = tail.lines().rev().filter_map(parsed).find(is_reply);
-    last.and_then(|entry| entry["timestamp"].as_str()?.parse::<Time>().ok())
+    last.and_then(|entry| Time::from_rfc3339(entry["timestamp"].as_str()?))
         .is_some_and(|at| at > since)
 }
 
 /// When the usage limit that Claude Code describes in `limit` resets.
 pub fn reset_of(limit: &Value) -> Option<Time> {
-    Time::from_timestamp(limit["resetsAt"].as_i64()?, 0)
+    Time::from_unix_seconds(limit["resetsAt"].as_i64()?)
 }
 
 /// Where the session's last request went, and with what kind of login. Null if it has made none.
@@ -103,7 +103,7 @@ pub fn successor(session: &Session) -> Option<(Session, Time)> {
         session.home.clone(),
     )
     .ok()?;
-    Some((successor, last["timestamp"].as_str()?.parse().ok()?))
+    Some((successor, Time::from_rfc3339(last["timestamp"].as_str()?)?))
 }
 
 fn text_of(entry: &Value) -> String {

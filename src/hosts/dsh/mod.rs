@@ -9,8 +9,7 @@ use std::{
 };
 
 use super::{
-    Host, LiveSession, Route, couriers, couriers::CourierInfo, diagnosis::Diagnosis, has_changed,
-    protocol,
+    Host, LiveSession, Route, couriers, couriers::CourierInfo, diagnosis::Diagnosis, protocol,
 };
 use crate::{
     agent::action::{Effect, ToolTable},
@@ -20,7 +19,7 @@ use crate::{
     store::Store,
     sys::files,
     task::{Session, Task, environment::Environment},
-    time::clock::Time,
+    time::{clock, clock::Time},
 };
 
 const NAME: &str = "dsh";
@@ -177,11 +176,11 @@ impl Host for Dsh {
     fn has_new_login(&self, store: &Store, session: &Session, since: Time) -> bool {
         let is_saved = LOGIN_FILES
             .iter()
-            .any(|name| has_changed(&session.home.join(name), since));
+            .any(|name| clock::has_changed(&session.home.join(name), since));
         let mut logs = files::paths(&session.home.join("sessions"))
             .flat_map(|project| files::paths(&project.join(&session.id)));
         is_saved
-            || logs.any(|log| has_changed(&log, since))
+            || logs.any(|log| clock::has_changed(&log, since))
             || couriers::started_since(store, NAME, since).next().is_some()
     }
 

@@ -26,7 +26,6 @@ use crate::{
     agent::tools::Tool,
     error::Result,
     pause::{hold, machine::Stop},
-    setup::changes,
     store::Store,
     sys::{child::Supervisor, wakeup},
     task::{Session, Task, event, lifecycle::AttemptResult},
@@ -44,7 +43,7 @@ pub fn setup(store: &Store) -> Result<Value> {
     let tools = Tool::ALL
         .map(|tool| json!({ "name": tool.name(), "description": tool.description(), "parameters": tool.schema() }));
     Ok(
-        json!({ "program": changes::own_program()?, "store": store.root().to_string_lossy(), "tools": tools }),
+        json!({ "program": crate::sys::program::lasting_path()?, "store": store.root().to_string_lossy(), "tools": tools }),
     )
 }
 
@@ -102,7 +101,7 @@ impl From<End> for AttemptResult {
             } => model_failure(
                 status,
                 &text,
-                reset.and_then(|reset| Time::from_timestamp_millis(reset as i64)),
+                reset.and_then(|reset| Time::from_unix_millis(reset as i64)),
             ),
             End::NoLogin { text } => no_login(&text),
             End::Transient { text } => Self::Transient(text),

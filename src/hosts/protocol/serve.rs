@@ -22,7 +22,6 @@ use crate::{
     hosts,
     hosts::{LiveSession, conclusions, moves, sessions},
     pause::{commands, hold, machine::Activity},
-    setup::changes,
     sys::wakeup,
     task::{Session, environment::TASK_VARIABLE, event},
 };
@@ -270,7 +269,7 @@ impl Request<'_> {
 
     /// Runs what the user typed after `/delay`. It is the user's even if the host was started from an agent's shell.
     fn slash(&self) -> Result<Value> {
-        let mut command = Command::new(changes::own_program()?);
+        let mut command = Command::new(crate::sys::program::lasting_path()?);
         command.args([
             "slash",
             self.plugin.host.name(),

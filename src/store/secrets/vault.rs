@@ -17,7 +17,7 @@ use super::{fingerprints::Fingerprints, harmless::Secrets};
 use crate::{
     error::{Error, IoContext, Kind, Result},
     store::Store,
-    sys::{child, files, lock, lock::Lock, platform, process_limits::ProcessLimits},
+    sys::{detach, files, lock, lock::Lock, platform, process_limits::ProcessLimits},
     task::{
         environment::{Environment, variables},
         record::new_id,
@@ -164,7 +164,7 @@ impl Store {
                 .iter()
                 .map(|(name, value)| (format!("{PREFIX}{name}"), value)),
         );
-        child::disown(&mut command);
+        detach::from_parent(&mut command);
         let mut started = command
             .stdin(lock.file)
             .stdout(Stdio::piped())
