@@ -28,7 +28,6 @@ pub enum Kind {
     Idle,
     IntervalTooShort,
     NoGrant,
-    #[serde(rename = "no_claude")]
     NoHostProgram,
     NoJudge,
     NoSession,

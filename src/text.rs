@@ -107,11 +107,13 @@ pub fn pasted(text: &str) -> String {
 /// `words` as a shell would need them typed.
 pub fn shell_line<S: AsRef<str>>(words: impl IntoIterator<Item = S>) -> String {
     let quoter = shlex::Quoter::new().allow_nul(true);
-    let quoted: Vec<_> = words
-        .into_iter()
-        .map(|word| quoter.quote(word.as_ref()).unwrap_or_default().into_owned())
-        .collect();
-    quoted.join(" ")
+    let quote = |word: S| {
+        quoter
+            .quote(word.as_ref())
+            .expect("only a NUL can't be quoted")
+            .into_owned()
+    };
+    joined(words.into_iter().map(quote), " ")
 }
 
 /// A stable 128-bit digest, fit for a file name.
@@ -120,6 +122,11 @@ pub fn digest(text: &str) -> String {
         .iter()
         .map(|byte| format!("{byte:02x}"))
         .collect()
+}
+
+pub fn joined(items: impl IntoIterator<Item = impl std::fmt::Display>, between: &str) -> String {
+    let texts: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
+    texts.join(between)
 }
 
 /// "1 call", "2 calls".

@@ -4,8 +4,6 @@ use std::path::{Component, Path, PathBuf};
 
 use serde_json::Value;
 
-use super::tools::Tool;
-
 #[derive(Debug, Clone, PartialEq)]
 pub enum Action {
     /// Touches nothing that a woken turn is kept from.
@@ -24,12 +22,43 @@ pub enum Action {
     Housekeeping,
     Mcp,
     /// One of `delay`'s tools.
-    Own(Tool),
+    Own(OwnTool),
     /// Starts work that outlives the turn.
     Outlive,
     /// Leaves the sandbox or the turn, through this input.
     Escape(&'static str),
     Unknown,
+}
+
+/// The tools that `delay` gives to the agents of every host.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum OwnTool {
+    Schedule,
+    Poll,
+    List,
+    Cancel,
+}
+
+impl OwnTool {
+    pub const ALL: [Self; 4] = [Self::Schedule, Self::Poll, Self::List, Self::Cancel];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Schedule => "delay_schedule",
+            Self::Poll => "delay_poll",
+            Self::List => "delay_list",
+            Self::Cancel => "delay_cancel",
+        }
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|tool| tool.name() == name)
+    }
+
+    /// Whether a reassess-only turn may use it.
+    pub fn is_free(self) -> bool {
+        matches!(self, Self::Schedule | Self::List)
+    }
 }
 
 /// What one of a host's tools does, with the names of the inputs that say to what.
@@ -121,14 +150,14 @@ fn reach(folder: &Path, glob: &str) -> PathBuf {
 }
 
 impl ToolTable {
-    pub fn own(&self, tool: &str) -> Option<Tool> {
-        Tool::named(tool.strip_prefix(self.own_prefix)?)
+    pub fn own(&self, tool: &str) -> Option<OwnTool> {
+        OwnTool::named(tool.strip_prefix(self.own_prefix)?)
     }
 
     pub fn grantable(&self) -> impl Iterator<Item = &'static str> {
         self.tools
             .iter()
-            .filter(|(_, does)| does.is_grantable())
+            .filter(|(_, effect)| effect.is_grantable())
             .map(|(name, _)| *name)
     }
 
@@ -136,7 +165,7 @@ impl ToolTable {
         if let Some(own) = self.own(tool) {
             return Action::Own(own);
         }
-        let Some(&(_, does)) = self.tools.iter().find(|(name, _)| *name == tool) else {
+        let Some(&(_, effect)) = self.tools.iter().find(|(name, _)| *name == tool) else {
             return if is_mcp_tool(tool) {
                 Action::Mcp
             } else {
@@ -145,13 +174,13 @@ impl ToolTable {
         };
         match self.escapes.iter().find(|escape| is_set(&input[**escape])) {
             Some(escape) => Action::Escape(escape),
-            None => action(does, input).unwrap_or(Action::Unknown),
+            None => action(effect, input).unwrap_or(Action::Unknown),
         }
     }
 }
 
 /// `None` if the input lacks what the host is known to put there.
-fn action(does: Effect, input: &Value) -> Option<Action> {
+fn action(effect: Effect, input: &Value) -> Option<Action> {
     let optional = |name: &str| {
         if input[name].is_null() {
             Some("")
@@ -159,7 +188,7 @@ fn action(does: Effect, input: &Value) -> Option<Action> {
             input[name].as_str()
         }
     };
-    Some(match does {
+    Some(match effect {
         Effect::Nothing => Action::Harmless,
         Effect::Read(path) => Action::Read(input[path].as_str()?.into()),
         Effect::Write(path) => Action::Write(input[path].as_str()?.into()),

@@ -92,9 +92,9 @@ fn why_not_granted(call: &Call<'_>, limits: &Limits<'_>, now: Time) -> Option<St
             "this woken turn is reassess-only, so {tool} is not allowed"
         ));
     };
-    if let Some(lapse) = grant.lapse(now) {
+    if let Some(why) = grant.why_over(now) {
         return Some(format!(
-            "the grant is {lapse}, so this turn is reassess-only, and {tool} is not allowed"
+            "the grant is {why}, so this turn is reassess-only, and {tool} is not allowed"
         ));
     }
     let is_covered = grant.allow.iter().any(|rule| covers(rule, call));
@@ -115,3 +115,6 @@ fn why_not_granted(call: &Call<'_>, limits: &Limits<'_>, now: Time) -> Option<St
         _ => Some(format!("this call of {tool} is outside the grant")),
     }
 }
+
+#[cfg(test)]
+mod tests;

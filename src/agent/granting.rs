@@ -2,48 +2,45 @@
 
 use std::time::Duration;
 
-use super::{
-    action::{Effect, ToolTable, is_mcp_tool},
-    tools::Tool,
-};
+use super::action::{Effect, OwnTool, ToolTable, is_mcp_tool};
 use crate::{
     error::{Error, Kind, Result, refuse_if},
     store::Store,
     task::{
-        State, Task,
+        Task, TaskId,
         grant::{Grant, Rule},
-        record::check_size,
-        trace::MAX_CALLS,
+        new::check_size,
+        trace::{MAX_CALLS, Step},
     },
     text,
     time::clock,
     wait::request::WaitKind,
 };
 
-pub struct Request {
+pub struct GrantRequest {
     pub allow: Vec<String>,
     pub max_calls: u32,
     pub valid: Duration,
 }
 
-fn tool_named(typed: &str, tool_table: &ToolTable) -> Result<String> {
+fn tool_named(typed: &str, tools: &ToolTable) -> Result<String> {
     const NEEDLESS: &str = "needs no grant: every woken turn may use it";
     const OUTSIDE: &str =
         "can't be granted: it acts outside the woken turn, where the limits don't reach";
     let lower = typed.to_lowercase();
     let spelled = |name: &str| name.to_lowercase().replace(['_', '-'], "");
-    let listed = tool_table
+    let listed = tools
         .tools
         .iter()
         .find(|(name, _)| spelled(name) == spelled(typed));
-    let why = match (listed, tool_table.own(&lower).or(Tool::named(&lower))) {
-        (Some((name, does)), _) if does.is_grantable() => return Ok((*name).into()),
-        (Some((_, does)), _) if does.is_free() => NEEDLESS.into(),
+    let why = match (listed, tools.own(&lower).or(OwnTool::named(&lower))) {
+        (Some((name, effect)), _) if effect.is_grantable() => return Ok((*name).into()),
+        (Some((_, effect)), _) if effect.is_free() => NEEDLESS.into(),
         (None, Some(own)) if own.is_free() => NEEDLESS.into(),
         (Some(_), _) | (None, Some(_)) => OUTSIDE.into(),
         (None, None) if is_mcp_tool(&lower) => return Ok(typed.into()),
         (None, None) => {
-            let tools = Vec::from_iter(tool_table.grantable()).join(", ");
+            let tools = Vec::from_iter(tools.grantable()).join(", ");
             format!("is no tool that can be granted; these can: {tools}, and mcp__SERVER__TOOL")
         }
     };
@@ -63,18 +60,19 @@ fn is_pattern(command: &str) -> bool {
 }
 
 /// `all`, `write`, `write,edit` or `bash(exact command)`.
-fn rules(typed: &str, tool_table: &ToolTable) -> Result<Vec<Rule>> {
+fn rules(typed: &str, tools: &ToolTable) -> Result<Vec<Rule>> {
     check_size("--allow", Some(typed))?;
     let typed = typed.trim();
     if let Some((tool, command)) = typed
         .strip_suffix(')')
         .and_then(|typed| typed.split_once('('))
     {
-        let (tool, command) = (tool_named(tool.trim(), tool_table)?, command.trim());
-        if let Some((shell, _)) = tool_table
+        let tool = tool_named(tool.trim(), tools)?;
+        let command = command.trim();
+        if let Some((shell, _)) = tools
             .tools
             .iter()
-            .find(|(_, does)| matches!(does, Effect::Run { .. }))
+            .find(|(_, effect)| matches!(effect, Effect::Run { .. }))
         {
             refuse_if(
                 tool != *shell,
@@ -94,14 +92,15 @@ fn rules(typed: &str, tool_table: &ToolTable) -> Result<Vec<Rule>> {
             command: Some(command.into()),
         }]);
     }
-    let tools = match typed.eq_ignore_ascii_case("all") {
-        true => tool_table.grantable().map(String::from).collect(),
-        false => typed
+    let names = if typed.eq_ignore_ascii_case("all") {
+        tools.grantable().map(String::from).collect()
+    } else {
+        typed
             .split(',')
-            .map(|tool| tool_named(tool.trim(), tool_table))
-            .collect::<Result<Vec<_>>>()?,
+            .map(|tool| tool_named(tool.trim(), tools))
+            .collect::<Result<Vec<_>>>()?
     };
-    Ok(tools
+    Ok(names
         .into_iter()
         .map(|tool| Rule {
             tool,
@@ -113,23 +112,25 @@ fn rules(typed: &str, tool_table: &ToolTable) -> Result<Vec<Rule>> {
 /// Changes the grant of a task, and traces it.
 fn change(
     store: &Store,
-    id: &str,
-    event: &str,
+    id: TaskId,
+    step: Step,
     change: impl FnOnce(&Task, Option<Grant>) -> Result<Grant>,
 ) -> Result<Grant> {
     store.update_even_if_ended(id, |task| {
-        let grant = store.update_grant(task, |grant| {
-            Ok(grant.insert(change(task, grant.clone())?).clone())
+        let grant = store.update_grant(task, |stored| {
+            let grant = change(task, stored.clone())?;
+            *stored = Some(grant.clone());
+            Ok(grant)
         })?;
         task.trace
-            .add(clock::now(), event, &grant.describe(clock::now()));
+            .add(clock::now(), step, &grant.describe(clock::now()));
         Ok(grant)
     })
 }
 
-impl Request {
+impl GrantRequest {
     /// Takes the place of any earlier grant of the chain.
-    pub fn give(&self, store: &Store, id: &str, tool_table: &ToolTable) -> Result<Grant> {
+    pub fn give(&self, store: &Store, id: TaskId, tools: &ToolTable) -> Result<Grant> {
         refuse_if(
             !(1..=MAX_CALLS).contains(&(self.max_calls as usize)),
             format_args!("--max-calls runs from 1 to {MAX_CALLS}"),
@@ -139,26 +140,22 @@ impl Request {
             "--valid must be more than 0, and at most 366 days",
         )?;
         let mut allow = Vec::new();
-        for rule in self
-            .allow
-            .iter()
-            .map(|typed| rules(typed, tool_table))
-            .collect::<Result<Vec<_>>>()?
-            .concat()
-        {
-            if !allow.contains(&rule) {
-                allow.push(rule);
+        for typed in &self.allow {
+            for rule in rules(typed, tools)? {
+                if !allow.contains(&rule) {
+                    allow.push(rule);
+                }
             }
         }
-        change(store, id, "granted", |task, _| {
-            if !task.state.is_pending() {
+        change(store, id, Step::Granted, |task, _| {
+            if !task.is_pending() {
                 let message = format!(
                     "task {id} is already {}, so there is no wake left to allow more",
-                    task.state
+                    task.state()
                 );
                 return Err(Error::new(Kind::Ended, message));
             }
-            let from = if task.state == State::Waiting {
+            let from = if task.is_waiting() {
                 task.last_due().max(clock::now())
             } else {
                 clock::now()
@@ -175,14 +172,14 @@ impl Request {
 }
 
 /// An ended task's grant can be taken back too: a turn that continues its wake could still spend it.
-pub fn revoke(store: &Store, id: &str) -> Result<Grant> {
+pub fn revoke(store: &Store, id: TaskId) -> Result<Grant> {
     let none = || {
         Error::new(
             Kind::NoGrant,
             format!("task {id} has no grant; it is reassess-only already"),
         )
     };
-    change(store, id, "revoked", |_, grant| {
+    change(store, id, Step::Revoked, |_, grant| {
         Ok(Grant {
             revoked: true,
             ..grant.ok_or_else(none)?

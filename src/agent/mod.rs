@@ -1,9 +1,9 @@
-//! The rules for agents, the same for every host: what a woken turn may do, and the tools.
+//! The rules for agents, the same for every host: what a woken turn may do, and the tools that agents get.
 
 pub mod action;
+pub mod conclusions;
 pub mod gate;
 pub mod granting;
 pub mod places;
-pub mod search;
 pub mod tools;
 pub mod turn;

@@ -3,21 +3,27 @@
 use std::{path::Path, time::Duration};
 
 use clap::Args;
-use serde_json::json;
+use serde::Serialize;
 
 use super::{
-    exit::Exit,
+    exit::{Exit, SUCCESS},
     out,
-    wait_flags::{WaitFlags, free_text, plan_json, plan_text},
+    out::Format,
+    plan,
+    plan::DryRun,
+    wait_flags::{WaitFlags, free_text},
     watch,
 };
 use crate::{
     error::{Error, Kind, Result},
-    hosts,
-    hosts::{sessions, sessions::Choice},
-    store::{Store, adding::NewTask},
+    hosts::{sessions, sessions::Choice, table},
+    store::{Store, adding, adding::Added, secrets::mask::Mask},
     sys::files,
-    task::{Session, Target, Task, record::Context},
+    task::{
+        Session, State, Target, Task, TaskId,
+        new::{NewTask, SessionFacts},
+        record::Context,
+    },
     text,
     time::{clock, duration},
     wait::request::WaitKind,
@@ -28,7 +34,7 @@ const USE_THE_TOOL: &str = "use the delay_schedule tool instead, or delay_poll f
 #[derive(Args)]
 pub struct Add {
     #[command(flatten)]
-    flags: WaitFlags,
+    pub flags: WaitFlags,
 
     /// What you see now
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true, value_parser = free_text, help_heading = "Context")]
@@ -40,8 +46,7 @@ pub struct Add {
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true, value_parser = free_text, help_heading = "Context")]
     recheck: Option<String>,
 
-    /// Wake a session of dsh or claude [default: this agent's]
-    #[arg(long, help_heading = "Target")]
+    #[arg(long, help = format!("Wake a session of {} [default: this agent's]", table::names(" or ")), help_heading = "Target")]
     host: Option<String>,
     /// Wake this session [default: this agent's, or the only live one here]
     #[arg(long, value_name = "ID", help_heading = "Target")]
@@ -79,34 +84,53 @@ pub struct Add {
     json: bool,
 }
 
+#[derive(Serialize)]
+struct Stored<'a> {
+    id: TaskId,
+    state: State,
+    due: String,
+    target: String,
+    replaced: bool,
+    warnings: &'a [String],
+}
+
 impl Add {
     /// For a slash command: wakes the session in which it was typed, unless it says otherwise.
     pub fn default_to(&mut self, session: &Session) {
         if self.host.is_none() && self.session.is_none() && self.exec.is_none() && !self.no_wake {
-            (self.host, self.session) = (Some(session.host.clone()), Some(session.id.clone()));
+            self.host = Some(session.host.clone());
+            self.session = Some(session.id.to_string());
         }
     }
 
-    fn target(&self, store: &Store, dir: &Path, is_for_agent: bool) -> Result<Target> {
+    fn context(&self) -> Context {
+        Context {
+            action: self.flags.action.clone(),
+            observed: self.observed.clone(),
+            reason: self.reason.clone(),
+            recheck: self.recheck.clone(),
+        }
+    }
+
+    fn target(&self, store: &Store, dir: &Path, agents: &[Session]) -> Result<Target> {
+        if let Some(command) = &self.exec {
+            return Ok(Target::Exec(command.clone()));
+        }
         let choice = Choice {
             host: self.host.as_deref(),
             id: self.session.as_deref(),
         };
-        Ok(match &self.exec {
-            Some(command) => Target::Exec(command.clone()),
-            None if !self.no_wake && (choice.is_given() || is_for_agent) => {
-                Target::Session(choice.resolve(store, dir)?)
-            }
-            None => Target::Nobody,
-        })
+        let is_for_agent = choice.is_given() || self.context().is_decision() || !agents.is_empty();
+        if self.no_wake || !is_for_agent {
+            return Ok(Target::Nobody);
+        }
+        Ok(Target::Session(choice.resolve(store, dir)?))
     }
 
-    fn order(&self, store: &Store) -> Result<NewTask> {
-        let (planned, dir, agents) = (
-            self.flags.plan(WaitKind::Stored)?,
-            files::current_dir()?,
-            sessions::agents(),
-        );
+    fn new_task(&self, store: &Store) -> Result<NewTask> {
+        let planned = self.flags.plan(WaitKind::Stored)?;
+        let dir = files::current_dir()?;
+        let agents = sessions::agents();
         // Or a granted shell could start a fresh chain from every wake.
         if agents
             .iter()
@@ -117,58 +141,65 @@ impl Add {
                 "a woken turn can only set a follow-up, with the delay_schedule tool",
             ));
         }
-        let context = Context {
-            action: self.flags.action.clone(),
-            observed: self.observed.clone(),
-            reason: self.reason.clone(),
-            recheck: self.recheck.clone(),
+        let target = self.target(store, &dir, &agents)?;
+        let session = match target.session() {
+            Some(session) => sessions::facts(store, session)?,
+            None => SessionFacts::default(),
         };
-        let target = self.target(store, &dir, context.is_decision() || !agents.is_empty())?;
         Ok(NewTask {
-            environment: hosts::environment(target.session(), &self.env)?,
+            environment: table::environment(target.session(), &self.env)?,
             set_by: agents
                 .iter()
                 .find(|&agent| Some(agent) == target.session())
                 .or(agents.first())
                 .cloned(),
-            session: target
-                .session()
-                .map(|session| sessions::facts(store, session))
-                .transpose()?
-                .unwrap_or_default(),
+            context: self.context(),
             key: self.key.clone(),
             expires: self.expires,
             max_wakes: self.max_wakes,
+            session,
             planned,
-            context,
             target,
             dir,
         })
     }
 
-    pub fn run(&self) -> Exit {
-        let store = Store::locate();
-        let order = self.order(&store)?;
-        order.check()?;
+    pub fn run(&self, store: &Store) -> Exit {
+        let format = Format { json: self.json };
+        let new = self.new_task(store)?;
+        new.validate()?;
         if self.flags.dry_run {
-            order
-                .preflight()
-                .unwrap_or_else(|error| out::note(&error.message));
-            let mut plan = plan_json(&order.planned, order.context.action.as_deref());
-            plan["target"] = order.target.to_string().into();
-            return out::report(self.json, &plan, &summary(&order));
+            if let Err(error) = adding::preflight(&new) {
+                out::note(&error.message);
+            }
+            return format.report(
+                &DryRun::of(
+                    &new.planned,
+                    new.context.action.as_deref(),
+                    Some(&new.target),
+                ),
+                &summary(&new),
+            );
         }
-        order.planned.save_prompt()?;
-        let (task, replaced) = store.add(&order).map_err(|mut error| {
-            if error.kind == Kind::AccessDenied && order.set_by.is_some() {
+        new.planned.save_prompt()?;
+        let Added { task, replaced } = store.add(&new).map_err(|mut error| {
+            if error.kind == Kind::AccessDenied && new.set_by.is_some() {
                 error.message +=
                     &format!(". An agent's sandbox can't write to the store: {USE_THE_TOOL}");
             }
             error
         })?;
-        let warnings = warnings(&store, &task);
-        let stored = json!({ "success": true, "id": task.id, "state": task.state, "due": clock::stamp(task.due), "target": task.target.to_string(), "replaced": replaced, "warnings": warnings });
-        out::report(self.json, &stored, &task.id)
+        let warnings = warnings(store, &task);
+        let stored = Stored {
+            id: task.id,
+            state: task.state(),
+            due: clock::stamp(task.due),
+            target: task.target.to_string(),
+            replaced,
+            warnings: &warnings,
+        };
+        format
+            .report(&stored, task.id.as_str())
             .map_err(|error| error.within(format_args!("task {} is stored", task.id)))?;
         if !self.quiet {
             let replacement = if replaced {
@@ -178,32 +209,34 @@ impl Add {
             };
             out::aside(&format!(
                 "{replacement}{}",
-                order.environment.mask().apply(&summary(&order))
+                Mask::of(&new.environment).apply(&summary(&new))
             ));
         }
-        warnings.iter().for_each(|warning| out::note(warning));
-        Ok(0)
+        for warning in &warnings {
+            out::note(warning);
+        }
+        Ok(SUCCESS)
     }
 }
 
-fn summary(order: &NewTask) -> String {
-    let then = match &order.target {
+fn summary(new: &NewTask) -> String {
+    let then = match &new.target {
         Target::Nobody => "wakes nobody: collect the result with `delay wait`".to_owned(),
         Target::Exec(command) => format!("runs: {}", text::one_line(command)),
         Target::Session(session) => {
             format!("wakes {session}, reassess-only: it can read, and needs `delay grant` to act")
         }
     };
-    format!("{}\n{then}", plan_text(&order.planned))
+    format!("{}\n{then}", plan::in_words(&new.planned))
 }
 
 /// Whatever stands between the stored task and its wake.
 fn warnings(store: &Store, task: &Task) -> Vec<String> {
-    let mut warnings: Vec<_> = watch::ensure(store).into_iter().collect();
-    let host = task
-        .target
-        .session()
-        .and_then(|session| hosts::named(&session.host).ok());
-    warnings.extend(host.into_iter().flat_map(|host| host.warnings(store, task)));
+    let mut warnings = Vec::from_iter(watch::ensure(store));
+    if let Some(session) = task.target.session()
+        && let Ok(host) = table::named(&session.host)
+    {
+        warnings.extend(host.delivery.warnings(store, task, session));
+    }
     warnings
 }

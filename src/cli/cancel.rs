@@ -1,67 +1,59 @@
-//! `delay cancel` and `delay fire`.
+//! `delay cancel`.
 
-use serde_json::json;
+use serde::Serialize;
 
-use super::{args::TaskId, exit::Exit, out, watch};
+use super::{exit::Exit, out, task_flags::TaskFlags};
 use crate::{
-    daemon::supervisor::UNSTOPPED,
     error::{Error, Kind},
     store::Store,
-    time::clock,
+    task::{State, Status, TaskId, status::End, trace::Step},
+    text,
 };
 
-pub fn cancel(args: &TaskId) -> Exit {
-    let store = Store::locate();
-    let id = args.find(&store)?.id;
-    let cancelled = store.cancel(&id, "hand")?;
-    cancelled
-        .iter()
-        .try_for_each(|task| store.await_stop(&task.id))?;
-    for task in &cancelled {
-        if store
-            .get(&task.id)?
-            .trace
-            .0
-            .last()
-            .is_some_and(|entry| entry.event == UNSTOPPED)
-        {
+#[derive(Serialize)]
+struct Cancelled {
+    id: TaskId,
+    state: State,
+    cancelled: Vec<TaskId>,
+}
+
+pub fn run(store: &Store, flags: &TaskFlags) -> Exit {
+    let id = flags.find(store)?.id;
+    let tasks = store.cancel(id, "hand")?;
+    for task in &tasks {
+        store.await_stop(task.id)?;
+    }
+    for task in &tasks {
+        if store.get(task.id)?.trace.last_at(Step::Unstopped).is_some() {
             let message = format!(
                 "task {} is cancelled, but a process that it started could not be stopped",
                 task.id
             );
             return Err(Error::new(Kind::StillRunning, message));
         }
+        if let Status::Ended {
+            how: End::Cancelled { began: Some(_) },
+            ..
+        } = task.status
+        {
+            let now = match task.target.session() {
+                Some(_) => "its turn can make no further call",
+                None => "its command was stopped",
+            };
+            out::note(&format!(
+                "the wake of {} had begun: {now}, and what it did stays done",
+                task.id
+            ));
+        }
     }
-    for task in cancelled
-        .iter()
-        .filter(|task| task.flight().is_some_and(|flight| flight.taken.is_some()))
-    {
-        let now = if task.target.session().is_some() {
-            "its turn can make no further call"
-        } else {
-            "its command was stopped"
-        };
-        out::note(&format!(
-            "the wake of {} had begun: {now}, and what it did stays done",
-            task.id
-        ));
-    }
-    let ids: Vec<_> = cancelled.iter().map(|task| task.id.as_str()).collect();
-    out::report(
-        args.json,
-        &json!({ "success": true, "id": id, "state": "cancelled", "cancelled": ids }),
-        &format!("cancelled {}", ids.join(" and ")),
+    let cancelled: Vec<_> = tasks.iter().map(|task| task.id).collect();
+    let text = format!("cancelled {}", text::joined(&cancelled, " and "));
+    flags.format.report(
+        &Cancelled {
+            id,
+            state: State::Cancelled,
+            cancelled,
+        },
+        &text,
     )
-}
-
-pub fn fire(args: &TaskId) -> Exit {
-    let store = Store::locate();
-    let task = store.update(&args.find(&store)?.id, |task| {
-        task.fire(clock::now()).map(|()| task.clone())
-    })?;
-    watch::ensure(&store)
-        .iter()
-        .for_each(|warning| out::note(warning));
-    let fired = json!({ "success": true, "id": task.id, "state": task.state, "due": clock::stamp(task.due) });
-    out::report(args.json, &fired, &format!("{} is due now", task.id))
 }

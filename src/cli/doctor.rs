@@ -2,9 +2,12 @@
 
 use clap::Args;
 use console::style;
-use serde_json::json;
+use serde::Serialize;
 
-use super::{exit::Exit, out};
+use super::{
+    exit::{Exit, FAILURE, SUCCESS},
+    out,
+};
 use crate::{
     hosts::diagnosis::{Diagnosis, Level},
     setup::doctor,
@@ -19,35 +22,43 @@ pub struct Doctor {
     json: bool,
 }
 
+#[derive(Serialize)]
+struct Examined<'a> {
+    success: bool,
+    checks: &'a [Diagnosis],
+}
+
 fn lines(diagnosis: &Diagnosis) -> String {
     let level = match diagnosis.level {
         Level::Ok => style("ok").green(),
         Level::Note => style("note").yellow(),
         Level::Problem => style("problem").red(),
     };
-    let fix = diagnosis
-        .fix
-        .as_ref()
-        .map(|fix| format!("\n{:23}fix: {}", "", text::one_line(fix)))
-        .unwrap_or_default();
-    format!(
-        "{level:7} {:14} {}{fix}",
+    let mut lines = format!(
+        "{level:7} {:14} {}",
         diagnosis.check,
         text::one_line(&diagnosis.message)
-    )
+    );
+    if let Some(fix) = &diagnosis.fix {
+        lines += &format!("\n{:23}fix: {}", "", text::one_line(fix));
+    }
+    lines
 }
 
 impl Doctor {
-    pub fn run(&self) -> Exit {
-        let found = doctor::examine(&Store::locate());
+    pub fn run(&self, store: &Store) -> Exit {
+        let found = doctor::examine(store);
         let is_well = found
             .iter()
             .all(|diagnosis| diagnosis.level != Level::Problem);
         if self.json {
-            out::json(&json!({ "success": is_well, "checks": found }))?;
+            out::json(&Examined {
+                success: is_well,
+                checks: &found,
+            })?;
         } else {
-            out::styled(&found.iter().map(lines).collect::<Vec<_>>().join("\n"))?;
+            out::styled(&text::joined(found.iter().map(lines), "\n"))?;
         }
-        Ok((!is_well).into())
+        Ok(if is_well { SUCCESS } else { FAILURE })
     }
 }

@@ -1,22 +1,27 @@
 //! `delay wait ID`: follows a stored task to its outcome.
 
-use std::time::Duration;
+use std::{env, time::Duration};
 
 use clap::Args;
 
-use super::{exit::Exit, out, progress::Progress, result::Output, watch};
+use super::{
+    exit::Exit,
+    out,
+    progress::{CheckOutput, TerminalView},
+    result::OutputFlags,
+    watch,
+};
 use crate::{
-    daemon::autostart,
+    daemon::{autostart, route},
     error::Result,
-    hosts,
-    hosts::{Route, sessions},
-    store::{Store, records::Dir, secrets::harmless},
+    hosts::sessions,
+    store::{Dir, Store, secrets::harmless},
     sys::{dir_watch::DirWatch, wakeup},
-    task::{State, Task, environment::TASK_VARIABLE},
+    task::{State, Task, TaskId, environment::TASK_VARIABLE},
     time::clock,
     wait::{
         foreground::{ProgressView, Report, WaitState},
-        schedule::{Outcome, Progress as Attempts, WaitResult},
+        schedule::{Outcome, Progress, WaitResult},
     },
 };
 
@@ -28,33 +33,33 @@ pub struct Follow {
     /// The task's id, or a unique start of it
     id: String,
     #[command(flatten)]
-    output: Output,
+    output: OutputFlags,
 }
 
 /// How the task ended, once there is no more to wait for. A wake that ended badly fails a wait that went well.
-fn result(store: &Store, task: &Task) -> Option<WaitResult> {
-    let ending = task.ending()?;
-    if task.state.is_pending() && is_wake_awaited(store, task) {
+fn final_result(store: &Store, task: &Task) -> Option<WaitResult> {
+    let result = task.result()?;
+    if task.is_pending() && is_wake_awaited(store, task) {
         return None;
     }
-    if !matches!(task.state, State::Undelivered | State::Interrupted) {
-        return Some(ending);
+    if !matches!(task.state(), State::Undelivered | State::Interrupted) {
+        return Some(result);
     }
     let why = format!(
         "the wait ended, but its wake is {}: {}",
-        task.state,
-        task.note.as_deref().unwrap_or_default()
+        task.state(),
+        task.note.as_deref().unwrap_or("")
     );
-    Some(if ending.outcome.is_success() {
+    Some(if result.outcome.is_success() {
         WaitResult {
             outcome: Outcome::Failed,
             message: why,
-            ..ending
+            ..result
         }
     } else {
         WaitResult {
-            message: format!("{}\n{why}", ending.message),
-            ..ending
+            message: format!("{}\n{why}", result.message),
+            ..result
         }
     })
 }
@@ -62,36 +67,32 @@ fn result(store: &Store, task: &Task) -> Option<WaitResult> {
 /// A wake is waited for, unless it may be waiting for the follower: that is its own command, an agent whose turn it
 /// would queue behind, or a user who must first start the host.
 fn is_wake_awaited(store: &Store, task: &Task) -> bool {
-    if std::env::var(TASK_VARIABLE).is_ok_and(|id| id == task.id) {
+    if env::var(TASK_VARIABLE).is_ok_and(|id| id == task.id.as_str()) {
         return false;
     }
     task.target.session().is_none()
         || (sessions::agents().is_empty() && hindrance(store, task).is_none())
 }
 
-/// Why a wake that is due can't be sent to its session for now.
+/// While someone is delivering the wake, their own doings would look like a hindrance.
 fn hindrance(store: &Store, task: &Task) -> Option<String> {
-    let session = task.target.session().filter(|_| task.state == State::Due)?;
-    match hosts::named(&session.host).ok()?.route(store, task) {
-        Route::Away(why) | Route::Blocked(why) => Some(why),
-        Route::Courier | Route::Direct(_) => task.wanted_login(),
-    }
+    route::hindrance(store, task)
+        .filter(|_| task.status.sent().is_none() || !store.is_leased(task.id))
 }
 
 impl Follow {
-    pub fn run(&self) -> Exit {
-        let store = Store::locate();
+    pub fn run(&self, store: &Store) -> Exit {
         let task = store.find(&self.id, &sessions::agents())?;
-        if task.state.is_pending() || store.has_pending() {
-            watch::ensure(&store)
-                .iter()
-                .for_each(|warning| out::note(warning));
+        if store.has_pending()
+            && let Some(warning) = watch::ensure(store)
+        {
+            out::note(&warning);
         }
-        let (task, ending) = match result(&store, &task) {
-            Some(ending) => (task, ending),
-            None => self.follow(&store, &task.id)?,
+        let (task, result) = match final_result(store, &task) {
+            Some(result) => (task, result),
+            None => self.follow(store, task.id)?,
         };
-        if let Some(why) = hindrance(&store, &task) {
+        if let Some(why) = hindrance(store, &task) {
             out::note(&format!("the wait ended, and its wake is still due: {why}"));
         }
         if !task.without.is_empty() {
@@ -101,55 +102,52 @@ impl Follow {
             ));
         }
         let end = task
-            .wake
-            .as_ref()
+            .status
+            .wake()
             .map(|wake| wake.fired)
-            .or(task.ended)
+            .or(task.status.ended())
             .unwrap_or(task.created);
         let report = Report {
-            ending,
-            attempts: task.progress.attempts,
+            result,
+            checks: task.progress.checks,
             duration: end.since(task.created),
         };
         self.output
             .finish(&report, task.context.action.as_deref(), Some(&task))
     }
 
-    fn follow(&self, store: &Store, id: &str) -> Result<(Task, WaitResult)> {
-        let feed = DirWatch::new(vec![store.path(Dir::Pending.name())], wakeup::send);
-        let (mut view, mut pause) = (Progress::new(&self.output, false), None);
+    fn follow(&self, store: &Store, id: TaskId) -> Result<(Task, WaitResult)> {
+        let changes = DirWatch::new(vec![store.dir_path(Dir::Pending)], wakeup::send);
+        let mut view = TerminalView::new(&self.output, CheckOutput::Hidden);
+        let mut due = None;
+        let mut since = Duration::ZERO;
         loop {
-            feed.take();
+            changes.take();
             let task = store.get(id)?;
-            if let Some(ending) = result(store, &task) {
-                return Ok((task, ending));
+            if let Some(result) = final_result(store, &task) {
+                return Ok((task, result));
             }
             // A read-only store is no reason to stop following.
             let _ = autostart::revive_watcher(store);
-            let (now, next) = (
-                clock::now().since(task.created),
-                task.due.since(task.created),
-            );
-            let since = pause
-                .filter(|&(until, _)| until == next)
-                .map_or(now, |(_, since)| since);
-            pause = Some((next, since));
-            let (progress, last) = (
-                Attempts {
-                    next,
-                    ..task.progress.clone()
-                },
-                task.note.as_deref().unwrap_or_default(),
-            );
-            let moment = WaitState {
+            let now = clock::now().since(task.created);
+            if due != Some(task.due) {
+                due = Some(task.due);
+                since = now;
+            }
+            let progress = Progress {
+                next: task.due.since(task.created),
+                ..task.progress.clone()
+            };
+            let last = task.note.as_deref().unwrap_or("");
+            let state = WaitState {
                 plan: &task.plan,
                 progress: &progress,
                 now,
                 since,
-                checking: now >= next,
+                checking: now >= progress.next,
                 last,
             };
-            wakeup::sleep(Some(view.show(&moment)?.min(TICK)))?;
+            wakeup::sleep(Some(view.show(&state)?.min(TICK)))?;
         }
     }
 }

@@ -1,18 +1,17 @@
 //! `delay grant ID`.
 
-use std::time::Duration;
+use std::{env, time::Duration};
 
 use clap::Args;
-use serde_json::json;
+use serde::Serialize;
 
-use super::{exit::Exit, out};
+use super::{exit::Exit, out::Format};
 use crate::{
-    agent::{granting, granting::Request},
-    error::{Error, Kind, refuse_if},
-    hosts,
-    hosts::sessions,
+    agent::{granting, granting::GrantRequest},
+    error::{Error, Kind},
+    hosts::table,
     store::Store,
-    task::environment::TASK_VARIABLE,
+    task::{TaskId, environment::TASK_VARIABLE, grant::Grant},
     time::{clock, duration},
 };
 
@@ -20,7 +19,7 @@ use crate::{
 #[command(
     after_help = "Example:\n  delay grant ID --allow 'bash(kubectl rollout undo deploy/web)' --max-calls 1 --valid 30m"
 )]
-pub struct Grant {
+pub struct GrantFlags {
     /// The task's id, or a unique start of it
     id: String,
     /// A tool's name, 'bash(EXACT COMMAND)', or all; may be repeated
@@ -35,56 +34,48 @@ pub struct Grant {
     /// Take the grant back, in the middle of a turn too
     #[arg(long, conflicts_with_all = ["allow", "max_calls", "valid"])]
     revoke: bool,
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    format: Format,
 }
 
-impl Grant {
-    pub fn run(&self) -> Exit {
-        if !sessions::agents().is_empty()
-            || [TASK_VARIABLE, "CLAUDECODE", "DSH_SHELL"]
-                .iter()
-                .any(|name| std::env::var_os(name).is_some())
-        {
+#[derive(Serialize)]
+struct Granted<'a> {
+    id: TaskId,
+    grant: &'a Grant,
+}
+
+impl GrantFlags {
+    pub fn run(&self, store: &Store) -> Exit {
+        if table::is_in_an_agent() || env::var_os(TASK_VARIABLE).is_some() {
             return Err(Error::new(
                 Kind::NotTheUser,
-                "only the user can grant: from their own terminal, or with /delay grant in DSH",
+                "only the user can grant: from their own terminal, or by typing /delay grant",
             ));
         }
-        let store = Store::locate();
         // A chain has one grant, so any of its ids will do.
         let task = store.latest(store.find(&self.id, &[])?)?;
-        let host = task
-            .target
-            .session()
-            .map(|session| hosts::named(&session.host))
-            .transpose()?;
-        refuse_if(
-            host.is_none(),
-            format_args!(
-                "task {} wakes no agent, so there is nothing to grant",
-                task.id
-            ),
-        )?;
-        let grant = match (host, self.max_calls, self.valid) {
-            (Some(host), Some(max_calls), Some(valid)) => Request {
-                allow: self.allow.clone(),
-                max_calls,
-                valid,
-            }
-            .give(&store, &task.id, host.tool_table())?,
-            _ => granting::revoke(&store, &task.id)?,
+        let id = task.id;
+        let Some(session) = task.target.session() else {
+            return Err(Error::usage(format!(
+                "task {id} wakes no agent, so there is nothing to grant"
+            )));
         };
-        let said = if self.revoke {
-            "is reassess-only again".into()
-        } else {
-            format!("may use {}", grant.describe(clock::now()))
+        let (Some(max_calls), Some(valid)) = (self.max_calls, self.valid) else {
+            let grant = granting::revoke(store, id)?;
+            return self.format.report(
+                &Granted { id, grant: &grant },
+                &format!("{id} is reassess-only again"),
+            );
         };
-        out::report(
-            self.json,
-            &json!({ "success": true, "id": task.id, "grant": grant }),
-            &format!("{} {said}", task.id),
+        let request = GrantRequest {
+            allow: self.allow.clone(),
+            max_calls,
+            valid,
+        };
+        let grant = request.give(store, id, &table::named(&session.host)?.facts.tools)?;
+        self.format.report(
+            &Granted { id, grant: &grant },
+            &format!("{id} may use {}", grant.describe(clock::now())),
         )
     }
 }

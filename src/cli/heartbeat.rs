@@ -6,8 +6,8 @@ use crate::{text, time::clock::MINUTE, wait::foreground::WaitState};
 
 #[derive(Default)]
 pub struct Heartbeat {
-    /// The end of the pause that the last line was about.
-    pause: Option<Duration>,
+    /// The end of the sleep that the last line was about.
+    sleep: Option<Duration>,
     last: Option<Duration>,
 }
 
@@ -20,7 +20,7 @@ fn line(left: Duration) -> String {
 
 impl Heartbeat {
     /// The line to print now, if any, and how long it is until the next.
-    pub fn at(&mut self, moment: &WaitState<'_>) -> (Option<String>, Duration) {
+    pub fn at(&mut self, state: &WaitState<'_>) -> (Option<String>, Duration) {
         let WaitState {
             plan,
             progress,
@@ -28,20 +28,20 @@ impl Heartbeat {
             since,
             checking,
             ..
-        } = *moment;
-        let is_long_pause = !checking
+        } = *state;
+        let is_long_sleep = !checking
             && plan
                 .schedule
                 .poll
                 .as_ref()
                 .is_none_or(|poll| poll.every.max(progress.gap) >= MINUTE);
-        let end = if is_long_pause {
+        let end = if is_long_sleep {
             progress.next
         } else {
             plan.schedule.last_due(progress)
         };
         let planned = match self.last {
-            _ if is_long_pause && self.pause != Some(end) => since,
+            _ if is_long_sleep && self.sleep != Some(end) => since,
             // After the clock was set back.
             Some(last) if last > now + MINUTE => now,
             Some(last) => last + MINUTE,
@@ -64,7 +64,8 @@ impl Heartbeat {
         } else {
             planned
         };
-        (self.last, self.pause) = (Some(at), Some(end).filter(|_| is_long_pause));
+        self.last = Some(at);
+        self.sleep = is_long_sleep.then_some(end);
         ((end > now).then(|| line(end - at)), at + MINUTE - now)
     }
 }

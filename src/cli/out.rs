@@ -2,9 +2,11 @@
 
 use std::{io, io::Write};
 
+use clap::Args;
 use console::style;
 use serde::Serialize;
 
+use super::exit::{Exit, SUCCESS};
 use crate::{
     error::{Error, IoContext, Kind, Result},
     text,
@@ -34,9 +36,38 @@ pub fn json(value: &impl Serialize) -> Result<()> {
     styled(&text::json(value))
 }
 
-/// One of the two, as the flag says.
-pub fn report(as_json: bool, value: &impl Serialize, text: &str) -> super::exit::Exit {
-    if as_json { json(value) } else { line(text) }.map(|()| 0)
+#[derive(Serialize)]
+struct Success<'a, T> {
+    success: bool,
+    #[serde(flatten)]
+    result: &'a T,
+}
+
+/// The JSON of a command that has worked.
+pub fn success(result: &impl Serialize) -> Result<()> {
+    json(&Success {
+        success: true,
+        result,
+    })
+}
+
+#[derive(Args)]
+pub struct Format {
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+impl Format {
+    /// Ends a command that has worked.
+    pub fn report(&self, result: &impl Serialize, text: &str) -> Exit {
+        if self.json {
+            success(result)?;
+        } else {
+            line(text)?;
+        }
+        Ok(SUCCESS)
+    }
 }
 
 /// There is nowhere to report a failure to write this.

@@ -4,18 +4,25 @@ use std::time::Duration;
 
 use clap::Args;
 
-use super::{exit, exit::Exit, out};
+use super::{
+    exit,
+    exit::{Exit, FAILURE, SUCCESS},
+    out,
+};
 use crate::{
     error::{Error, Kind, Result, refuse_if},
-    hosts::{LiveSession, sessions, sessions::Choice},
+    hosts::{couriers::LiveSession, sessions, sessions::Choice, table},
     pause::{
-        commands,
-        commands::{Status, Verb},
+        commands::{
+            Agent, PauseReport, Verb, {self},
+        },
         hold,
         machine::{Mode, Phase},
     },
     store::Store,
     sys::{stopwatch::Stopwatch, wakeup},
+    task::Session,
+    text,
     time::duration,
 };
 
@@ -23,9 +30,8 @@ use crate::{
 const FORCE_TIME: Duration = Duration::from_secs(5);
 
 #[derive(Args)]
-pub struct Resume {
-    /// Only sessions of dsh, or of claude
-    #[arg(long)]
+pub struct SessionFlags {
+    #[arg(long, help = format!("Only sessions of {}", table::names(", or of ")))]
     host: Option<String>,
     /// This session [default: the only one that it could be]
     #[arg(long, value_name = "ID")]
@@ -39,7 +45,7 @@ pub struct Resume {
 }
 
 #[derive(Args)]
-pub struct Pause {
+pub struct PauseFlags {
     /// safe (or wait) lets the running step finish; force (or stop) cancels it; status only looks
     mode: Option<String>,
     /// Resume by itself after this long
@@ -49,150 +55,204 @@ pub struct Pause {
     #[arg(long)]
     wait: bool,
     #[command(flatten)]
-    whom: Resume,
+    whom: SessionFlags,
 }
 
-impl Pause {
-    pub fn run(&self) -> Exit {
-        let verb = self.mode.as_deref().unwrap_or_default().parse()?;
+/// Which pauses are waited for until they hold.
+#[derive(Clone, Copy, PartialEq)]
+enum Await {
+    Forced,
+    All,
+}
+
+impl PauseFlags {
+    pub fn run(&self, store: &Store) -> Exit {
+        let verb = match &self.mode {
+            Some(word) => word.parse()?,
+            None => Verb::Pause(None),
+        };
         refuse_if(
             self.wait && !matches!(verb, Verb::Pause(_)),
             "--wait needs a pause to wait for",
         )?;
-        self.whom.act(verb, self.length, self.wait)
+        self.whom.act(
+            store,
+            verb,
+            self.length,
+            if self.wait { Await::All } else { Await::Forced },
+        )
     }
+}
+
+fn ask(
+    store: &Store,
+    live: &LiveSession,
+    verb: Verb,
+    length: Option<Duration>,
+) -> Result<PauseReport> {
+    let pausing = table::named(&live.session.host)?.pausing;
+    commands::act(
+        store,
+        &Agent {
+            session: &live.session,
+            activity: &live.activity,
+            pausing,
+        },
+        verb,
+        length,
+    )
 }
 
 /// Looks again until the pause has taken hold or come to nothing.
-fn settled(store: &Store, live: &LiveSession, mut status: Status, patient: bool) -> Result<Status> {
+fn settled(
+    store: &Store,
+    session: &Session,
+    mut report: PauseReport,
+    awaited: Await,
+) -> Result<PauseReport> {
     let watch = Stopwatch::start();
-    let was_forced = status.mode == Some(Mode::Force);
-    while status.phase == Phase::Pausing
-        && (patient || (status.mode == Some(Mode::Force) && watch.read() < FORCE_TIME))
-    {
+    let was_forced = report.mode == Some(Mode::Force);
+    while report.phase == Phase::Pausing {
+        let is_being_forced = report.mode == Some(Mode::Force) && watch.read() < FORCE_TIME;
+        if awaited == Await::Forced && !is_being_forced {
+            break;
+        }
         wakeup::sleep(Some(
             (watch.read() / 8).clamp(Duration::from_millis(1), Duration::from_millis(100)),
         ))?;
-        let now = sessions::live(store)
+        let Some(live) = sessions::live(store)
             .into_iter()
-            .find(|now| now.session == live.session);
-        status = commands::act(
-            store,
-            &now.ok_or_else(|| Error::new(Kind::NoSession, "the session has closed"))?,
-            Verb::Status,
-            None,
-        )?;
+            .find(|live| live.session == *session)
+        else {
+            return Err(Error::new(Kind::NoSession, "the session has closed"));
+        };
+        report = ask(store, &live, Verb::Status, None)?;
     }
-    if was_forced && status.mode == Some(Mode::Safe) {
-        status.warning =
+    if was_forced && report.mode == Some(Mode::Safe) {
+        report.warning =
             Some("there was no step that could be cancelled, so this is a safe pause".into());
     }
-    Ok(status)
+    Ok(report)
 }
 
-impl Resume {
-    pub fn run(&self) -> Exit {
-        self.act(Verb::Resume, None, false)
+impl SessionFlags {
+    pub fn resume(&self, store: &Store) -> Exit {
+        self.act(store, Verb::Resume, None, Await::Forced)
+    }
+
+    /// The live sessions that fit the flags. An agent can only reach its own.
+    fn named(&self, store: &Store) -> Result<Vec<LiveSession>> {
+        let choice = Choice {
+            host: self.host.as_deref(),
+            id: self.session.as_deref(),
+        };
+        let agents = sessions::agents();
+        let mut live = choice.narrow(sessions::live(store), |live| &live.session)?;
+        live.retain(|live| agents.is_empty() || agents.contains(&live.session));
+        Ok(live)
     }
 
     fn candidates(&self, store: &Store, verb: Verb) -> Result<Vec<LiveSession>> {
-        let (choice, agents) = (
-            Choice {
-                host: self.host.as_deref(),
-                id: self.session.as_deref(),
-            },
-            sessions::agents(),
-        );
-        let mut live = choice.narrow(sessions::live(store), |live| &live.session)?;
-        live.retain(|live| agents.is_empty() || agents.contains(&live.session));
-        let is_held = |live: &LiveSession| hold::is_held(store, &live.session, &live.activity);
-        let fitting: Vec<_> = live
-            .iter()
-            .filter(|live| is_held(live) || (live.activity.busy && verb != Verb::Resume))
-            .cloned()
-            .collect();
-        let refuse = |code, message: String| Err(Error::new(code, message));
-        match (&fitting[..], &live[..]) {
-            _ if verb == Verb::Status && (self.all || (!self.json && self.session.is_none())) => {
-                Ok(live)
-            }
-            (_, [_, _, ..]) if self.session.is_some() => refuse(
-                Kind::WhichSession,
-                format!("that id fits several sessions:{}", sessions::listed(&live)),
-            ),
-            ([_], _) => Ok(fitting),
-            ([], [_]) => Ok(live),
-            (_, []) => refuse(
-                Kind::NoSession,
-                format!(
-                    "no {} is live",
-                    self.session
-                        .as_ref()
-                        .map_or("session".into(), |id| format!("session {id}"))
-                ),
-            ),
-            ([], _) if verb == Verb::Resume => refuse(Kind::NotPaused, "no agent is paused".into()),
-            ([], _) if verb != Verb::Status => refuse(
-                Kind::Idle,
-                "every agent is idle, so there is nothing to pause".into(),
-            ),
-            _ if self.all => Ok(fitting),
-            _ => refuse(
-                Kind::WhichSession,
-                format!(
-                    "choose a session, or give --all:{}",
-                    sessions::listed(if fitting.is_empty() { &live } else { &fitting })
-                ),
-            ),
+        let live = self.named(store)?;
+        if verb == Verb::Status && (self.all || (!self.json && self.session.is_none())) {
+            return Ok(live);
         }
+        match (live.len(), &self.session) {
+            (0, Some(id)) => {
+                return Err(Error::new(
+                    Kind::NoSession,
+                    format!("no session {id} is live"),
+                ));
+            }
+            (0, None) => return Err(Error::new(Kind::NoSession, "no session is live")),
+            (1, _) => return Ok(live),
+            (_, Some(_)) => {
+                let message = format!("that id fits several sessions:{}", sessions::listed(&live));
+                return Err(Error::new(Kind::WhichSession, message));
+            }
+            (_, None) => {}
+        }
+        let applies_to = |live: &&LiveSession| {
+            hold::is_held(store, &live.session, &live.activity)
+                || (live.activity.busy && verb != Verb::Resume)
+        };
+        let fitting: Vec<_> = live.iter().filter(applies_to).cloned().collect();
+        let choices = match (fitting.len(), verb) {
+            (0, Verb::Resume) => return Err(Error::new(Kind::NotPaused, "no agent is paused")),
+            (0, Verb::Pause(_)) => {
+                return Err(Error::new(
+                    Kind::Idle,
+                    "every agent is idle, so there is nothing to pause",
+                ));
+            }
+            (0, Verb::Status) => &live,
+            (count, _) if count == 1 || self.all => return Ok(fitting),
+            _ => &fitting,
+        };
+        Err(Error::new(
+            Kind::WhichSession,
+            format!(
+                "choose a session, or give --all:{}",
+                sessions::listed(choices)
+            ),
+        ))
     }
 
-    fn act(&self, verb: Verb, length: Option<Duration>, patient: bool) -> Exit {
-        let store = Store::locate();
-        let candidates = self.candidates(&store, verb)?;
+    fn act(&self, store: &Store, verb: Verb, length: Option<Duration>, awaited: Await) -> Exit {
+        let candidates = self.candidates(store, verb)?;
         // All are asked before any is waited for, and one refusal stops no other.
-        let asked: Vec<_> = candidates
+        let answers: Vec<_> = candidates
             .iter()
-            .map(|live| (live, commands::act(&store, live, verb, length)))
+            .map(|live| ask(store, live, verb, length))
             .collect();
-        let (mut statuses, mut refusals) = (Vec::new(), Vec::new());
-        for (live, status) in asked {
-            match status.and_then(|status| {
-                if verb == Verb::Status {
-                    Ok(status)
-                } else {
-                    settled(&store, live, status, patient)
-                }
-            }) {
-                Ok(status) => statuses.push(status),
+        let mut reports = Vec::new();
+        let mut refusals = Vec::new();
+        for (live, mut answer) in candidates.iter().zip(answers) {
+            if verb != Verb::Status {
+                answer = answer.and_then(|report| settled(store, &live.session, report, awaited));
+            }
+            match answer {
+                Ok(report) => reports.push(report),
                 Err(error) => refusals.push(error.within(&live.session)),
             }
         }
-        let last = refusals.pop_if(|_| statuses.is_empty());
-        refusals
-            .iter()
-            .for_each(|error| out::complain(&error.message));
-        last.map_or(Ok(()), Err)?;
-        statuses
-            .iter()
-            .filter_map(|status| status.warning.as_ref())
-            .for_each(|warning| out::note(warning));
-        let lines: Vec<_> = statuses
-            .iter()
-            .map(|status| format!("{} session {}: {status}", status.host, status.session))
-            .collect();
-        let text = if lines.is_empty() {
-            "no session is live".into()
+        // With nothing else to report, the last refusal is the command's own.
+        let failure = if reports.is_empty() {
+            refusals.pop()
         } else {
-            lines.join("\n")
+            None
         };
-        if self.all {
-            out::report(self.json, &statuses, &text)
-        } else {
-            out::report(self.json, &statuses.first(), &text)
-        }?;
+        for refusal in &refusals {
+            out::complain(&refusal.message);
+        }
+        if let Some(error) = failure {
+            return Err(error);
+        }
+        self.print(&reports)?;
         let is_missed =
-            matches!(verb, Verb::Pause(_)) && statuses.iter().any(|status| status.mode.is_none());
-        Ok(refusals.first().map_or(is_missed.into(), exit::for_error))
+            matches!(verb, Verb::Pause(_)) && reports.iter().any(|report| report.mode.is_none());
+        Ok(match refusals.first() {
+            Some(refusal) => exit::for_error(refusal),
+            None if is_missed => FAILURE,
+            None => SUCCESS,
+        })
+    }
+
+    fn print(&self, reports: &[PauseReport]) -> Result<()> {
+        for warning in reports.iter().filter_map(|report| report.warning.as_ref()) {
+            out::note(warning);
+        }
+        if self.json && self.all {
+            out::json(&reports)
+        } else if self.json {
+            out::json(&reports.first())
+        } else if reports.is_empty() {
+            out::line("no session is live")
+        } else {
+            let lines = reports
+                .iter()
+                .map(|report| format!("{} session {}: {report}", report.host, report.session));
+            out::line(&text::joined(lines, "\n"))
+        }
     }
 }

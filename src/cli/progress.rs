@@ -8,7 +8,7 @@ use std::{
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::{heartbeat::Heartbeat, out, result::Output};
+use super::{heartbeat::Heartbeat, out, result::OutputFlags};
 use crate::{
     error::Result,
     text,
@@ -27,13 +27,19 @@ enum Display {
     Bar(ProgressBar),
 }
 
-pub struct Progress {
-    display: Display,
-    verbose: bool,
+#[derive(Clone, Copy, PartialEq)]
+pub enum CheckOutput {
+    Shown,
+    Hidden,
 }
 
-impl Progress {
-    pub fn new(output: &Output, verbose: bool) -> Self {
+pub struct TerminalView {
+    display: Display,
+    check_output: CheckOutput,
+}
+
+impl TerminalView {
+    pub fn new(output: &OutputFlags, check_output: CheckOutput) -> Self {
         let is_watched = (output.json || io::stdout().is_terminal()) && io::stderr().is_terminal();
         let bar = (is_watched && !output.quiet)
             .then(|| ProgressBar::new(1))
@@ -48,7 +54,10 @@ impl Progress {
                 on_stderr: output.json,
             },
         };
-        Self { display, verbose }
+        Self {
+            display,
+            check_output,
+        }
     }
 
     fn beside_bar(&self, write: impl FnOnce()) {
@@ -60,7 +69,7 @@ impl Progress {
     }
 }
 
-fn draw(bar: &ProgressBar, moment: &WaitState<'_>) {
+fn draw(bar: &ProgressBar, state: &WaitState<'_>) {
     let WaitState {
         plan,
         progress,
@@ -68,46 +77,44 @@ fn draw(bar: &ProgressBar, moment: &WaitState<'_>) {
         checking,
         last,
         ..
-    } = *moment;
+    } = *state;
     let end = plan.schedule.last_due(progress);
     let left = end.saturating_sub(now);
-    let mut parts = vec![format!(
+    let whole_seconds = Duration::from_secs(left.as_secs_f64().ceil() as u64);
+    let mut message = format!(
         "{} left, until {}",
-        duration::exact(Duration::from_secs(left.as_secs_f64().ceil() as u64)),
+        duration::exact(whole_seconds),
         clock::local(clock::now() + left)
-    )];
+    );
     if let Some(poll) = &plan.schedule.poll {
-        parts.push(format!(
-            "attempt {}{}",
-            progress.attempts + 1,
-            poll.attempts
-                .map(|most| format!("/{most}"))
-                .unwrap_or_default()
-        ));
+        message += &format!(" · attempt {}", progress.checks + 1);
+        if let Some(most) = poll.max_checks {
+            message += &format!("/{most}");
+        }
     }
-    parts.extend(if checking {
-        Some("checking".into())
-    } else {
-        (!last.is_empty()).then(|| text::one_line(last).into())
-    });
+    if checking {
+        message += " · checking";
+    } else if !last.is_empty() {
+        message += &format!(" · {}", text::one_line(last));
+    }
     bar.set_length(end.as_millis().max(1) as u64);
     bar.set_position(now.as_millis() as u64);
-    bar.set_message(parts.join(" · "));
+    bar.set_message(message);
 }
 
-impl ProgressView for Progress {
-    fn show(&mut self, moment: &WaitState<'_>) -> Result<Duration> {
+impl ProgressView for TerminalView {
+    fn show(&mut self, state: &WaitState<'_>) -> Result<Duration> {
         Ok(match &mut self.display {
             Display::Nothing => Duration::MAX,
             Display::Bar(bar) => {
-                draw(bar, moment);
+                draw(bar, state);
                 BAR_STEP
             }
             Display::Lines {
                 heartbeat,
                 on_stderr,
             } => {
-                let (line, again) = heartbeat.at(moment);
+                let (line, again) = heartbeat.at(state);
                 match line {
                     Some(line) if *on_stderr => out::aside(&line),
                     Some(line) => out::line(&line)?,
@@ -119,7 +126,7 @@ impl ProgressView for Progress {
     }
 
     fn output(&mut self, bytes: &[u8]) {
-        if self.verbose {
+        if self.check_output == CheckOutput::Shown {
             self.beside_bar(|| drop(io::stderr().write_all(bytes)));
         }
     }
@@ -129,7 +136,7 @@ impl ProgressView for Progress {
     }
 }
 
-impl Drop for Progress {
+impl Drop for TerminalView {
     fn drop(&mut self) {
         if let Display::Bar(bar) = &self.display {
             bar.finish_and_clear();

@@ -2,44 +2,87 @@
 
 use clap::Args;
 use console::style;
-use serde_json::{Value, json};
+use serde::Serialize;
 
 use super::{
-    args::TaskId,
-    exit::Exit,
-    list::{Summary, state_style},
-    out,
+    exit::{Exit, SUCCESS},
+    out, plan, summary,
+    summary::Summary,
+    task_flags::TaskFlags,
     watch::NO_WATCHER,
 };
 use crate::{
-    daemon::delivery,
+    daemon::route,
+    error::Result,
     store::{Store, secrets::harmless},
     task::{
-        State, Target, Task,
+        EventId, State, Task, TaskId,
         grant::Grant,
-        trace::{DENIED, Entry},
+        trace::{Entry, Trace},
     },
     text,
     time::{clock, clock::Time, duration},
+    wait::condition::Condition,
 };
 
 #[derive(Args)]
 pub struct Show {
     #[command(flatten)]
-    task: TaskId,
+    task: TaskFlags,
 }
 
 struct View {
+    task: Task,
     /// The secrets that it has lost.
     lacks: Vec<String>,
-    task: Task,
     why: Option<String>,
     grant: Option<Grant>,
     chain: Vec<Task>,
 }
 
-fn denied(task: &Task) -> impl Iterator<Item = &Entry> {
-    task.trace.calls().filter(|call| call.event == DENIED)
+#[derive(Serialize)]
+struct Details<'a> {
+    #[serde(flatten)]
+    summary: Summary<'a>,
+    event_id: EventId,
+    created: String,
+    ended: Option<String>,
+    message: Option<String>,
+    #[serde(rename = "attempts")]
+    checks: u32,
+    #[serde(rename = "launches")]
+    attempts: u32,
+    command: Option<Vec<&'a str>>,
+    exec: Option<&'a str>,
+    dir: String,
+    secrets_left_out: &'a [String],
+    grant: Option<&'a Grant>,
+    max_wakes: u32,
+    chain: Vec<Link<'a>>,
+    trace: &'a Trace,
+}
+
+/// One task of the chain.
+#[derive(Serialize)]
+struct Link<'a> {
+    id: TaskId,
+    state: State,
+    reply: Option<&'a str>,
+    denied: Vec<&'a str>,
+}
+
+fn link(task: &Task) -> Link<'_> {
+    let denied = task
+        .trace
+        .denied_calls()
+        .filter_map(|call| call.tool.as_deref())
+        .collect();
+    Link {
+        id: task.id,
+        state: task.state(),
+        reply: task.status.reply(),
+        denied,
+    }
 }
 
 fn moment(time: Time) -> String {
@@ -50,93 +93,93 @@ fn moment(time: Time) -> String {
     )
 }
 
+/// Damage elsewhere in the store must not hide this task.
+fn or_noted<T: Default>(result: Result<T>) -> T {
+    result.unwrap_or_else(|error| {
+        out::note(&error.message);
+        T::default()
+    })
+}
+
 impl Show {
-    pub fn run(&self) -> Exit {
-        let store = Store::locate();
-        let task = self.task.find(&store)?;
-        // Damage elsewhere in the chain must not hide this task.
-        let warn = |error: crate::error::Error| out::note(&error.message);
-        let (grant, chain) = (
-            store.grant(&task).map_err(warn).unwrap_or_default(),
-            store.chain(&task).map_err(warn).unwrap_or_default(),
-        );
-        if task.state.is_pending() && !store.is_watched() {
-            out::note(NO_WATCHER);
-        }
-        let lacks = store.lost_secrets().remove(&task.id).unwrap_or_default();
+    pub fn run(&self, store: &Store) -> Exit {
+        let task = self.task.find(store)?;
         let view = View {
-            why: delivery::why(&store, &task),
-            lacks,
-            grant,
-            chain,
+            grant: or_noted(store.grant(&task)),
+            chain: or_noted(store.chain(&task)),
+            lacks: or_noted(store.lost_secrets())
+                .remove(&task.id)
+                .unwrap_or_default(),
+            why: route::why(store, &task),
             task,
         };
-        if self.task.json {
-            out::json(&view.json())
-        } else {
-            out::styled(&view.text())
+        if view.task.is_pending() && !store.is_watched() {
+            out::note(NO_WATCHER);
         }
-        .map(|()| 0)
+        if self.task.format.json {
+            out::json(&view.details())?;
+        } else {
+            out::styled(&view.text())?;
+        }
+        Ok(SUCCESS)
     }
 }
 
 impl View {
-    fn secrets(&self) -> &[String] {
-        self.task
-            .environment
-            .as_ref()
-            .map_or(&[], |environment| &environment.secrets)
+    fn details(&self) -> Details<'_> {
+        let task = &self.task;
+        let mut summary = Summary::of(task, &self.lacks);
+        summary.note = self.why.as_deref();
+        Details {
+            summary,
+            event_id: task.event_id,
+            created: clock::stamp(task.created),
+            ended: task.status.ended().map(clock::stamp),
+            message: task.result().map(|result| result.message),
+            checks: task.progress.checks,
+            attempts: task.attempts(),
+            command: task.plan.condition().map(plan::command_words),
+            exec: task.target.command(),
+            dir: task.dir.as_path().to_string_lossy().into(),
+            secrets_left_out: &task.environment.secrets,
+            grant: self.grant.as_ref(),
+            max_wakes: task.chain.max_wakes,
+            chain: self.chain.iter().map(link).collect(),
+            trace: &task.trace,
+        }
     }
 
-    fn json(&self) -> Value {
-        let task = &self.task;
-        let link = |task: &Task| json!({ "id": task.id, "state": task.state, "reply": task.reply, "denied": denied(task).map(|call| &call.tool).collect::<Vec<_>>() });
-        let entry = |entry: &Entry| {
-            json!(Entry {
-                call: None,
-                ..entry.clone()
-            })
-        };
-        let more = json!({
-            "note": self.why,
-            "event_id": task.event_id,
-            "created": clock::stamp(task.created),
-            "ended": task.ended.map(clock::stamp),
-            "message": task.ending().map(|ending| ending.message),
-            "attempts": task.progress.attempts,
-            "launches": task.launches(),
-            "command": task.plan.check.as_ref().map(|check| &check.command),
-            "exec": if let Target::Exec(command) = &task.target { Some(command) } else { None },
-            "dir": task.dir.as_path().to_string_lossy(),
-            "secrets_left_out": self.secrets(),
-            "grant": self.grant,
-            "max_wakes": task.chain.max_wakes,
-            "chain": self.chain.iter().map(link).collect::<Vec<_>>(),
-            "trace": task.trace.0.iter().map(entry).collect::<Vec<_>>(),
-        });
-        [json!(Summary::of(task, &self.lacks)), more]
-            .into_iter()
-            .filter_map(|part| part.as_object().cloned())
-            .flatten()
-            .collect()
+    fn allowed(&self) -> String {
+        match &self.grant {
+            Some(grant) => format!("reading, and {}", grant.describe(clock::now())),
+            None => "reassess-only".into(),
+        }
     }
 
     fn fields(&self) -> Vec<(&'static str, Option<String>)> {
-        let (task, now) = (&self.task, clock::now());
+        let task = &self.task;
         let poll = task
             .plan
             .schedule
             .poll
             .as_ref()
-            .filter(|_| task.state == State::Waiting);
-        let tier = || {
-            self.grant.as_ref().map_or("reassess-only".into(), |grant| {
-                format!("reading, and {}", grant.describe(now))
-            })
-        };
+            .filter(|_| task.is_waiting());
+        let polls = poll.map(|poll| {
+            format!(
+                "every {} until {}",
+                duration::exact(poll.every),
+                clock::local(task.last_due())
+            )
+        });
+        let lacks = (!self.lacks.is_empty())
+            .then(|| format!("{}: {}", self.lacks.join(", "), harmless::WAY_BACK));
+        let outcome = task
+            .status
+            .wake()
+            .map(|wake| format!("{}: {}", wake.result.outcome.words(), wake.result.message));
         let mut fields = vec![
             (
-                if task.state == State::Waiting {
+                if task.is_waiting() {
                     "last check"
                 } else {
                     "why"
@@ -144,36 +187,15 @@ impl View {
                 self.why.clone(),
             ),
             ("due", Some(moment(task.due))),
-            (
-                "polls",
-                poll.map(|poll| {
-                    format!(
-                        "every {} until {}",
-                        duration::exact(poll.every),
-                        clock::local(task.last_due())
-                    )
-                }),
-            ),
+            ("polls", polls),
             ("next try", task.retry_at().map(moment)),
-            (
-                "expires",
-                task.stale_at()
-                    .filter(|_| task.state.is_pending())
-                    .map(moment),
-            ),
+            ("expires", task.stale_at().map(moment)),
             ("wakes", Some(task.target.to_string())),
-            ("allowed", task.target.session().map(|_| tier())),
+            ("allowed", task.target.session().map(|_| self.allowed())),
             ("key", task.key.clone()),
-            (
-                "check",
-                task.plan.check.as_ref().map(|check| check.describe()),
-            ),
+            ("check", task.plan.condition().map(Condition::describe)),
             ("in", Some(task.dir.as_path().display().to_string())),
-            (
-                "lacks",
-                (!self.lacks.is_empty())
-                    .then(|| format!("{}: {}", self.lacks.join(", "), harmless::WAY_BACK)),
-            ),
+            ("lacks", lacks),
             ("ran without", Some(task.without.join(", "))),
         ];
         fields.extend(
@@ -181,13 +203,8 @@ impl View {
                 .fields()
                 .map(|(name, text)| (name, text.map(String::from))),
         );
-        fields.push((
-            "outcome",
-            task.wake
-                .as_ref()
-                .map(|wake| format!("{}: {}", wake.ending.outcome.words(), wake.ending.message)),
-        ));
-        fields.push(("reply", task.reply.clone()));
+        fields.push(("outcome", outcome));
+        fields.push(("reply", task.status.reply().map(String::from)));
         fields
     }
 
@@ -195,61 +212,62 @@ impl View {
         let task = &self.task;
         let mut lines = vec![format!(
             "{}  {}",
-            style(&task.id).bold(),
-            state_style(task.state).apply_to(task.state)
+            style(task.id).bold(),
+            summary::styled(task.state())
         )];
         for (name, value) in self.fields() {
+            let Some(value) = value.filter(|value| !value.is_empty()) else {
+                continue;
+            };
             // Indented, so that no stored line can pass for one of ours.
-            let value = value
-                .filter(|value| !value.is_empty())
-                .map(|value| text::printable(&value).replace('\n', "\n              "));
-            lines.extend(
-                value.map(|value| format!("  {}  {value}", style(format_args!("{name:10}")).dim())),
-            );
+            let value = text::printable(&value).replace('\n', "\n              ");
+            lines.push(format!(
+                "  {}  {value}",
+                style(format_args!("{name:10}")).dim()
+            ));
         }
         if self.chain.len() > 1 {
-            lines.push(format!(
-                "\n{}",
-                style(format_args!(
-                    "Chain (at most {})",
-                    text::count(task.chain.max_wakes, "wake")
-                ))
-                .bold()
-            ));
-            for link in &self.chain {
-                let said = link
-                    .reply
-                    .as_ref()
-                    .or(link.note.as_ref())
-                    .map_or_else(|| link.subject(), |said| text::head(said, 400));
-                let state = state_style(link.state).apply_to(link.state.to_string());
-                lines.push(format!(
-                    "  {:>2}  {}  {state:11}  {}  {}",
-                    link.chain.wake,
-                    text::one_line(&link.id),
-                    clock::local(link.due),
-                    text::one_line(&said)
-                ));
-                lines.extend(
-                    denied(link)
-                        .map(|call| format!("      denied: {}", text::one_line(&call.detail))),
-                );
-            }
+            let heading = format!(
+                "Chain (at most {})",
+                text::count(task.chain.max_wakes, "wake")
+            );
+            lines.push(format!("\n{}", style(heading).bold()));
+            lines.extend(self.chain.iter().flat_map(link_lines));
         }
         lines.push(format!("\n{}", style("Trace").bold()));
-        for entry in &task.trace.0 {
-            let times = entry
-                .times
-                .map(|times| format!(" ({times} times)"))
-                .unwrap_or_default();
-            let line = format!(
-                "  {}  {:11}  {}{times}",
-                clock::local(entry.at),
-                entry.event,
-                entry.detail
-            );
-            lines.push(text::one_line(line.trim_end()).into_owned());
-        }
+        lines.extend(task.trace.entries().iter().map(trace_line));
         lines.join("\n")
     }
+}
+
+fn link_lines(task: &Task) -> Vec<String> {
+    let said = match task.status.reply().or(task.note.as_deref()) {
+        Some(said) => text::head(said, 400),
+        None => task.subject(),
+    };
+    let state = summary::styled(task.state());
+    let due = clock::local(task.due);
+    let mut lines = vec![format!(
+        "  {:>2}  {}  {state:11}  {due}  {}",
+        task.chain.wake,
+        task.id,
+        text::one_line(&said)
+    )];
+    for call in task.trace.denied_calls() {
+        lines.push(format!("      denied: {}", text::one_line(&call.detail)));
+    }
+    lines
+}
+
+fn trace_line(entry: &Entry) -> String {
+    let mut line = format!(
+        "  {}  {:11}  {}",
+        clock::local(entry.at),
+        entry.event,
+        entry.detail
+    );
+    if let Some(times) = entry.times {
+        line += &format!(" ({times} times)");
+    }
+    text::one_line(line.trim_end()).into_owned()
 }

@@ -1,12 +1,15 @@
 //! `/delay ...`, as the user types it inside a host: the arguments of `add`, or of a command on tasks.
 
+use std::ffi::OsString;
+
 use super::{
-    args,
-    args::{Cli, Command},
-    exit::Exit,
-    out,
+    commands::{Cli, Command},
+    out, parse,
 };
-use crate::{error::Error, task::Session};
+use crate::{
+    error::{Error, Result},
+    task::Session,
+};
 
 const COMMANDS: &[&str] = &["add", "list", "show", "cancel", "fire", "grant"];
 const USAGE: &str = "\
@@ -30,22 +33,26 @@ fn split(line: &str) -> Option<Vec<String>> {
     )
 }
 
-pub fn run(session: &Session, line: &str) -> Exit {
+/// `None` when help was all that was asked for.
+pub fn parse(session: &Session, line: &str) -> Result<Option<Cli>> {
     let mut words = split(line).ok_or_else(|| {
         Error::usage("a quote is not closed; put text with an apostrophe in double quotes")
     })?;
-    match words.first().map(|word| word.to_lowercase()) {
-        None => return out::line(USAGE).map(|()| 0),
-        Some(first) if first == "help" => return out::line(USAGE).map(|()| 0),
-        Some(first) if COMMANDS.contains(&first.as_str()) => words[0] = first,
+    match words.first().map(|word| word.to_lowercase()).as_deref() {
+        None | Some("help") => {
+            out::line(USAGE)?;
+            return Ok(None);
+        }
+        Some(command) if COMMANDS.contains(&command) => words[0] = command.into(),
         Some(_) => words.insert(0, "add".into()),
     }
-    let Some(mut cli): Option<Cli> = args::parse(words.into_iter().map(Into::into).collect())?
-    else {
-        return Ok(0);
-    };
-    if let Some(Command::Add(add)) = &mut cli.command {
+    let mut cli = parse::parse(words.into_iter().map(OsString::from).collect())?;
+    if let Some(Cli {
+        command: Some(Command::Add(add)),
+        ..
+    }) = &mut cli
+    {
         add.default_to(session);
     }
-    super::run(cli)
+    Ok(cli)
 }

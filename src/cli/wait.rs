@@ -1,28 +1,30 @@
 //! `delay WAIT`: waits here, with no store.
 
-use std::path::Path;
+use std::{env, path::Path};
 
 use clap::Args;
 
 use super::{
     exit::Exit,
     out,
-    progress::Progress,
-    result::Output,
-    wait_flags::{WaitFlags, plan_json, plan_text},
+    out::Format,
+    plan,
+    plan::DryRun,
+    progress::{CheckOutput, TerminalView},
+    result::OutputFlags,
+    wait_flags::WaitFlags,
 };
 use crate::{
     error::refuse_if,
-    task::record::check_size,
     wait::{foreground, request::WaitKind},
 };
 
 #[derive(Args)]
 pub struct Wait {
     #[command(flatten)]
-    flags: WaitFlags,
+    pub flags: WaitFlags,
     #[command(flatten)]
-    output: Output,
+    output: OutputFlags,
     /// Show the check's output, live, on stderr
     #[arg(long, short, help_heading = "Output")]
     verbose: bool,
@@ -30,32 +32,36 @@ pub struct Wait {
 
 impl Wait {
     pub fn run(&self) -> Exit {
-        let (planned, action) = (
-            self.flags.plan(WaitKind::Foreground)?,
-            self.flags.action.as_deref(),
-        );
-        check_size("action", action)?;
+        let planned = self.flags.plan(WaitKind::Foreground)?;
+        let action = self.flags.action.as_deref();
+        crate::task::new::check_size("action", action)?;
         refuse_if(
             self.verbose && planned.plan.check.is_none(),
             "--verbose shows a check's output, and needs one: add -- COMMAND",
         )?;
-        let path = std::env::var_os("PATH");
         let preflight = planned
             .plan
-            .check
-            .iter()
-            .try_for_each(|check| check.preflight(path.as_deref(), Path::new(".")));
+            .preflight(env::var_os("PATH").as_deref(), Path::new("."));
         if self.flags.dry_run {
-            preflight.unwrap_or_else(|error| out::note(&error.message));
-            return out::report(
-                self.output.json,
-                &plan_json(&planned, action),
-                &plan_text(&planned),
+            if let Err(error) = preflight {
+                out::note(&error.message);
+            }
+            return Format {
+                json: self.output.json,
+            }
+            .report(
+                &DryRun::of(&planned, action, None),
+                &plan::in_words(&planned),
             );
         }
         preflight?;
         planned.save_prompt()?;
-        let report = foreground::run(&planned, &mut Progress::new(&self.output, self.verbose))?;
+        let check_output = if self.verbose {
+            CheckOutput::Shown
+        } else {
+            CheckOutput::Hidden
+        };
+        let report = foreground::run(&planned, &mut TerminalView::new(&self.output, check_output))?;
         self.output.finish(&report, action, None)
     }
 }

@@ -1,17 +1,20 @@
-//! The flags that describe a wait, shared by `delay` and `delay add`, and the plan that they print as.
+//! The flags that describe a wait, shared by `delay` and `delay add`.
 
 use std::time::Duration;
 
 use clap::Args;
-use serde_json::{Value, json};
 
-use super::{args, out};
+use super::out;
 use crate::{
     error::{Error, Result, refuse_if},
-    hosts::claude,
+    hosts::table,
+    syntax::Syntax,
     sys::platform,
-    time::{clock, duration, duration::exact},
-    wait::request::{First, Planned, PromptSource, Request, WaitKind},
+    time::duration,
+    wait::{
+        plan::Planned,
+        request::{First, PromptSource, Request, WaitKind},
+    },
 };
 
 /// Text may start with a dash, but a flag in its place means that the text was forgotten.
@@ -19,14 +22,15 @@ pub fn free_text(text: &str) -> Result<String> {
     let is_flag = text
         .strip_prefix("--")
         .is_some_and(|name| name.chars().all(|c| c.is_ascii_lowercase() || c == '-'));
-    refuse_if(is_flag, "that is a flag; give the text before it").map(|()| text.into())
+    refuse_if(is_flag, "that is a flag; give the text before it")?;
+    Ok(text.into())
 }
 
 #[derive(Args)]
 pub struct WaitFlags {
     /// How long to wait: 90, 5m, 1h30m. Several are summed
     #[arg(value_name = "DURATION")]
-    durations: Vec<String>,
+    pub durations: Vec<String>,
     /// Wait this many seconds
     #[arg(long, value_name = "N", help_heading = "First due time")]
     seconds: Option<String>,
@@ -94,8 +98,7 @@ pub struct WaitFlags {
     /// Have a model judge this condition
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true, value_parser = free_text, help_heading = "Checks")]
     prompt_text: Option<String>,
-    /// A shell command that reads the prompt and prints a verdict [default: Claude Code]
-    #[arg(long, value_name = "COMMAND", help_heading = "Checks")]
+    #[arg(long, help = judge_help(), value_name = "COMMAND", help_heading = "Checks")]
     judge: Option<String>,
 
     /// What to do afterwards. It is reported, never run
@@ -104,6 +107,14 @@ pub struct WaitFlags {
     /// Print the plan; wait for nothing and store nothing
     #[arg(long, help_heading = "Output")]
     pub dry_run: bool,
+}
+
+fn judge_help() -> String {
+    let (host, _) = table::judging_host();
+    format!(
+        "A shell command that reads the prompt and prints a verdict [default: {}]",
+        host.title
+    )
 }
 
 fn count_of(flag: &str, text: &str, unit: &str) -> Result<Duration> {
@@ -119,50 +130,34 @@ fn count_of(flag: &str, text: &str, unit: &str) -> Result<Duration> {
 
 impl WaitFlags {
     fn first(&self) -> Result<Option<First>> {
-        let summed = || {
-            duration::sum(&self.durations)
-                .map_err(|error: Error| args::suggestion(&self.durations[0]).unwrap_or(error))
-        };
-        let given = [
-            (
-                "a duration",
-                (!self.durations.is_empty()).then(|| summed().map(First::After)),
-            ),
-            (
-                "--seconds",
-                self.seconds
-                    .as_ref()
-                    .map(|text| count_of("--seconds", text, "").map(First::After)),
-            ),
-            (
-                "--minutes",
-                self.minutes
-                    .as_ref()
-                    .map(|text| count_of("--minutes", text, "m").map(First::After)),
-            ),
-            (
-                "--until",
-                self.until.clone().map(|text| Ok(First::Until(text))),
-            ),
-            (
-                "--now",
-                self.now.then_some(Ok(First::After(Duration::ZERO))),
-            ),
-        ];
-        let mut given = given
-            .into_iter()
-            .filter_map(|(name, first)| Some(first?.map(|first| (name, first))));
-        match (given.next().transpose()?, given.next().transpose()?) {
-            (Some((one, _)), Some((other, _))) => Err(Error::usage(format!(
-                "{one} and {other} both give the first due time; keep one"
-            ))),
-            (first, _) => Ok(first.map(|(_, first)| first)),
+        let mut given = Vec::new();
+        if !self.durations.is_empty() {
+            given.push(("a duration", First::After(duration::sum(&self.durations)?)));
         }
+        if let Some(text) = &self.seconds {
+            given.push(("--seconds", First::After(count_of("--seconds", text, "")?)));
+        }
+        if let Some(text) = &self.minutes {
+            given.push(("--minutes", First::After(count_of("--minutes", text, "m")?)));
+        }
+        if let Some(text) = &self.until {
+            given.push(("--until", First::Until(text.clone())));
+        }
+        if self.now {
+            given.push(("--now", First::After(Duration::ZERO)));
+        }
+        if let [(one, _), (other, _), ..] = given[..] {
+            return Err(Error::usage(format!(
+                "{one} and {other} both give the first due time; keep one"
+            )));
+        }
+        Ok(given.pop().map(|(_, first)| first))
     }
 
-    pub fn plan(&self, place: WaitKind) -> Result<Planned> {
+    pub fn plan(&self, kind: WaitKind) -> Result<Planned> {
         let codes = |lists: &[String]| (!lists.is_empty()).then(|| lists.join(","));
         let request = Request {
+            syntax: Syntax::Flags,
             first: self.first()?,
             every: self.every,
             within: self.within,
@@ -185,62 +180,14 @@ impl WaitFlags {
                 .or(self.prompt_text.clone().map(PromptSource::Text)),
             judge: self.judge.clone(),
         };
-        let planned = request.plan(place, claude::program::default_judge)?;
-        if planned.plan.check.is_some() || place == WaitKind::Stored {
+        let planned = request.plan(kind, table::default_judge)?;
+        if planned.plan.check.is_some() || kind == WaitKind::Stored {
             // Or a command that looks for a process by its command line would find this one.
             platform::hide_arguments();
         }
-        planned.note.iter().for_each(|note| out::note(note));
+        if let Some(note) = &planned.note {
+            out::note(note);
+        }
         Ok(planned)
     }
-}
-
-/// When the wait is due and how it goes on, in a line or two.
-pub fn plan_text(planned: &Planned) -> String {
-    let (schedule, due) = (&planned.plan.schedule, planned.due());
-    let mut text = format!(
-        "due {} ({})",
-        clock::relative(due, planned.start),
-        clock::local(due)
-    );
-    if let Some(poll) = &schedule.poll {
-        let growing = if poll.backoff == 1.0 {
-            String::new()
-        } else {
-            format!(" (growing by {}x)", poll.backoff)
-        };
-        let attempts = poll
-            .attempts
-            .map(|attempts| format!(", at most {}", crate::text::count(attempts, "attempt")))
-            .unwrap_or_default();
-        let last = planned.start + schedule.last_due(&schedule.begin());
-        text += &format!(
-            ", then every {}{growing} until {}{attempts}",
-            exact(poll.every),
-            clock::local(last)
-        );
-    }
-    planned.plan.check.iter().fold(text, |text, check| {
-        format!(
-            "{text}\ncheck: {}",
-            crate::text::one_line(&check.describe())
-        )
-    })
-}
-
-pub fn plan_json(planned: &Planned, action: Option<&str>) -> Value {
-    let (schedule, check) = (&planned.plan.schedule, planned.plan.check.as_ref());
-    json!({
-        "success": true,
-        "dry_run": true,
-        "due": clock::stamp(planned.due()),
-        "due_in": clock::seconds(schedule.first),
-        "last_due": clock::stamp(planned.start + schedule.last_due(&schedule.begin())),
-        "every": schedule.poll.as_ref().map(|poll| clock::seconds(poll.every)),
-        "max_attempts": schedule.poll.as_ref().and_then(|poll| poll.attempts),
-        "command": check.map(|check| &check.command),
-        "judge": check.and_then(|check| Some(&check.prompt.as_ref()?.judge)),
-        "action": action,
-        "note": planned.note,
-    })
 }

@@ -2,7 +2,10 @@
 
 use clap::Args;
 
-use super::{exit::Exit, out};
+use super::{
+    exit::{Exit, SUCCESS},
+    out,
+};
 use crate::{
     daemon::{autostart, watcher},
     store::Store,
@@ -33,30 +36,29 @@ pub fn log(message: &str) {
 
 /// Starts a watcher if need be. Gives a warning if none runs even so.
 pub fn ensure(store: &Store) -> Option<String> {
-    autostart::ensure_watcher(store).map_or_else(
-        |error| Some(format!("{error}; {NO_WATCHER}")),
-        |runs| (!runs).then(|| NO_WATCHER.into()),
-    )
+    match autostart::ensure_watcher(store) {
+        Ok(true) => None,
+        Ok(false) => Some(NO_WATCHER.into()),
+        Err(error) => Some(format!("{error}; {NO_WATCHER}")),
+    }
 }
 
 impl Watch {
-    pub fn run(&self) -> Exit {
-        let store = Store::locate();
+    pub fn run(&self, store: &Store) -> Exit {
         if self.auto {
             // A pipe or a lock that our starter had inherited would stay open for as long as we run.
             platform::close_inherited_files();
-            watcher::automatic(&store, log)?;
+            watcher::automatic(store, log)?;
         } else if self.service {
-            watcher::as_service(&store, log)?;
+            watcher::as_service(store, log)?;
         } else if self.once {
-            watcher::once(&store, out::note)?;
+            watcher::once(store, out::note)?;
         } else {
-            watcher::for_user(&store, log)?;
+            watcher::for_user(store, log)?;
         }
         if self.json {
-            out::json(&serde_json::json!({ "success": true })).map(|()| 0)
-        } else {
-            Ok(0)
+            out::success(&())?;
         }
+        Ok(SUCCESS)
     }
 }

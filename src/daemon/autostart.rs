@@ -6,24 +6,26 @@ use crate::{
     error::{IoContext, Result},
     store::Store,
     sys::{detach, files, lock::Lock, process_limits::ProcessLimits},
+    task::record::FORMAT,
 };
 
 pub const AUTOSTART_VARIABLE: &str = "DELAY_AUTOSTART";
 
 /// Held by a watcher that the user started. The other kinds make way for whoever holds it.
 pub fn claim_lock(store: &Store) -> PathBuf {
-    store.path("watcher.claim")
+    store.path(&format!("watcher-{FORMAT}.claim"))
 }
 
 /// Has the watcher at work look at the claim, as it does after any change.
 pub fn nudge(store: &Store) -> Result<()> {
     let path = store.path("watcher.nudge");
-    files::put(&path, b"").and_then(|()| files::remove(&path))
+    files::put(&path, b"")?;
+    files::remove(&path)
 }
 
 /// Says what the watcher is allowed, as this process is about to be it or to start it.
-pub fn publish_allowance(store: &Store) -> Result<()> {
-    files::put_json(&store.watcher_allowance(), &ProcessLimits::current())
+pub fn publish_limits(store: &Store) -> Result<()> {
+    files::put_json(&store.watcher_limits(), &ProcessLimits::current())
 }
 
 fn may_autostart() -> bool {
@@ -43,21 +45,19 @@ pub fn ensure_watcher(store: &Store) -> Result<bool> {
     if !may_autostart() {
         return Ok(false);
     }
-    Lock::hold(store.watcher_lock())?
-        .map_or(Ok(()), |lock| start_watcher(store, lock))
-        .map(|()| true)
+    if let Some(lock) = Lock::hold(store.watcher_lock())? {
+        start_watcher(store, lock)?;
+    }
+    Ok(true)
 }
 
 /// The watcher gets the lock as its stdin, so it counts as running from this instant, and only one is started.
 fn start_watcher(store: &Store, lock: Lock) -> Result<()> {
-    publish_allowance(store)?;
+    publish_limits(store)?;
     let mut command = store.helper(&["watch", "--auto"])?;
     detach::from_parent(&mut command);
-    command
-        .stdin(lock.file)
-        .status()
-        .map(drop)
-        .doing("start a watcher")
+    command.stdin(lock.file).status().doing("start a watcher")?;
+    Ok(())
 }
 
 /// Brings back a watcher that was killed while tasks are pending.

@@ -1,170 +1,206 @@
 //! Sees one wake into its session and through its turn. Couriers and runners do it the same way, for every host.
 
-use std::thread::sleep;
+use std::thread;
 
-use super::supervisor::{LOOK, TaskSupervisor, still_wanted};
+use super::supervisor::{
+    LOOK, TaskSupervisor, {self},
+};
 use crate::{
     error::Result,
-    hosts,
-    hosts::{AttemptStatus, Route, Transport, moves},
+    hosts::{
+        moves,
+        transport::{AttemptStatus, Transport},
+    },
     store::{Store, lease::Lease},
-    task::{Session, State, Task, lifecycle::AttemptResult},
+    sys::lock::Lock,
+    task::{Session, State, Status, Task, TaskId, attempt::AttemptResult, status::Retry},
     time::{clock, clock::Time},
 };
 
 const QUEUED: &str = "sent, and queued behind the session's own turn or dialog";
 
-/// Returns once the wake has landed, or at once if it can't be sent now.
-pub fn deliver(store: &Store, lease: &Lease, id: &str, conversation: &dyn Transport) -> Result<()> {
-    let task = store.get(id)?;
-    let Some(session) = task
-        .target
-        .session()
-        .filter(|_| task.state != State::Waiting)
-    else {
-        return Ok(());
-    };
-    let Some(_turn) = store.take_turn(session)? else {
-        return Ok(());
-    };
-    // An attempt from before a crash is settled first: its turn may have completed.
-    if task.flight().is_some() {
-        return follow(store, &task, conversation);
-    }
-    if let Some(reset) = known_reset(store, session)?
-        && store.update(id, |task| Ok(task.share_limit(reset, clock::now())))?
-    {
-        return Ok(());
-    }
-    if let Some(why) = obstacle(store, &task, conversation) {
-        return explain(store, &task, &why);
-    }
-    let attempt = |now: &mut Task| {
-        Ok((now.event_id == task.event_id
-            && now.start_attempt(&format!("to {session}"), clock::now()))
-        .then(|| now.clone()))
-    };
-    let Some(task) = store.update(id, attempt)? else {
-        return Ok(());
-    };
-    let supervisor = TaskSupervisor::new(store, lease, &task);
-    match supervisor
-        .run(|supervisor| conversation.send(&task, supervisor))?
-        .flatten()
-    {
-        Some(landing) => finish_attempt(store, &task, landing),
-        None => follow(store, &task, conversation),
-    }
+/// Where a delivery stands after a step.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Stand {
+    /// Nothing could be sent just now.
+    Held,
+    /// An attempt is under way, and needs another step soon.
+    UnderWay,
+    Over,
 }
 
-/// The end of a usage limit that one of the session's wakes is waiting for.
-fn known_reset(store: &Store, session: &Session) -> Result<Option<Time>> {
-    let wakes = store
-        .wakes_for(&session.host)?
-        .into_iter()
-        .filter(|task| task.target.session() == Some(session));
-    Ok(wakes
-        .filter_map(|task| task.wake?.reset)
-        .max()
-        .filter(|reset| *reset > clock::now()))
+pub struct Delivery<'a> {
+    store: &'a Store,
+    transport: &'a dyn Transport,
+    clock: &'a dyn Fn() -> Time,
+    lease: Lease,
+    /// One session gets one wake at a time.
+    _turn: Lock,
+    session: Session,
+    /// As it was when the delivery began, or when its attempt was sent.
+    task: Task,
 }
 
-/// Why a wake that had no login still waits. It is tried again only with a new one, as each try stays in the history.
-pub fn awaited_login(store: &Store, task: &Task) -> Option<String> {
-    let (session, failed) = (task.target.session()?, task.wake.as_ref()?.login_failed?);
-    if hosts::named(&session.host).is_ok_and(|host| host.has_new_login(store, session, failed)) {
-        return None;
+/// Returns once the wake's attempt has ended, or at once if none can be sent now.
+pub fn deliver(store: &Store, id: TaskId, transport: &dyn Transport) -> Result<Stand> {
+    let Some(mut delivery) = Delivery::begin(store, id, transport, &clock::now)? else {
+        return Ok(Stand::Held);
+    };
+    loop {
+        match delivery.step()? {
+            Stand::UnderWay => thread::sleep(LOOK),
+            stand => return Ok(stand),
+        }
     }
-    let failure = task.trace.0.iter().rfind(|entry| entry.event == "failed");
-    Some(failure.map_or_else(
-        || "waiting for a login".into(),
-        |entry| entry.detail.clone(),
-    ))
-}
-
-/// Why the wake can't be sent just now.
-pub fn obstacle(store: &Store, task: &Task, conversation: &dyn Transport) -> Option<String> {
-    awaited_login(store, task).or_else(|| conversation.obstacle(task))
-}
-
-/// A turn that ends here without finishing may be going on in another session, whose own courier then follows it.
-fn finish_attempt(store: &Store, sent: &Task, landing: AttemptResult) -> Result<()> {
-    if let (AttemptResult::Stopped(_) | AttemptResult::Lost(_), Some(session)) =
-        (&landing, sent.target.session())
-        && moves::follow(store, session)?
-    {
-        return Ok(());
-    }
-    store.finish_attempt(&sent.attempt_id(), landing)
 }
 
 /// Notes on a due task why it waits.
 pub fn explain(store: &Store, task: &Task, why: &str) -> Result<()> {
-    let is_news = |task: &Task| task.state == State::Due && task.note.as_deref() != Some(why);
+    let is_news = |task: &Task| task.state() == State::Due && task.note.as_deref() != Some(why);
     if is_news(task) {
-        store.amend(&task.id, |task| {
-            task.note = if is_news(task) {
-                Some(why.into())
-            } else {
-                task.note.take()
+        store.amend(task.id, |task| {
+            if is_news(task) {
+                task.note = Some(why.into());
             }
         })?;
     }
     Ok(())
 }
 
-fn follow(store: &Store, sent: &Task, conversation: &dyn Transport) -> Result<()> {
-    loop {
-        let mut task = store.get(&sent.id)?;
-        if task.target != sent.target {
-            return Ok(());
-        }
-        if task.is_stale(clock::now()) {
-            task = store.amend(&sent.id, |task| _ = task.expire_if_stale(clock::now()))?;
-        }
-        // The host's word comes before the time limit: after a long outage, the turn may have ended well long ago.
-        let is_ours = task.state.is_pending()
-            && task.attempt_id() == sent.attempt_id()
-            && task.flight().is_some();
-        match is_ours
-            .then(|| conversation.attempt_status(&task))
-            .transpose()?
-        {
-            Some(AttemptStatus::Ended(landing)) => return finish_attempt(store, sent, landing),
-            Some(AttemptStatus::Running) if task.state == State::Due => {
-                drop(store.amend(&sent.id, Task::confirm)?)
-            }
-            Some(AttemptStatus::Queued)
-                if clock::now().since(task.flight().map_or(task.due, |flight| flight.sent))
-                    > LOOK =>
-            {
-                explain(store, &task, QUEUED)?;
-            }
-            _ => {}
-        }
-        if !is_ours || !still_wanted(store, sent, task)? {
-            conversation.withdraw(sent);
-            return Ok(());
-        }
-        sleep(LOOK);
+impl<'a> Delivery<'a> {
+    /// `None` if the task has no wake to deliver, or someone else is at work on it or on its session.
+    pub fn begin(
+        store: &'a Store,
+        id: TaskId,
+        transport: &'a dyn Transport,
+        clock: &'a dyn Fn() -> Time,
+    ) -> Result<Option<Self>> {
+        let Some(lease) = store.lease(id)? else {
+            return Ok(None);
+        };
+        let task = store.get(id)?;
+        let Some(session) = task.session_to_wake().cloned() else {
+            return Ok(None);
+        };
+        let Some(turn) = store.take_turn(&session)? else {
+            return Ok(None);
+        };
+        Ok(Some(Self {
+            store,
+            transport,
+            clock,
+            lease,
+            _turn: turn,
+            session,
+            task,
+        }))
     }
-}
 
-/// What a pending task is waiting for at this moment, or why it ended as it did.
-pub fn why(store: &Store, task: &Task) -> Option<String> {
-    let session = task.target.session().filter(|_| {
-        task.state == State::Due && task.ready_at() <= clock::now() && !store.is_leased(&task.id)
-    });
-    let present =
-        session.and_then(
-            |session| match hosts::named(&session.host).ok()?.route(store, task) {
-                Route::Away(why) | Route::Blocked(why) => Some(why),
-                _ if store.has_turn(session) => {
-                    Some("waiting for another wake of its session to finish".into())
+    pub fn step(&mut self) -> Result<Stand> {
+        // An attempt from before a crash is settled first: its turn may have completed.
+        if self.task.status.sent().is_some() {
+            self.follow()
+        } else {
+            self.send()
+        }
+    }
+
+    fn now(&self) -> Time {
+        (self.clock)()
+    }
+
+    fn send(&mut self) -> Result<Stand> {
+        if let Some(reset) = self.known_reset()?
+            && self
+                .store
+                .update(self.task.id, |task| Ok(task.share_limit(reset, self.now())))?
+        {
+            return Ok(Stand::Over);
+        }
+        if let Some(why) = self.transport.open(&self.task, &self.session) {
+            explain(self.store, &self.task, &why)?;
+            return Ok(Stand::Held);
+        }
+        let Some(sent) = self.start_attempt()? else {
+            return Ok(Stand::Over);
+        };
+        self.task = sent;
+        let supervisor = TaskSupervisor::new(self.store, &self.lease, &self.task);
+        match supervisor
+            .run(|supervisor| self.transport.send(&self.task, &self.session, supervisor))?
+        {
+            Some(Some(result)) => self.finish(result),
+            _ => self.follow(),
+        }
+    }
+
+    /// The end of a usage limit that one of the session's wakes is waiting for.
+    fn known_reset(&self) -> Result<Option<Time>> {
+        let reset_of = |task: &Task| match task.status.retry() {
+            Some(Retry::UsageLimit { reset }) => Some(*reset),
+            _ => None,
+        };
+        let latest = self
+            .store
+            .wakes_of(&self.session)?
+            .iter()
+            .filter_map(reset_of)
+            .max();
+        Ok(latest.filter(|reset| *reset > self.now()))
+    }
+
+    /// The task with its new attempt, unless it has changed meanwhile so that it may have none.
+    fn start_attempt(&self) -> Result<Option<Task>> {
+        self.store.update(self.task.id, |task| {
+            let is_same = task.event_id == self.task.event_id;
+            let has_started = is_same && task.start_attempt(&self.session.to_string(), self.now());
+            Ok(has_started.then(|| task.clone()))
+        })
+    }
+
+    fn follow(&self) -> Result<Stand> {
+        let attempt = self.task.attempt_id();
+        let mut task = self.store.get(self.task.id)?;
+        if task.target != self.task.target {
+            return Ok(Stand::Over);
+        }
+        if task.is_stale(self.now()) {
+            task = self
+                .store
+                .amend(task.id, |task| task.expire_if_stale(self.now()))?;
+        }
+        if task.is_under_way(attempt) {
+            // The host's word comes before the time limit: after a long outage, the turn may have ended well long ago.
+            match (
+                self.transport.attempt_status(attempt, &self.session)?,
+                &task.status,
+            ) {
+                (AttemptStatus::Ended(result), _) => return self.finish(result),
+                (AttemptStatus::Running, Status::Unconfirmed { .. }) => {
+                    self.store.amend(task.id, Task::confirm)?;
                 }
-                Route::Direct(conversation) => obstacle(store, task, &*conversation),
-                Route::Courier => None,
-            },
-        );
-    present.or_else(|| task.note.clone())
+                (AttemptStatus::Queued, Status::Sent { sent, .. })
+                    if self.now().since(*sent) > LOOK =>
+                {
+                    explain(self.store, &task, QUEUED)?;
+                }
+                _ => {}
+            }
+            if supervisor::is_still_wanted(self.store, &self.task, task, self.now())? {
+                return Ok(Stand::UnderWay);
+            }
+        }
+        self.transport.withdraw(attempt, &self.session);
+        Ok(Stand::Over)
+    }
+
+    fn finish(&self, result: AttemptResult) -> Result<Stand> {
+        // A turn that ends here without finishing may be going on in another session, whose own courier then follows it.
+        let is_unfinished = matches!(result, AttemptResult::Stopped(_) | AttemptResult::Lost(_));
+        if !(is_unfinished && moves::follow(self.store, &self.session)?) {
+            self.store
+                .finish_attempt(self.task.attempt_id(), result, self.now())?;
+        }
+        Ok(Stand::Over)
+    }
 }

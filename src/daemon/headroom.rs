@@ -29,18 +29,16 @@ pub struct Headroom {
 
 impl Headroom {
     /// Whether `task` may have a runner beside those of these ages. One alone may always be tried.
-    pub fn allows(&mut self, task: &Task, ages: impl Iterator<Item = Duration>) -> bool {
+    pub fn allows(&mut self, task: &Task, ages: &[Duration]) -> bool {
         let kept: u64 = ages
-            .map(|age| if age < YOUNG { FOR_YOUNG } else { FOR_OLD })
+            .iter()
+            .map(|&age| if age < YOUNG { FOR_YOUNG } else { FOR_OLD })
             .sum();
         if kept == 0 {
             return true;
         }
         // The runner has the watcher's limit, and its command the task's.
-        let own = task
-            .environment
-            .as_ref()
-            .and_then(|environment| environment.allowance.as_ref());
+        let own = task.environment.limits.as_ref();
         let limit = own
             .map_or(u64::MAX, ProcessLimits::processes)
             .min(ProcessLimits::current().processes());

@@ -1,10 +1,11 @@
-//! What a keeper does besides having secrets: it leaves when no task needs them, and runs start_requests.
+//! What a keeper does besides having secrets: it leaves when no task needs them, and starts runners.
 //!
 //! A process can't give its child more than it is allowed itself. So a runner that was started by a watcher with tighter
 //! limits than its task's has the keeper, which came from the task's own shell, start another in its place.
 
 use std::{
     collections::{HashMap, hash_map::Entry},
+    env,
     fs::File,
     io,
     os::fd::AsFd,
@@ -16,8 +17,7 @@ use super::autostart::AUTOSTART_VARIABLE;
 use crate::{
     error::{IoContext, Result},
     store::{
-        Store,
-        records::Dir,
+        Dir, Store, layout,
         secrets::{vault, vault::Vault},
     },
     sys::{
@@ -33,9 +33,9 @@ const SWEEP: Duration = MINUTE.saturating_mul(10);
 
 /// Takes out of the vault the tasks that a crash has left there.
 fn sweep(store: &Store, vault: &Vault) -> Result<()> {
-    for id in files::names(&vault.tasks())? {
-        let path = vault.tasks().join(&id);
-        if files::is_older(&path, MINUTE) && !store.record_path(Dir::Pending, &id).exists() {
+    for id in layout::ids_in(&vault.tasks())? {
+        let path = vault.tasks().join(id.as_str());
+        if files::is_older(&path, MINUTE) && !store.record_path(Dir::Pending, id).exists() {
             files::remove(&path)?;
         }
     }
@@ -54,7 +54,9 @@ fn start_runners(store: &Store, vault: &Vault, runners: &mut HashMap<String, Chi
                 .env(AUTOSTART_VARIABLE, "0")
                 .spawn()
             {
-                Ok(runner) => _ = entry.insert(runner),
+                Ok(runner) => {
+                    entry.insert(runner);
+                }
                 // The watcher tries again.
                 Err(_) => files::remove(&vault.start_requests().join(id))?,
             }
@@ -74,11 +76,11 @@ pub fn serve(store: &Store, vault: &Vault, ready: impl FnOnce() -> Result<()>) -
     files::make_folder(&vault.start_requests()).at("create", &vault.start_requests())?;
     ready()?;
     wakeup::on_child_end();
-    let feed = DirWatch::new(vec![vault.tasks(), vault.start_requests()], wakeup::send);
+    let changes = DirWatch::new(vec![vault.tasks(), vault.start_requests()], wakeup::send);
     let mut runners = HashMap::new();
     let mut swept = Stopwatch::start();
     while vault.tasks().exists() {
-        feed.take();
+        changes.take();
         // Whatever fails here, the secrets must not go.
         let _ = start_runners(store, vault, &mut runners);
         if swept.read() > SWEEP {
@@ -95,32 +97,24 @@ pub fn serve(store: &Store, vault: &Vault, ready: impl FnOnce() -> Result<()>) -
 
 /// Has a keeper do the task's next step if only it can, and waits for that. Returns whether it did.
 pub fn hand_over(store: &Store, task: &Task) -> Result<bool> {
-    let Some(environment) = task
-        .environment
-        .as_ref()
-        .filter(|_| std::env::var_os(STARTED_BY_KEEPER).is_none())
-    else {
+    let (Some(limits), Some(vault)) = (&task.environment.limits, &task.environment.vault) else {
         return Ok(false);
     };
-    let is_short = environment
-        .allowance
-        .as_ref()
-        .is_some_and(|own| !ProcessLimits::current().covers(own));
-    let vault = environment
-        .vault
-        .as_ref()
-        .filter(|_| is_short)
-        .map(|name| store.vault(name));
-    let Some(vault) = vault.filter(Vault::has_keeper) else {
+    let vault = store.vault(vault);
+    if env::var_os(STARTED_BY_KEEPER).is_some()
+        || ProcessLimits::current().covers(limits)
+        || !vault.has_keeper()
+    {
         return Ok(false);
-    };
-    let errand = vault.start_requests().join(&task.id);
-    files::open(&errand)?;
+    }
+    let request = vault.start_requests().join(task.id.as_str());
+    files::open(&request)?;
     let waited = Stopwatch::start();
-    while errand.exists() && vault.has_keeper() {
+    while request.exists() && vault.has_keeper() {
         wakeup::sleep(Some(
             (waited.read() / 8).clamp(Duration::from_millis(2), Duration::from_millis(200)),
         ))?;
     }
-    files::remove(&errand).map(|()| true)
+    files::remove(&request)?;
+    Ok(true)
 }

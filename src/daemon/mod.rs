@@ -1,14 +1,14 @@
-//! The processes that make tasks fire: the watcher, its runners, and the courier inside each host.
+//! The processes that make tasks fire: the watcher, its runners, the keepers of secrets, and each host's courier.
 
+mod agenda;
 pub mod autostart;
 pub mod courier;
 pub mod delivery;
-pub mod headroom;
+mod headroom;
 pub mod keeper;
+mod pool;
+pub mod route;
 pub mod runner;
-pub mod supervisor;
+mod supervisor;
 pub mod watcher;
-pub mod workload;
-
-/// Where a long-lived process tells of what it can't return as an error.
-pub type Report = fn(&str);
+mod workload;

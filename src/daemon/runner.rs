@@ -1,21 +1,22 @@
-//! Does one step of one task, and records it: a check, a wake, or cleaning up after a crash.
+//! Does one step of one task, and records it: a check, a command, a wake, or cleaning up after a crash.
 
-use std::time::Duration;
+use std::{thread, time::Duration};
 
-use super::{delivery, keeper, supervisor::TaskSupervisor};
+use super::{delivery, delivery::Stand, keeper, route, route::Route, supervisor::TaskSupervisor};
 use crate::{
     error::Result,
-    hosts,
-    hosts::{Route, moves},
     store::{Store, lease::Lease, secrets::harmless},
     sys::{
         child,
-        child::{Capture, End, Job, KEPT_OUTPUT, Ran, Supervisor},
+        child::{Capture, End, Job, KEPT_OUTPUT, NOT_EXECUTABLE, Ran, Supervisor},
     },
-    task::{State, Target, Task, event, lifecycle::AttemptResult},
+    task::{
+        Session, State, Task, TaskId, attempt::AttemptResult, environment::Environment,
+        event::Event, trace::Step,
+    },
     text,
-    time::{clock, duration},
-    wait::{check::CheckResult, schedule::Answer},
+    time::{clock, clock::Time, duration},
+    wait::{condition::CheckResult, schedule::Answer},
 };
 
 /// A runner is started this long before its task is due, so that its own start-up makes nothing late.
@@ -24,93 +25,112 @@ const EXEC_TIME: Duration = Duration::from_secs(30 * 60);
 /// `EX_TEMPFAIL`.
 const TRY_AGAIN: i32 = 75;
 
+/// What a runner tells the watcher by its exit code: when to look at the task again, if nothing else changes it.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Recheck {
+    Now = 0,
+    /// The wake is another process's, or waits for something whose end nothing announces.
+    Soon = 10,
+    /// The wake waits for a courier, which will find it by itself.
+    Later = 11,
+}
+
+impl Recheck {
+    pub fn from_exit_code(code: i32) -> Option<Self> {
+        [Self::Now, Self::Soon, Self::Later]
+            .into_iter()
+            .find(|&recheck| recheck as i32 == code)
+    }
+}
+
+pub fn step(store: &Store, id: TaskId) -> Result<Recheck> {
+    let task = store.get(id)?;
+    if let Some(session) = task.session_to_wake()
+        && !task.is_stale(clock::now())
+    {
+        return wake(store, &task, session, route::decide(store, &task, session));
+    }
+    if keeper::hand_over(store, &task)? {
+        return Ok(Recheck::Now);
+    }
+    let Some(lease) = store.lease(id)? else {
+        return Ok(Recheck::Now);
+    };
+    let task = Runner { store, lease, id }.advance(task.due)?;
+    let Some(session) = task.session_to_wake() else {
+        return Ok(Recheck::Now);
+    };
+    match route::decide(store, &task, session) {
+        // Running a turn is a step of its own, with its own cap.
+        Route::Direct(_) => Ok(Recheck::Now),
+        route => wake(store, &task, session, route),
+    }
+}
+
+fn wake(store: &Store, task: &Task, session: &Session, route: Route) -> Result<Recheck> {
+    let (why, recheck) = match route {
+        Route::Moved(destination) => {
+            store.readdress(session, &destination)?;
+            return Ok(Recheck::Now);
+        }
+        Route::Direct(_) if keeper::hand_over(store, task)? => return Ok(Recheck::Soon),
+        Route::Direct(transport) => {
+            let stand = delivery::deliver(store, task.id, &*transport)?;
+            return Ok(if stand == Stand::Held {
+                Recheck::Soon
+            } else {
+                Recheck::Now
+            });
+        }
+        Route::Courier => (None, Recheck::Soon),
+        Route::Blocked(why) => (Some(why), Recheck::Soon),
+        Route::Away(why) => (Some(why), Recheck::Later),
+    };
+    let mut task = task.clone();
+    // A free lease proves that nobody follows the turn.
+    if task.state() == State::Running
+        && let Some(_lease) = store.lease(task.id)?
+    {
+        task = store.amend(task.id, |task| task.unconfirm(clock::now()))?;
+    }
+    if let Some(why) = why {
+        delivery::explain(store, &task, &why)?;
+    }
+    Ok(recheck)
+}
+
 struct Runner<'a> {
     store: &'a Store,
     lease: Lease,
+    id: TaskId,
 }
 
-pub fn step(store: &Store, id: &str) -> Result<()> {
-    if keeper::hand_over(store, &store.get(id)?)? {
-        return Ok(());
-    }
-    let Some(lease) = store.lease(id)? else {
-        return Ok(());
-    };
-    let runner = Runner { store, lease };
-    let found = store.get(id)?;
-    // Waking a session is a step of its own, with its own cap.
-    let was_waiting = found.state == State::Waiting;
-    while let Some(left) = Some(found.due.since(clock::now()))
-        .filter(|left| was_waiting && !left.is_zero() && *left <= HEAD_START)
-    {
-        std::thread::sleep(left);
-    }
-    let (mut task, mut launched) = runner.advance(id, |task| {
-        if task.state == State::Waiting && runner.lease.follows_crash {
-            task.check_was_cut_off(clock::now());
-        } else if task.flight().is_some() && task.target.session().is_none() {
-            task.finish_attempt(
-                &task.attempt_id(),
-                AttemptResult::Lost("its runner died".into()),
-                clock::now(),
-            );
+/// Sleeps off the head start.
+fn await_due(due: Time) {
+    loop {
+        let left = due.since(clock::now());
+        if left.is_zero() || left > HEAD_START {
+            return;
         }
-        // With no check to run, the end of the wait and the start of the command are one write.
-        if !task.expire_if_stale(clock::now()) && is_attempt_due(task) && task.plan.check.is_none()
-        {
-            task.checked(&CheckResult::none(), clock::now(), clock::now());
-        }
-    })?;
-    if is_attempt_due(&task) {
-        let started = clock::now();
-        let Some((finding, missing)) = runner.check(&task)? else {
-            return Ok(());
-        };
-        (task, launched) = runner.advance(id, |now| {
-            if now.state == State::Waiting && now.event_id == task.event_id {
-                note_missing(now, missing);
-                now.checked(&finding, started, clock::now());
-            }
-        })?;
-    }
-    match &task.target {
-        Target::Exec(_) if launched => runner.exec(&task),
-        Target::Session(session)
-            if !was_waiting && matches!(task.state, State::Due | State::Running) =>
-        {
-            if moves::follow(store, session)? {
-                return Ok(());
-            }
-            match hosts::named(&session.host)?.route(store, &task) {
-                Route::Direct(conversation) => {
-                    delivery::deliver(store, &runner.lease, id, &*conversation)
-                }
-                Route::Courier => store
-                    .amend(id, |task| task.unconfirm(clock::now()))
-                    .map(drop),
-                Route::Away(why) | Route::Blocked(why) => {
-                    let task = store.amend(id, |task| task.unconfirm(clock::now()))?;
-                    delivery::explain(store, &task, &why)
-                }
-            }
-        }
-        _ => Ok(()),
+        thread::sleep(left);
     }
 }
 
-fn is_attempt_due(task: &Task) -> bool {
-    task.state == State::Waiting && task.due <= clock::now()
-}
-
+/// Notes the secrets that the task's children have to do without.
 fn note_missing(task: &mut Task, missing: Vec<String>) {
     if !missing.is_empty() && missing != task.without {
-        task.trace.add(
-            clock::now(),
-            "without",
-            &format!("{}: lost from memory, as in a reboot", missing.join(", ")),
-        );
+        let detail = format!("{}: lost from memory, as in a reboot", missing.join(", "));
+        task.trace.add(clock::now(), Step::Without, &detail);
     }
     task.without = missing;
+}
+
+fn missing_for_commands(environment: &Environment) -> Vec<String> {
+    environment
+        .missing()
+        .into_iter()
+        .filter(|name| !environment.reserved.contains(name))
+        .collect()
 }
 
 fn lost_directory(task: &Task) -> Option<String> {
@@ -119,105 +139,142 @@ fn lost_directory(task: &Task) -> Option<String> {
 }
 
 impl Runner<'_> {
-    /// Applies `change`, and in the same write launches a command that has fallen due. Says whether it did.
-    fn advance(&self, id: &str, change: impl FnOnce(&mut Task)) -> Result<(Task, bool)> {
-        self.store.update(id, |task| {
+    /// Runs the task's check and its command, as far as they are due. Returns the task as it was before the command.
+    fn advance(self, due: Time) -> Result<Task> {
+        await_due(due);
+        let mut task = self.record(|task| self.recover(task))?;
+        if task.is_check_due(clock::now()) {
+            task = self.check(task)?;
+        }
+        if task.target.command().is_some() && task.state() == State::Running {
+            self.exec(&task)?;
+        }
+        Ok(task)
+    }
+
+    /// Settles what a crash or the passing of time has left.
+    fn recover(&self, task: &mut Task) {
+        let now = clock::now();
+        if self.lease.follows_crash {
+            task.check_was_cut_off(now);
+        }
+        if task.target.command().is_some() {
+            task.finish_attempt(
+                task.attempt_id(),
+                AttemptResult::Lost("its runner died".into()),
+                now,
+            );
+        }
+        task.expire_if_stale(now);
+        // With no check to run, the end of the wait and the start of the command are one write.
+        if task.is_check_due(now) && task.plan.check.is_none() {
+            task.checked(&CheckResult::none(), now, now);
+        }
+    }
+
+    /// Applies `change`, and in the same write starts the attempt of a command that has fallen due.
+    fn record(&self, change: impl FnOnce(&mut Task)) -> Result<Task> {
+        self.store.amend(self.id, |task| {
             change(task);
             let now = clock::now();
-            let launched = matches!(task.target, Target::Exec(_))
-                && task.start_attempt("to the command", now)
-                && task.claim(&task.attempt_id(), now).is_ok();
-            if launched {
-                let missing = TaskSupervisor::new(self.store, &self.lease, task).missing();
-                note_missing(task, missing);
+            if task.target.command().is_some()
+                && task.start_attempt("the command", now)
+                && task.claim(task.attempt_id(), now).is_ok()
+            {
+                note_missing(
+                    task,
+                    missing_for_commands(&self.store.recall(&task.environment)),
+                );
             }
-            Ok((task.clone(), launched))
         })
     }
 
-    /// Also gives the secrets that the check ran without.
-    fn check(&self, task: &Task) -> Result<Option<(CheckResult, Vec<String>)>> {
-        let supervisor = TaskSupervisor::new(self.store, &self.lease, task);
+    fn check(&self, task: Task) -> Result<Task> {
+        let started = clock::now();
+        let supervisor = TaskSupervisor::new(self.store, &self.lease, &task);
         let Some(check) = supervisor.as_typed().plan.check else {
-            return Ok(None);
+            return Ok(task);
         };
-        if let Some(why) = lost_directory(task) {
-            return Ok(Some((
-                CheckResult::new(Answer::Unrunnable(126), why, ""),
-                Vec::new(),
-            )));
-        }
-        let time = task
-            .plan
-            .schedule
-            .time_for_check(clock::now().since(task.created));
-        let missing = supervisor.missing();
-        let Some(mut finding) = supervisor.run(|supervisor| check.run(time, supervisor))? else {
-            return Ok(None);
+        let mut missing = Vec::new();
+        let mut found = match lost_directory(&task) {
+            Some(why) => CheckResult::new(Answer::Unrunnable(NOT_EXECUTABLE as u8), why, ""),
+            None => {
+                missing = missing_for_commands(supervisor.environment());
+                let time = task
+                    .plan
+                    .schedule
+                    .time_for_check(started.since(task.created));
+                let Some(found) = supervisor.run(|supervisor| check.run(time, supervisor))? else {
+                    return Ok(task);
+                };
+                found
+            }
         };
         if !missing.is_empty() {
-            finding.summary += &format!(" (it ran without {})", harmless::in_short(&missing));
+            found.summary += &format!(" (it ran without {})", harmless::in_short(&missing));
         }
-        Ok(Some((finding, missing)))
+        self.record(|current| {
+            if current.is_waiting() && current.event_id == task.event_id {
+                note_missing(current, missing);
+                current.checked(&found, started, clock::now());
+            }
+        })
     }
 
     fn exec(&self, task: &Task) -> Result<()> {
         let supervisor = TaskSupervisor::new(self.store, &self.lease, task);
-        let Target::Exec(command_line) = supervisor.as_typed().target else {
-            return Ok(());
-        };
-        let run = |supervisor: &mut TaskSupervisor<'_>| {
-            let mut command = supervisor.command("/bin/sh")?;
-            command.args(["-c", &command_line]);
-            let input = Some(text::json(&event::json(task, clock::now())) + "\n");
-            child::run(
-                Job {
-                    command,
-                    input,
-                    capture: Capture::Tail(KEPT_OUTPUT),
-                    limit: EXEC_TIME,
-                },
-                supervisor,
-            )
-        };
-        let attempt = |supervisor: &mut TaskSupervisor<'_>| match run(supervisor) {
+        let result = supervisor.run(|supervisor| match run_command(task, supervisor) {
+            Ok(ran) => Ok(result_of(task, &ran)),
             // Out of processes or descriptors, so it can safely be tried again.
             Err(error) if !self.lease.is_signed() => Ok(AttemptResult::Transient(error.message)),
-            ran => ran.map(|ran| {
-                landing(
-                    task,
-                    Ran {
-                        stdout: supervisor.masked(ran.stdout),
-                        ..ran
-                    },
-                )
-            }),
-        };
-        let landing = supervisor.run(attempt)?;
-        landing.map_or(Ok(()), |landing| {
-            self.store.finish_attempt(&task.attempt_id(), landing)
-        })
+            Err(error) => Err(error),
+        })?;
+        match result {
+            Some(result) => self
+                .store
+                .finish_attempt(task.attempt_id(), result, clock::now()),
+            None => Ok(()),
+        }
     }
 }
 
-fn landing(task: &Task, ran: Ran) -> AttemptResult {
+fn run_command(task: &Task, supervisor: &mut TaskSupervisor<'_>) -> Result<Ran> {
+    let mut command = supervisor.command("/bin/sh")?;
+    command
+        .arg("-c")
+        .args(supervisor.as_typed().target.command());
+    let input = Some(text::json(&Event::of(task, clock::now())) + "\n");
+    let ran = child::run(
+        Job {
+            command,
+            input,
+            capture: Capture::Tail(KEPT_OUTPUT),
+            limit: EXEC_TIME,
+        },
+        supervisor,
+    )?;
+    // Before any of it is cut off, which could leave half a secret.
+    Ok(Ran {
+        stdout: supervisor.masked(ran.stdout),
+        ..ran
+    })
+}
+
+fn result_of(task: &Task, ran: &Ran) -> AttemptResult {
     let said = child::evidence(&format!("{}\n{}", ran.stdout.trim_end(), ran.stderr));
-    let ending = |words: String| {
-        [words.as_str(), text::tail(said.trim(), 1000).as_str()]
-            .join(": ")
-            .trim_end_matches([':', ' '])
-            .to_owned()
+    let why = |what: &str| match said.trim() {
+        "" => format!("the command {what}"),
+        said => format!("the command {what}: {}", text::tail(said, 1000)),
     };
     match ran.end {
         End::Exited(0) => AttemptResult::Completed(child::evidence(&ran.stdout)),
-        End::Exited(TRY_AGAIN) => {
-            AttemptResult::Transient(ending(format!("the command exited {TRY_AGAIN}")))
+        End::Exited(TRY_AGAIN) => AttemptResult::Transient(why(&format!("exited {TRY_AGAIN}"))),
+        End::Exited(code) => AttemptResult::Permanent(why(&format!("exited {code}"))),
+        End::NotStarted(_) => {
+            AttemptResult::Permanent(lost_directory(task).unwrap_or_else(|| ran.stderr.clone()))
         }
-        End::Exited(code) => AttemptResult::Permanent(ending(format!("the command exited {code}"))),
-        End::NotStarted(_) => AttemptResult::Permanent(lost_directory(task).unwrap_or(ran.stderr)),
-        End::TimedOut | End::Flooded => AttemptResult::Stopped(ending(format!(
-            "the command {}",
-            ran.stop_in_words(&duration::exact(EXEC_TIME))
-        ))),
+        End::TimedOut | End::Flooded => {
+            AttemptResult::Stopped(why(&ran.stop_in_words(&duration::exact(EXEC_TIME))))
+        }
     }
 }

@@ -2,13 +2,10 @@
 
 use std::{fs::File, io, os::fd::AsFd, time::Duration};
 
-use super::{Report, autostart, workload::Workload};
+use super::{autostart, workload::Workload};
 use crate::{
     error::{Error, IoContext, Kind, Result},
-    store::{
-        Store,
-        records::{Dir, id_in},
-    },
+    store::{Dir, Store, layout},
     sys::{dir_watch::DirWatch, files, lock, lock::Lock, stopwatch::Stopwatch, wakeup},
     time::clock,
 };
@@ -19,6 +16,7 @@ const RETRY: Duration = Duration::from_millis(50);
 enum StartedBy {
     User,
     Service,
+    /// Another command, which had a task for it.
     Command,
 }
 
@@ -30,9 +28,9 @@ enum Exit {
 }
 
 /// Fires what is due now, waits for it, and returns.
-pub fn once(store: &Store, report: Report) -> Result<()> {
+pub fn once(store: &Store, log: fn(&str)) -> Result<()> {
     wakeup::on_child_end();
-    let mut work = Workload::new(store, report, Some(clock::now()));
+    let mut work = Workload::new(store, log, Some(clock::now()));
     work.review_all()?;
     while !work.is_empty() {
         work_or_sleep(&mut work)?;
@@ -48,7 +46,7 @@ pub fn once(store: &Store, report: Report) -> Result<()> {
 }
 
 /// Watches until a signal ends it.
-pub fn for_user(store: &Store, report: Report) -> Result<()> {
+pub fn for_user(store: &Store, log: fn(&str)) -> Result<()> {
     loop {
         let already = || {
             Error::new(
@@ -69,15 +67,15 @@ pub fn for_user(store: &Store, report: Report) -> Result<()> {
             autostart::nudge(store)?;
             wakeup::sleep(Some(RETRY))?;
         };
-        report(&format!("watching {}", store.root().display()));
-        watch(store, &lock, StartedBy::User, report)?;
+        log(&format!("watching {}", store.root().display()));
+        watch(store, &lock, StartedBy::User, log)?;
         drop((lock, claim));
-        await_store(store, report)?;
+        await_store(store, log)?;
     }
 }
 
 /// Watches whenever no other watcher does.
-pub fn as_service(store: &Store, report: Report) -> Result<()> {
+pub fn as_service(store: &Store, log: fn(&str)) -> Result<()> {
     loop {
         files::open(&autostart::claim_lock(store))?
             .lock_shared()
@@ -88,26 +86,26 @@ pub fn as_service(store: &Store, report: Report) -> Result<()> {
             path,
         };
         lock.file.lock().at("lock", &lock.path)?;
-        if watch(store, &lock, StartedBy::Service, report)? == Exit::StoreGone {
+        if watch(store, &lock, StartedBy::Service, log)? == Exit::StoreGone {
             drop(lock);
-            await_store(store, report)?;
+            await_store(store, log)?;
         }
     }
 }
 
 /// Making it again at once would race with whoever is deleting it.
-fn await_store(store: &Store, report: Report) -> Result<()> {
-    report("the store was removed; waiting for the next task");
+fn await_store(store: &Store, log: fn(&str)) -> Result<()> {
+    log("the store was removed; waiting for the next task");
     loop {
         std::thread::sleep(10 * RETRY);
-        if store.path(Dir::Pending.name()).exists() {
+        if store.dir_path(Dir::Pending).exists() {
             return Ok(());
         }
     }
 }
 
 /// Watches until nothing is pending. Its starter passes it the watcher's lock as stdin.
-pub fn automatic(store: &Store, report: Report) -> Result<()> {
+pub fn automatic(store: &Store, log: fn(&str)) -> Result<()> {
     let file = File::from(
         io::stdin()
             .as_fd()
@@ -119,39 +117,40 @@ pub fn automatic(store: &Store, report: Report) -> Result<()> {
         path: store.watcher_lock(),
     };
     loop {
-        let exit = watch(store, &lock, StartedBy::Command, report)?;
+        let exit = watch(store, &lock, StartedBy::Command, log)?;
         lock.file.unlock().at("unlock", &lock.path)?;
         // An `add` that saw the lock held started no watcher, so its task is ours.
-        match (exit == Exit::Idle && store.has_pending())
-            .then(|| Lock::hold(lock.path.clone()))
-            .transpose()?
-            .flatten()
-        {
+        if exit != Exit::Idle || !store.has_pending() {
+            return Ok(());
+        }
+        match Lock::hold(lock.path.clone())? {
             Some(again) => lock = again,
             None => return Ok(()),
         }
     }
 }
 
-fn watch(store: &Store, lock: &Lock, kind: StartedBy, report: Report) -> Result<Exit> {
-    let is_automatic = kind == StartedBy::Command;
-    let pending = store.path(Dir::Pending.name());
+fn watch(store: &Store, lock: &Lock, started_by: StartedBy, log: fn(&str)) -> Result<Exit> {
+    let is_automatic = started_by == StartedBy::Command;
+    let pending = store.dir_path(Dir::Pending);
     if !lock.is_in_place() {
         return Ok(Exit::StoreGone);
     }
     files::make_folder(&pending).at("create", &pending)?;
     // Without this, `add` takes the watcher to be allowed all that its own shell is.
-    autostart::publish_allowance(store).unwrap_or_else(|error| report(&error.message));
-    wakeup::on_child_end();
-    let feed = DirWatch::new(vec![store.root().into(), pending.clone()], wakeup::send);
-    if feed.is_polling() {
-        report("the system gives no file events, so the store is polled");
+    if let Err(error) = autostart::publish_limits(store) {
+        log(&error.message);
     }
-    let mut work = Workload::new(store, report, None);
+    wakeup::on_child_end();
+    let changes = DirWatch::new(vec![store.root().into(), pending.clone()], wakeup::send);
+    if changes.is_polling() {
+        log("the system gives no file events, so the store is polled");
+    }
+    let mut work = Workload::new(store, log, None);
     work.review_all()?;
     let mut housekeeping = None::<Stopwatch>;
     loop {
-        let news = feed.take();
+        let news = changes.take();
         if !lock.is_in_place()
             || news.names.contains(Dir::Pending.name())
             || (news.everything && !pending.exists())
@@ -162,16 +161,18 @@ fn watch(store: &Store, lock: &Lock, kind: StartedBy, report: Report) -> Result<
                 Exit::StoreGone
             });
         }
-        if kind != StartedBy::User && lock::is_held(&autostart::claim_lock(store)) {
+        if started_by != StartedBy::User && lock::is_held(&autostart::claim_lock(store)) {
             return Ok(Exit::Relieved);
         }
         if news.everything {
             work.review_all()?;
         }
-        work.review(news.names.iter().filter_map(|name| id_in(name)));
-        if housekeeping.is_none_or(|since| since.read() > 60 * clock::MINUTE) {
+        work.review(news.names.iter().filter_map(|name| layout::id_in(name)));
+        if housekeeping.is_none_or(|since| since.read() > clock::HOUR) {
             housekeeping = Some(Stopwatch::start());
-            start_pruning(store).unwrap_or_else(|error| report(&error.message));
+            if let Err(error) = start_pruning(store) {
+                log(&error.message);
+            }
         }
         if is_automatic && work.is_empty() {
             return Ok(Exit::Idle);

@@ -1,10 +1,8 @@
-//! One answer of `delay doctor`, and the checks that all hosts share.
-
-use std::{path::Path, process::Command, time::Duration};
+//! One answer of `delay doctor`.
 
 use serde::Serialize;
 
-use crate::{error::Result, setup::changes::Changes, sys::child, text::pattern};
+use crate::task::Task;
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -14,6 +12,17 @@ pub enum Level {
     Note,
     /// A task won't fire, or its limits can't be proven.
     Problem,
+}
+
+impl Level {
+    /// For a fault that bears on these tasks.
+    pub fn for_tasks<'a>(tasks: impl IntoIterator<Item = &'a Task>) -> Self {
+        if tasks.into_iter().next().is_some() {
+            Self::Problem
+        } else {
+            Self::Note
+        }
+    }
 }
 
 #[derive(Debug, Serialize)]
@@ -34,70 +43,17 @@ impl Diagnosis {
         }
     }
 
-    /// A problem if something depends on it, else a note.
     pub fn fault(
         check: &str,
-        matters: bool,
+        level: Level,
         message: impl Into<String>,
         fix: impl Into<String>,
     ) -> Self {
         Self {
-            level: if matters { Level::Problem } else { Level::Note },
+            check: check.into(),
+            level,
+            message: message.into(),
             fix: Some(fix.into()),
-            ..Self::ok(check, message)
-        }
-    }
-
-    pub fn version(check: &str, command: Command, tested: &str) -> Self {
-        let program = Path::new(command.get_program()).display().to_string();
-        let said = child::ask(command, Duration::from_secs(20))
-            .map(|reply| reply.text)
-            .unwrap_or_default();
-        match pattern!(r"\d+\.\d+\.\d+[\w.-]*")
-            .find(&said)
-            .map(|version| version.as_str())
-        {
-            Some(version) if version == tested => {
-                Self::ok(check, format!("{version}, the tested version"))
-            }
-            Some(version) => Self::fault(
-                check,
-                false,
-                format!("{version}; delay is tested with {tested}"),
-                "try one wake before you rely on it",
-            ),
-            None => Self::fault(
-                check,
-                true,
-                format!("{program} gave no version"),
-                format!("see why `{program} --version` fails"),
-            ),
-        }
-    }
-
-    /// Judges an installation by what installing again would change.
-    pub fn installation(
-        check: &str,
-        plan: Result<Changes>,
-        is_needed: bool,
-        command: &str,
-    ) -> Self {
-        let fix = format!("run `{command}`");
-        match plan {
-            Err(error) => Self::fault(
-                check,
-                true,
-                error.message,
-                format!("mend that file, and {fix}"),
-            ),
-            Ok(plan) if plan.list.is_empty() => Self::ok(check, "installed and up to date"),
-            Ok(plan) if plan.was_installed => Self::fault(
-                check,
-                true,
-                format!("{} is missing or out of date", plan.list[0].path.display()),
-                fix,
-            ),
-            Ok(_) => Self::fault(check, is_needed, "not installed", fix),
         }
     }
 }

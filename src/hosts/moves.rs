@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Host, LiveSession, named};
+use super::{couriers::LiveSession, table};
 use crate::{error::Result, pause::hold, store::Store, task::Session};
 
 /// A bound, should a host's records ever lead in a circle.
@@ -10,8 +10,10 @@ const MAX_MOVES: usize = 100;
 
 /// The session in which the conversation of `session` now goes on, if that is another.
 pub fn destination(session: &Session) -> Option<Session> {
-    let host = named(&session.host).ok()?;
-    let way = std::iter::successors(host.successor(session), |session| host.successor(session));
+    let sessions = table::named(&session.host).ok()?.sessions;
+    let way = std::iter::successors(sessions.successor(session), |session| {
+        sessions.successor(session)
+    });
     way.take(MAX_MOVES).last().filter(|last| last != session)
 }
 
@@ -20,13 +22,14 @@ pub fn follow(store: &Store, session: &Session) -> Result<bool> {
     let Some(destination) = destination(session) else {
         return Ok(false);
     };
-    store.readdress(session, &destination).map(|()| true)
+    store.readdress(session, &destination)?;
+    Ok(true)
 }
 
 /// Brings over what belongs to a conversation that has just arrived in `live`. A pause needs a run to hold.
-pub fn gather(store: &Store, host: &dyn Host, live: &LiveSession) -> Result<()> {
-    let mut ids = BTreeSet::from_iter(store.sessions_with_tasks(host.name()));
-    ids.extend(hold::sessions(store, host.name()));
+pub fn gather(store: &Store, live: &LiveSession) -> Result<()> {
+    let mut ids = BTreeSet::from_iter(store.sessions_with_tasks(&live.session.host)?);
+    ids.extend(hold::sessions(store, &live.session.host)?);
     for id in ids {
         let session = Session {
             id,

@@ -1,12 +1,19 @@
 //! Works out which session is meant: from the flags, an agent's shell, or what is live.
 
-use std::path::Path;
+use std::{env, path::Path};
 
-use super::{ALL, LiveSession, moves, named};
+use super::{
+    couriers::LiveSession,
+    host::Host,
+    moves,
+    table::{
+        ALL, {self},
+    },
+};
 use crate::{
     error::{Error, Kind, Result},
-    store::{Store, adding::SessionFacts},
-    task::Session,
+    store::Store,
+    task::{Session, SessionId, new::SessionFacts},
     text,
 };
 
@@ -14,17 +21,16 @@ const MAX_LISTED: usize = 10;
 
 /// The sessions whose shell this process runs in. Empty for the user's own; two when one agent started another.
 pub fn agents() -> Vec<Session> {
-    ALL.iter()
-        .filter_map(|host| {
-            host.session(&std::env::var(host.session_variable()).ok()?)
-                .ok()
-        })
-        .collect()
+    let session_of = |host: &&Host| {
+        let id = SessionId::parse(&env::var(host.facts.session_variable).ok()?).ok()?;
+        Some(host.facts.session(id))
+    };
+    ALL.iter().filter_map(session_of).collect()
 }
 
 pub fn live(store: &Store) -> Vec<LiveSession> {
     let mut all: Vec<LiveSession> = Vec::new();
-    for live in ALL.iter().flat_map(|host| host.live(store)) {
+    for live in ALL.iter().flat_map(|host| host.sessions.live(store)) {
         if !all.iter().any(|listed| listed.session == live.session) {
             all.push(live);
         }
@@ -33,26 +39,32 @@ pub fn live(store: &Store) -> Vec<LiveSession> {
 }
 
 pub fn facts(store: &Store, session: &Session) -> Result<SessionFacts> {
-    let host = named(&session.host)?;
+    let host = table::named(&session.host)?;
     let live = host
+        .sessions
         .live(store)
         .into_iter()
         .find(|live| live.session == *session);
-    let dir = live.map(|live| live.dir).or_else(|| host.last_dir(session));
+    let dir = live
+        .map(|live| live.dir)
+        .or_else(|| host.sessions.last_dir(session));
     Ok(SessionFacts {
         dir: dir.filter(|dir| dir.is_dir()),
-        deletion: host.deletion(session),
+        deletion: host.sessions.deletion(session),
     })
 }
 
-/// An id without the start that all of DSH's share.
-pub fn distinctive(id: &str) -> &str {
-    id.trim_start_matches("session-")
+/// Its id, without the start that all of its host's share.
+pub fn distinctive(session: &Session) -> &str {
+    let prefix = table::named(&session.host).map_or("", |host| host.facts.id_prefix);
+    session.id.as_str().trim_start_matches(prefix)
 }
 
-fn begins_with(id: &str, typed: &str) -> bool {
-    let (id, typed) = (id.to_lowercase(), typed.to_lowercase());
-    id.starts_with(&typed) || distinctive(&id).starts_with(&typed)
+fn begins_with(session: &Session, typed: &SessionId) -> bool {
+    let typed = typed.as_str().to_lowercase();
+    [session.id.as_str(), distinctive(session)]
+        .iter()
+        .any(|id| id.to_lowercase().starts_with(&typed))
 }
 
 /// One line each, as they would be named on the command line.
@@ -82,15 +94,16 @@ impl Choice<'_> {
 
     /// Keeps those of `items` whose session fits the flags. An id that is nobody's whole id is the start of one.
     pub fn narrow<T>(self, mut items: Vec<T>, session: impl Fn(&T) -> &Session) -> Result<Vec<T>> {
-        let host = self.host.map(named).transpose()?;
-        items.retain(|item| host.is_none_or(|host| host.name() == session(item).host));
-        let Some(Session { id, .. }) = self.id.map(|id| ALL[0].session(id)).transpose()? else {
+        let host = self.host.map(table::named).transpose()?;
+        items.retain(|item| host.is_none_or(|host| host.facts.name == session(item).host));
+        let Some(typed) = self.id else {
             return Ok(items);
         };
+        let id = SessionId::parse(typed)?;
         if items.iter().any(|item| session(item).id == id) {
             items.retain(|item| session(item).id == id);
         } else {
-            items.retain(|item| begins_with(&session(item).id, &id));
+            items.retain(|item| begins_with(session(item), &id));
         }
         Ok(items)
     }
@@ -109,9 +122,10 @@ impl Choice<'_> {
         known.extend(live(store).into_iter().map(|live| live.session));
         for host in ALL {
             known.extend(
-                host.saved(store)
-                    .iter()
-                    .filter_map(|id| host.session(id).ok()),
+                host.sessions
+                    .saved(store)
+                    .into_iter()
+                    .map(|id| host.facts.session(id)),
             );
         }
         let mut fitting = self.narrow(known, |session| session)?;

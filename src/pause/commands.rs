@@ -1,21 +1,45 @@
 //! Pause, resume and status for one live session, as a terminal, a slash command and the button all ask for them.
 
-use std::{fmt, str::FromStr, time::Duration};
+use std::{fmt, path::Path, str::FromStr, time::Duration};
 
 use serde::Serialize;
 
 use super::{
     hold, machine,
-    machine::{Input, Mode, Pause, Phase, Stage},
+    machine::{Activity, Input, Mode, Pause, Phase, Stage},
 };
 use crate::{
     error::{Error, Kind, Result, refuse_if},
-    hosts::{LiveSession, named},
     store::Store,
+    task::{Session, SessionId},
     text,
     time::clock,
     wait::request::WaitKind,
 };
+
+/// What a host has to say about pausing, beyond what its plugin does.
+pub trait Pausing: Sync {
+    /// Why that session can't be paused, if it can't.
+    fn refusal(&self, _store: &Store, _session: &Session) -> Option<String> {
+        None
+    }
+
+    fn default_mode(&self, _home: &Path) -> Result<Mode> {
+        Ok(Mode::Safe)
+    }
+
+    fn set_default_mode(&self, _home: &Path, _mode: Mode) -> Result<()> {
+        Err(Error::usage("this host has no setting for the pause mode"))
+    }
+}
+
+/// A live session, as the commands need it.
+pub struct Agent<'a> {
+    pub session: &'a Session,
+    pub activity: &'a Activity,
+    /// `None` if its host can't pause.
+    pub pausing: Option<&'a dyn Pausing>,
+}
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Verb {
@@ -45,9 +69,9 @@ impl FromStr for Verb {
 }
 
 #[derive(Debug, Serialize)]
-pub struct Status {
+pub struct PauseReport {
     pub host: String,
-    pub session: String,
+    pub session: SessionId,
     pub phase: Phase,
     pub mode: Option<Mode>,
     pub default_mode: Mode,
@@ -60,21 +84,17 @@ pub struct Status {
     pub warning: Option<String>,
 }
 
-impl fmt::Display for Status {
+impl fmt::Display for PauseReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mode = self
-            .mode
-            .map(|mode| format!("mode {mode}, "))
-            .unwrap_or_default();
-        write!(
-            f,
-            "{} ({mode}default mode {}): {}",
-            self.phase, self.default_mode, self.message
-        )
+        write!(f, "{} (", self.phase)?;
+        if let Some(mode) = self.mode {
+            write!(f, "mode {mode}, ")?;
+        }
+        write!(f, "default mode {}): {}", self.default_mode, self.message)
     }
 }
 
-fn words(pause: Option<&Pause>, busy: bool) -> String {
+fn words(pause: Option<&Pause>, activity: &Activity) -> String {
     let words = match pause.map(|pause| (pause.mode, pause.stage)) {
         Some((Mode::Safe, Stage::Pausing)) => {
             "the running step will finish, and the turn is then held"
@@ -86,7 +106,7 @@ fn words(pause: Option<&Pause>, busy: bool) -> String {
         }
         Some((_, Stage::Resuming)) => "a continuation message is on its way",
         Some((_, Stage::Missed)) => "the turn ended first, so no pause point was reached",
-        None if busy => "the agent is at work",
+        None if activity.busy => "the agent is at work",
         None => "nothing is running",
     };
     match pause
@@ -114,18 +134,26 @@ pub fn banner(pause: &Pause) -> Option<String> {
     })
 }
 
+/// The host's default mode, and what is wrong with its setting if that had to be passed over.
+pub fn default_mode(pausing: Option<&dyn Pausing>, home: &Path) -> (Mode, Option<Error>) {
+    match pausing.map(|pausing| pausing.default_mode(home)) {
+        Some(Ok(mode)) => (mode, None),
+        Some(Err(error)) => (Mode::Safe, Some(error)),
+        None => (Mode::Safe, None),
+    }
+}
+
 pub fn act(
     store: &Store,
-    live: &LiveSession,
+    agent: &Agent<'_>,
     verb: Verb,
     length: Option<Duration>,
-) -> Result<Status> {
-    let (
-        LiveSession {
-            session, activity, ..
-        },
-        host,
-    ) = (live, named(&live.session.host)?);
+) -> Result<PauseReport> {
+    let Agent {
+        session,
+        activity,
+        pausing,
+    } = *agent;
     refuse_if(
         length.is_some() && !matches!(verb, Verb::Pause(_)),
         "--for needs a pause to end",
@@ -134,29 +162,32 @@ pub fn act(
         length.is_some_and(|length| length.is_zero() || length > WaitKind::Stored.ceiling()),
         "--for must be more than 0, and at most 366 days",
     )?;
-    let setting = host.default_mode(&session.home);
-    let default_mode = *setting.as_ref().unwrap_or(&Mode::Safe);
+    let (default_mode, fault) = default_mode(pausing, &session.home);
     let pause = match verb {
         Verb::Status => hold::read(store, session, activity),
         Verb::Resume => hold::apply(store, session, activity, Input::Resume)?,
         Verb::Pause(mode) => {
-            let mode = mode.unwrap_or(default_mode);
-            if let Some(why) = host.pause_refusal(store, session) {
+            let refusal = match pausing {
+                Some(pausing) => pausing.refusal(store, session),
+                None => Some("its host can't be paused".into()),
+            };
+            if let Some(why) = refusal {
                 return Err(Error::new(Kind::CannotPause, why));
             }
+            let until = length.map(|length| clock::now() + length);
             hold::apply(
                 store,
                 session,
                 activity,
                 Input::Ask {
-                    mode,
-                    until: length.map(|length| clock::now() + length),
+                    mode: mode.unwrap_or(default_mode),
+                    until,
                 },
             )?
         }
     };
     let held = pause.as_ref().filter(|pause| pause.holds());
-    Ok(Status {
+    Ok(PauseReport {
         host: session.host.clone(),
         session: session.id.clone(),
         phase: machine::phase(pause.as_ref(), activity),
@@ -164,9 +195,7 @@ pub fn act(
         default_mode,
         until: held.and_then(|pause| pause.until).map(clock::stamp),
         missed: pause.is_some() && held.is_none(),
-        message: words(pause.as_ref(), activity.busy),
-        warning: setting
-            .err()
-            .map(|error| format!("{error}; using the safe mode")),
+        message: words(pause.as_ref(), activity),
+        warning: fault.map(|error| format!("{error}; using the safe mode")),
     })
 }

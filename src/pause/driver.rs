@@ -9,59 +9,82 @@ use std::{
 
 use super::{
     commands, hold,
-    machine::{Input, Mode, Pause, Stage},
+    machine::{Activity, Input, Mode, Pause, Stage, Stop},
 };
 use crate::{
-    daemon::Report,
     error::Result,
-    hosts::{LiveSession, protocol::Plugin},
+    store::Store,
     sys::wakeup,
+    task::{Session, SessionId},
     time::clock::Time,
 };
 
 /// How long a session is left alone after its host has failed at a call.
 const REST: Duration = Duration::from_secs(1);
 
-pub struct Pauses {
-    plugin: Arc<Plugin>,
-    report: Report,
+/// The agents of one running host.
+pub trait Agents: Send + Sync {
+    fn sessions(&self) -> Vec<Session>;
+    /// `None` once the session has closed.
+    fn activity(&self, session: &Session) -> Option<Activity>;
+    /// Cancels the running step.
+    fn force(&self, session: &Session) -> Result<Stop>;
+    /// Sends the continuation after `force`, at most once.
+    fn go_on(&self, session: &Session) -> Result<()>;
+    /// Shows how a session's pause stands, or with `None` that it has none.
+    fn show_pause(&self, session: &SessionId, text: Option<&str>);
+}
+
+pub struct Driver {
+    store: Store,
+    agents: Arc<dyn Agents>,
+    log: fn(&str),
     /// The sessions about which a thread is calling the host. One that hangs or fails holds up nothing else.
-    calling: Arc<Mutex<HashSet<String>>>,
-    /// What the host shows, by session.
-    shown: HashMap<String, String>,
+    calling: Arc<Mutex<HashSet<SessionId>>>,
+    /// What the host shows.
+    shown: HashMap<SessionId, String>,
 }
 
-fn force(plugin: &Plugin, live: &LiveSession) -> Result<Input> {
-    plugin.force(&live.session).map(Input::Forced)
+/// A call to the host, with what it means for the state machine.
+type HostCall = fn(&dyn Agents, &Session) -> Result<Input>;
+
+fn force(agents: &dyn Agents, session: &Session) -> Result<Input> {
+    Ok(Input::Forced(agents.force(session)?))
 }
 
-fn go_on(plugin: &Plugin, live: &LiveSession) -> Result<Input> {
-    plugin.go_on(&live.session).map(|()| Input::Continued)
+fn go_on(agents: &dyn Agents, session: &Session) -> Result<Input> {
+    agents.go_on(session)?;
+    Ok(Input::Continued)
 }
 
-impl Pauses {
-    pub fn new(plugin: Arc<Plugin>, report: Report) -> Self {
+impl Driver {
+    pub fn new(store: Store, agents: Arc<dyn Agents>, log: fn(&str)) -> Self {
         Self {
-            plugin,
-            report,
+            store,
+            agents,
+            log,
             calling: Arc::default(),
             shown: HashMap::new(),
         }
     }
 
-    /// Returns when the first pause ends by itself.
-    pub fn tend(&mut self) -> Option<Time> {
+    /// Does what each pause needs now. Returns when the first one ends by itself.
+    pub fn advance(&mut self) -> Option<Time> {
         let mut ends = Vec::new();
         let mut banners = HashMap::new();
-        for live in self.plugin.sessions() {
-            let Some(pause) = self.look(&live) else {
+        for session in self.agents.sessions() {
+            let Some(activity) = self.agents.activity(&session) else {
                 continue;
             };
-            banners
-                .extend(commands::banner(&pause).map(|banner| (live.session.id.clone(), banner)));
+            let Some(pause) = self.look(&session, &activity) else {
+                continue;
+            };
+            if let Some(banner) = commands::banner(&pause) {
+                banners.insert(session.id.clone(), banner);
+            }
             match (pause.mode, pause.stage) {
-                (Mode::Force, Stage::Pausing) => self.call(live, force),
-                (_, Stage::Resuming) => self.call(live, go_on),
+                (Mode::Force, Stage::Pausing) => self.call(session, activity, force),
+                (_, Stage::Resuming) => self.call(session, activity, go_on),
                 (_, Stage::Missed) => {}
                 _ => ends.extend(pause.until),
             }
@@ -70,64 +93,55 @@ impl Pauses {
         ends.into_iter().min()
     }
 
-    fn look(&self, live: &LiveSession) -> Option<Pause> {
-        let pause = hold::apply(
-            &self.plugin.store,
-            &live.session,
-            &live.activity,
-            Input::Look,
-        );
-        pause
-            .inspect_err(|error| (self.report)(&format!("{}: {error}", live.session)))
-            .ok()?
+    fn look(&self, session: &Session, activity: &Activity) -> Option<Pause> {
+        hold::apply(&self.store, session, activity, Input::Look).unwrap_or_else(|error| {
+            (self.log)(&format!("{session}: {error}"));
+            None
+        })
     }
 
-    fn show(&mut self, banners: HashMap<String, String>) {
+    fn show(&mut self, banners: HashMap<SessionId, String>) {
         for session in self
             .shown
             .keys()
             .filter(|session| !banners.contains_key(*session))
         {
-            self.plugin.show_pause(session, None);
+            self.agents.show_pause(session, None);
         }
-        for (session, banner) in banners
-            .iter()
-            .filter(|(session, banner)| self.shown.get(*session) != Some(banner))
-        {
-            self.plugin.show_pause(session, Some(banner));
+        for (session, banner) in &banners {
+            if self.shown.get(session) != Some(banner) {
+                self.agents.show_pause(session, Some(banner));
+            }
         }
         self.shown = banners;
     }
 
-    fn call(&self, live: LiveSession, ask: fn(&Plugin, &LiveSession) -> Result<Input>) {
-        if !self
+    fn call(&self, session: Session, activity: Activity, ask: HostCall) {
+        let is_first = self
             .calling
             .lock()
             .expect("no holder panics")
-            .insert(live.session.id.clone())
-        {
+            .insert(session.id.clone());
+        if !is_first {
             return;
         }
-        let (plugin, report, calling) = (
-            Arc::clone(&self.plugin),
-            self.report,
-            Arc::clone(&self.calling),
-        );
+        let store = self.store.clone();
+        let agents = Arc::clone(&self.agents);
+        let calling = Arc::clone(&self.calling);
+        let log = self.log;
         thread::spawn(move || {
-            let applied = ask(&plugin, &live).and_then(|input| {
-                let now = plugin
-                    .live(&live.session.id)
-                    .unwrap_or_else(|| live.clone());
-                hold::apply(&plugin.store, &now.session, &now.activity, input)
+            let applied = ask(&*agents, &session).and_then(|input| {
+                let activity = agents.activity(&session).unwrap_or(activity);
+                hold::apply(&store, &session, &activity, input)
             });
             if let Err(error) = applied {
-                report(&format!("{}: {error}", live.session));
+                log(&format!("{session}: {error}"));
                 thread::sleep(REST);
             }
             calling
                 .lock()
                 .expect("no holder panics")
-                .remove(&live.session.id);
+                .remove(&session.id);
             wakeup::send();
         });
     }

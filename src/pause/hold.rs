@@ -2,15 +2,14 @@
 
 use std::{path::PathBuf, sync::mpsc};
 
-use super::{
-    machine,
-    machine::{Activity, Input, Pause},
+use super::machine::{
+    Activity, Input, Pause, {self},
 };
 use crate::{
     error::Result,
-    store::Store,
+    store::{Store, layout::Guarded},
     sys::{dir_watch::DirWatch, files, wakeup::LONGEST_SLEEP},
-    task::Session,
+    task::{Session, SessionId},
     time::clock,
 };
 
@@ -22,8 +21,12 @@ fn path(store: &Store, session: &Session) -> PathBuf {
     folder(store).join(format!("{}.json", session.file_name()))
 }
 
+fn on_file(store: &Store, session: &Session) -> Option<Pause> {
+    files::read_lossy(&path(store, session))
+}
+
 pub fn read(store: &Store, session: &Session, activity: &Activity) -> Option<Pause> {
-    files::read_lossy::<Pause>(&path(store, session))?.current(activity, clock::now())
+    on_file(store, session)?.current(activity, clock::now())
 }
 
 pub fn is_held(store: &Store, session: &Session, activity: &Activity) -> bool {
@@ -32,31 +35,22 @@ pub fn is_held(store: &Store, session: &Session, activity: &Activity) -> bool {
 
 /// Whether the agent has come to a halt that is not yet credited to its turn. The file goes only after that.
 pub fn is_halted(store: &Store, session: &Session) -> bool {
-    files::read_lossy::<Pause>(&path(store, session))
-        .is_some_and(|pause| pause.since.is_some() && pause.holds())
+    on_file(store, session).is_some_and(|pause| pause.since.is_some() && pause.holds())
 }
 
 /// The ids of `host`'s sessions that have a pause on file.
-pub fn sessions(store: &Store, host: &str) -> Vec<String> {
-    let id_in = |name: &String| {
-        Some(
-            name.strip_prefix(host)?
-                .strip_prefix('-')?
-                .strip_suffix(".json")?
-                .to_owned(),
-        )
-    };
-    files::names(&folder(store))
-        .unwrap_or_default()
+pub fn sessions(store: &Store, host: &str) -> Result<Vec<SessionId>> {
+    let names = files::names(&folder(store))?;
+    Ok(names
         .iter()
-        .filter_map(id_in)
-        .collect()
+        .filter_map(|name| Session::id_in(name.strip_suffix(".json")?, host))
+        .collect())
 }
 
 /// Hands the pause of a conversation that has moved to the run with which it goes on.
 pub fn hand_over(store: &Store, from: &Session, to: &Session, run: &str) -> Result<()> {
-    let _lock = store.lock("pause", &from.host)?;
-    if let Some(pause) = files::read_lossy::<Pause>(&path(store, from)).filter(Pause::holds) {
+    let _lock = store.lock(Guarded::Pause, &from.host)?;
+    if let Some(pause) = on_file(store, from).filter(Pause::holds) {
         files::put_json(
             &path(store, to),
             &Pause {
@@ -79,8 +73,9 @@ pub fn apply(
     if !path.exists() && machine::next(None, activity, input, clock::now())?.is_none() {
         return Ok(None);
     }
-    let _lock = store.lock("pause", &session.host)?;
-    let (before, now) = (files::read_lossy::<Pause>(&path), clock::now());
+    let _lock = store.lock(Guarded::Pause, &session.host)?;
+    let before = on_file(store, session);
+    let now = clock::now();
     let after = machine::next(before.clone(), activity, input, now)?;
     match &after {
         Some(pause) if after != before => files::put_json(&path, pause)?,
@@ -92,7 +87,7 @@ pub fn apply(
                 .and_then(|pause| pause.since)
                 && let Some(task) = store.woken_task(session)?
             {
-                store.amend(&task.id, |task| task.extend_turn(now.since(since)))?;
+                store.amend(task.id, |task| task.extend_turn(now.since(since)))?;
             }
             files::remove(&path)?;
         }
@@ -106,24 +101,27 @@ pub fn at_boundary(
     session: &Session,
     activity: impl Fn() -> Option<Activity>,
 ) -> Result<()> {
-    let (on_change, rung) = mpsc::channel();
-    let mut feed = None;
-    while let Some(activity) = activity()
-        && let Some(pause) = apply(store, session, &activity, Input::Boundary)?.filter(Pause::holds)
-    {
-        if feed.is_none() {
-            let on_change = on_change.clone();
-            feed = Some(DirWatch::new(vec![folder(store)], move || {
-                on_change.send(()).unwrap_or_default()
-            }));
-            continue;
-        }
-        let left = pause
-            .until
-            .filter(|&until| until > clock::now())
-            .map_or(LONGEST_SLEEP, |until| until.since(clock::now()));
-        let _ = rung.recv_timeout(left.min(LONGEST_SLEEP));
-        feed.iter().for_each(|feed| drop(feed.take()));
+    let holding = || -> Result<Option<Pause>> {
+        let Some(activity) = activity() else {
+            return Ok(None);
+        };
+        Ok(apply(store, session, &activity, Input::Boundary)?.filter(Pause::holds))
+    };
+    if holding()?.is_none() {
+        return Ok(());
+    }
+    let (sender, changes) = mpsc::channel();
+    let watch = DirWatch::new(vec![folder(store)], move || {
+        let _ = sender.send(());
+    });
+    while let Some(pause) = holding()? {
+        let now = clock::now();
+        let left = match pause.until {
+            Some(until) if until > now => until.since(now).min(LONGEST_SLEEP),
+            _ => LONGEST_SLEEP,
+        };
+        let _ = changes.recv_timeout(left);
+        watch.take();
     }
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! Installing, uninstalling, and checking an installation.
 
 pub mod change;
-pub mod changes;
 pub mod doctor;
-pub mod service;
+pub mod install;
+pub mod plan;
+mod service;

@@ -2,11 +2,11 @@
 
 use std::{path::PathBuf, process::Command, time::Duration};
 
-use super::changes::Changes;
 use crate::{
     error::{Error, Kind, Result, refuse_if},
-    store::{Store, records::Dir},
-    sys::{child, files},
+    hosts::installation::{Direction, Installation, Part},
+    store::Store,
+    sys::{child, executable, files},
     text,
 };
 
@@ -19,7 +19,7 @@ pub fn path() -> PathBuf {
         files::home().join(format!("Library/LaunchAgents/{LABEL}.plist"))
     } else {
         dirs::config_dir()
-            .unwrap_or_default()
+            .unwrap_or_else(|| files::home().join(".config"))
             .join("systemd/user")
             .join(UNIT)
     }
@@ -75,81 +75,85 @@ fn launchd_agent(program: &str, store: &str) -> String {
 }
 
 /// Neither kind of file can hold a control character, or what is not text.
-fn refuse_unwritable(path: &str) -> Result<()> {
+pub fn refuse_unwritable_paths(store: &Store) -> Result<()> {
     let is_unfit = |sign: char| {
         sign.is_control() || matches!(sign, '\u{fdd0}'..='\u{fdef}' | '\u{fffd}'..='\u{ffff}')
     };
-    refuse_if(
-        path.contains(is_unfit),
-        format_args!("a service can't name the path {path:?}; move it to a plainer one"),
-    )
+    for path in [
+        executable::lasting_path()?,
+        store.root().to_string_lossy().into(),
+    ] {
+        refuse_if(
+            path.contains(is_unfit),
+            format_args!("a service can't name the path {path:?}; move it to a plainer one"),
+        )?;
+    }
+    Ok(())
 }
 
-pub fn plan(store: &Store, wanted: bool) -> Result<Changes> {
-    let mut changes = Changes::new(path().with_file_name(".delay-receipt.json"), wanted);
+pub fn installation(store: &Store) -> Result<Installation> {
     let write = if LAUNCHD { launchd_agent } else { systemd_unit };
-    let (program, home) = (
-        crate::sys::program::lasting_path()?,
-        store.root().to_string_lossy(),
+    let text = write(
+        &executable::lasting_path()?,
+        &store.root().to_string_lossy(),
     );
-    if wanted {
-        refuse_unwritable(&program)?;
-        refuse_unwritable(&home)?;
-    } else if changes.was_installed {
-        let attempt_status = "Once the service has stopped, and after a reboot, they wait until `delay watch`, `delay add` or a host is run";
-        changes.note_pending(store.ids(Dir::Pending)?, attempt_status);
-    }
-    changes.offer(&path(), &write(&program, &home))?;
-    Ok(changes)
+    Ok(Installation {
+        receipt: path().with_file_name(".delay-receipt.json"),
+        parts: vec![Part::Offered { path: path(), text }],
+        after_install: None,
+        after_update: None,
+        after_uninstall: "Once the service has stopped, and after a reboot, they wait until `delay watch`, `delay add` \
+                          or a host is run",
+    })
 }
 
 fn words(line: &[&str]) -> Vec<String> {
     line.iter().map(|&word| word.into()).collect()
 }
 
-/// Turns the service on or off for later logins. With systemd this needs no running manager.
-pub fn switch(wanted: bool) -> Vec<String> {
-    match LAUNCHD {
-        true => words(&[
-            "launchctl",
-            if wanted { "load" } else { "unload" },
-            "-w",
-            &path().to_string_lossy(),
-        ]),
-        false => words(&[
-            "env",
-            "SYSTEMD_OFFLINE=1",
-            "systemctl",
-            "--user",
-            if wanted { "enable" } else { "disable" },
-            UNIT,
-        ]),
-    }
+fn systemctl(args: &[&str]) -> Vec<String> {
+    words(&[&["systemctl", "--user"], args].concat())
 }
 
-/// Starts or stops it now.
-pub fn nudges(wanted: bool) -> Vec<Vec<String>> {
-    let systemctl = |args: &[&str]| words(&[&["systemctl", "--user"], args].concat());
-    match (LAUNCHD, wanted) {
-        (true, _) => Vec::new(),
-        (false, true) => vec![systemctl(&["daemon-reload"]), systemctl(&["restart", UNIT])],
-        (false, false) => vec![systemctl(&["stop", UNIT])],
+/// This needs no running manager.
+fn systemctl_offline(verb: &str) -> Vec<String> {
+    words(&[
+        "env",
+        "SYSTEMD_OFFLINE=1",
+        "systemctl",
+        "--user",
+        verb,
+        UNIT,
+    ])
+}
+
+/// The first turns the service on or off for later logins, and any others start or stop it now.
+pub fn commands(direction: Direction) -> Vec<Vec<String>> {
+    let launchctl = |verb| words(&["launchctl", verb, "-w", &path().to_string_lossy()]);
+    match direction {
+        Direction::Install if LAUNCHD => vec![launchctl("load")],
+        Direction::Uninstall if LAUNCHD => vec![launchctl("unload")],
+        Direction::Install => {
+            vec![
+                systemctl_offline("enable"),
+                systemctl(&["daemon-reload"]),
+                systemctl(&["restart", UNIT]),
+            ]
+        }
+        Direction::Uninstall => vec![systemctl_offline("disable"), systemctl(&["stop", UNIT])],
     }
 }
 
 pub fn run(line: &[String]) -> Result<()> {
     let mut command = Command::new(&line[0]);
     command.args(&line[1..]);
-    let child::Reply {
-        succeeded,
-        text: said,
-    } = child::ask(command, Duration::from_secs(30))?;
-    if succeeded {
+    let reply = child::ask(command, Duration::from_secs(30))?;
+    if reply.succeeded {
         Ok(())
     } else {
         Err(Error::new(
             Kind::Service,
-            format!("`{}` failed: {}", text::shell_line(line), said.trim()),
+            format!("`{}` failed: {}", text::shell_line(line), reply.text.trim()),
         ))
     }
 }
@@ -158,14 +162,7 @@ pub fn is_enabled() -> bool {
     let line = if LAUNCHD {
         words(&["launchctl", "list", LABEL])
     } else {
-        words(&[
-            "env",
-            "SYSTEMD_OFFLINE=1",
-            "systemctl",
-            "--user",
-            "is-enabled",
-            UNIT,
-        ])
+        systemctl_offline("is-enabled")
     };
     run(&line).is_ok()
 }

@@ -7,18 +7,20 @@ use std::{
     process::{Command, Stdio},
 };
 
-use super::{Store, records::HOME_VARIABLE};
+use super::layout::{HOME_VARIABLE, Store};
 use crate::{
     error::Result,
-    sys::{files, lock, process_limits},
+    sys::{executable, files, lock, process_limits},
+    task::record::FORMAT,
 };
 
 const MAX_LOG_BYTES: u64 = 1024 * 1024;
 
 impl Store {
-    /// Held by the one watcher that is at work.
+    /// Held by the one watcher that is at work. One from before an upgrade can't read new tasks, so it doesn't count;
+    /// leases keep the two out of each other's way.
     pub fn watcher_lock(&self) -> PathBuf {
-        self.path("watcher.lock")
+        self.path(&format!("watcher-{FORMAT}.lock"))
     }
 
     pub fn is_watched(&self) -> bool {
@@ -31,12 +33,7 @@ impl Store {
 
     /// `delay ARGS`, with this process's environment.
     pub fn command(&self, args: &[&str]) -> Result<Command> {
-        let log = files::open(&self.log_path()).inspect(|log| {
-            if log.metadata().is_ok_and(|log| log.len() > MAX_LOG_BYTES) {
-                let _ = log.set_len(0);
-            }
-        });
-        let mut command = Command::new(crate::sys::program::this_build()?);
+        let mut command = Command::new(executable::this_build()?);
         command
             .arg0("delay")
             .args(args)
@@ -45,8 +42,19 @@ impl Store {
         command
             .stdin(Stdio::null())
             .stdout(Stdio::null())
-            .stderr(log.map_or_else(|_| Stdio::null(), Stdio::from));
+            .stderr(self.log());
         Ok(command)
+    }
+
+    /// Having no log is no reason not to start.
+    fn log(&self) -> Stdio {
+        let Ok(log) = files::open(&self.log_path()) else {
+            return Stdio::null();
+        };
+        if log.metadata().is_ok_and(|log| log.len() > MAX_LOG_BYTES) {
+            let _ = log.set_len(0);
+        }
+        log.into()
     }
 
     /// The same for a process that serves other shells too, and so takes nothing along that it does not need.

@@ -2,20 +2,29 @@
 //!
 //! They are hints: readers check each against its record, and the watcher puts back any that a crash lost.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use super::{Store, records::Dir};
+use super::layout::{Dir, Store, ids_in};
 use crate::{
     error::Result,
     sys::files,
-    task::{Session, State, Task},
+    task::{Session, SessionId, State, Task, TaskId},
 };
 
-fn mark(path: &std::path::Path, wanted: bool) -> Result<()> {
-    match (wanted, path.exists()) {
-        (true, false) => files::open(path).map(drop),
-        (false, true) => files::remove(path),
-        _ => Ok(()),
+fn mark(folder: &Path, id: TaskId) -> Result<()> {
+    let path = folder.join(id.as_str());
+    if !path.exists() {
+        files::open(&path)?;
+    }
+    Ok(())
+}
+
+fn unmark(folder: &Path, id: TaskId) -> Result<()> {
+    let path = folder.join(id.as_str());
+    if path.exists() {
+        files::remove(&path)
+    } else {
+        Ok(())
     }
 }
 
@@ -31,114 +40,107 @@ impl Store {
     }
 
     pub fn index(&self, task: &Task) -> Result<()> {
-        if let Some(vault) = task.vault() {
-            mark(&self.vault(vault).tasks().join(&task.id), true)?;
+        if let Some(vault) = &task.environment.vault {
+            mark(&self.vault(vault).tasks(), task.id)?;
         }
         let Some(session) = task.target.session() else {
             return Ok(());
         };
-        let pending = task.state.is_pending();
-        mark(
-            &self.session_folder(session, Dir::Ended).join(&task.id),
-            !pending,
-        )?;
-        mark(
-            &self.session_folder(session, Dir::Pending).join(&task.id),
-            pending,
-        )?;
-        mark(
-            &self.outbox(&session.host).join(&task.id),
-            matches!(task.state, State::Due | State::Running),
-        )
-    }
-
-    /// Tells the keepers that `task`, as it stands, needs them no more.
-    pub fn leave_vault(&self, task: &Task) -> Result<()> {
-        let Some(vault) = task.vault().map(|name| self.vault(name)) else {
-            return Ok(());
-        };
-        mark(&vault.tasks().join(&task.id), false)?;
-        // A keeper does this itself as it leaves.
-        if vault.has_keeper() {
-            Ok(())
+        let pending = self.session_folder(session, Dir::Pending);
+        let ended = self.session_folder(session, Dir::Ended);
+        if task.is_pending() {
+            mark(&pending, task.id)?;
+            unmark(&ended, task.id)?;
         } else {
-            self.drop_if_unneeded(&vault).map(drop)
+            mark(&ended, task.id)?;
+            unmark(&pending, task.id)?;
+        }
+        match task.session_to_wake() {
+            Some(_) => mark(&self.outbox(&session.host), task.id),
+            None => unmark(&self.outbox(&session.host), task.id),
         }
     }
 
-    /// Takes a task that has gone to another session out of this one's list.
-    pub fn unlist(&self, session: &Session, id: &str) -> Result<()> {
-        mark(&self.session_folder(session, Dir::Pending).join(id), false)
+    /// Tells the keepers that `task`, as it stands, needs them no more.
+    pub(super) fn leave_vault(&self, task: &Task) -> Result<()> {
+        let Some(name) = &task.environment.vault else {
+            return Ok(());
+        };
+        let vault = self.vault(name);
+        unmark(&vault.tasks(), task.id)?;
+        // A keeper does this itself as it leaves.
+        if !vault.has_keeper() {
+            self.drop_if_unneeded(&vault)?;
+        }
+        Ok(())
     }
 
-    /// The ids of `host`'s sessions that may have pending tasks.
-    pub fn sessions_with_tasks(&self, host: &str) -> Vec<String> {
-        let suffix = format!(".{}", Dir::Pending.name());
-        let id_in = |name: &String| {
-            Some(
-                name.strip_prefix(host)?
-                    .strip_prefix('-')?
-                    .strip_suffix(&suffix)?
-                    .to_owned(),
-            )
-        };
-        files::names(&self.path("sessions"))
-            .unwrap_or_default()
-            .iter()
-            .filter_map(id_in)
-            .collect()
+    /// Takes a task that has gone to another session out of this one's list.
+    pub(super) fn unlist(&self, session: &Session, id: TaskId) -> Result<()> {
+        unmark(&self.session_folder(session, Dir::Pending), id)
     }
 
     /// Tells the couriers that a due task has changed.
-    pub fn announce(&self, task: &Task) -> Result<()> {
-        let session = task.target.session().filter(|_| task.state == State::Due);
-        session.map_or(Ok(()), |session| {
-            files::put(&self.outbox(&session.host).join(&task.id), b"")
-        })
+    pub(super) fn announce(&self, task: &Task) -> Result<()> {
+        match task.target.session() {
+            Some(session) if task.state() == State::Due => {
+                files::put(&self.outbox(&session.host).join(task.id.as_str()), b"")
+            }
+            _ => Ok(()),
+        }
     }
 
-    pub fn ids_of(&self, session: &Session, dir: Dir) -> Result<Vec<String>> {
-        files::names(&self.session_folder(session, dir))
-    }
-
-    /// The readable tasks among `ids`, soonest first.
-    pub fn read_all(&self, ids: &[String]) -> Vec<Task> {
-        let mut tasks: Vec<_> = ids
+    /// The ids of `host`'s sessions that may have pending tasks.
+    pub fn sessions_with_tasks(&self, host: &str) -> Result<Vec<SessionId>> {
+        let suffix = format!(".{}", Dir::Pending.name());
+        let names = files::names(&self.path("sessions"))?;
+        Ok(names
             .iter()
-            .filter_map(|id| self.read(id).ok().flatten())
-            .collect();
-        tasks.sort_by_key(|task| (task.due, task.created));
-        tasks
+            .filter_map(|name| Session::id_in(name.strip_suffix(&suffix)?, host))
+            .collect())
+    }
+
+    pub fn ids_of(&self, session: &Session, dir: Dir) -> Result<Vec<TaskId>> {
+        ids_in(&self.session_folder(session, dir))
     }
 
     /// The pending tasks of all of `host`'s sessions.
-    pub fn pending_for(&self, host: &str) -> Vec<Task> {
-        let session = |id| Session {
-            host: host.into(),
-            id,
-            home: PathBuf::new(),
-        };
-        let sessions = self.sessions_with_tasks(host).into_iter().map(session);
-        let ids: Vec<_> = sessions
-            .flat_map(|session| self.ids_of(&session, Dir::Pending).unwrap_or_default())
-            .collect();
-        self.read_all(&ids)
+    pub fn pending_for(&self, host: &str) -> Result<Vec<Task>> {
+        let mut ids = Vec::new();
+        for id in self.sessions_with_tasks(host)? {
+            let session = Session {
+                host: host.into(),
+                id,
+                home: PathBuf::new(),
+            };
+            ids.extend(self.ids_of(&session, Dir::Pending)?);
+        }
+        Ok(self
+            .read_all(&ids)
             .into_iter()
-            .filter(|task| task.state.is_pending())
-            .collect()
+            .filter(Task::is_pending)
+            .collect())
     }
 
     /// The tasks that wait for `host`, or that it is running, soonest first.
     pub fn wakes_for(&self, host: &str) -> Result<Vec<Task>> {
-        let mut tasks = self.read_all(&files::names(&self.outbox(host))?);
-        tasks.retain(|task| task.wake.is_some() && task.state.is_pending());
+        let mut tasks = self.read_all(&ids_in(&self.outbox(host))?);
+        tasks.retain(|task| task.session_to_wake().is_some());
+        Ok(tasks)
+    }
+
+    /// The same, for one session.
+    pub fn wakes_of(&self, session: &Session) -> Result<Vec<Task>> {
+        let mut tasks = self.wakes_for(&session.host)?;
+        tasks.retain(|task| task.target.session() == Some(session));
         Ok(tasks)
     }
 
     /// The task whose woken turn `session` is in.
     pub fn woken_task(&self, session: &Session) -> Result<Option<Task>> {
-        let is_running =
-            |task: &Task| task.taken().is_some() && task.target.session() == Some(session);
-        Ok(self.wakes_for(&session.host)?.into_iter().find(is_running))
+        Ok(self
+            .wakes_of(session)?
+            .into_iter()
+            .find(|task| task.status.began().is_some()))
     }
 }

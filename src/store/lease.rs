@@ -10,6 +10,8 @@ use std::{
     },
     path::PathBuf,
     process::Command,
+    thread,
+    time::Duration,
 };
 
 use nix::{
@@ -17,12 +19,15 @@ use nix::{
     unistd::{Pid, getsid},
 };
 
-use super::{Store, records::Dir};
+use super::layout::{Dir, Store};
 use crate::{
     error::{Error, IoContext, Kind, Result},
-    sys::{files, group, lock, lock::Lock, platform},
-    task::Session,
+    sys::{files, group, lock, lock::Lock, platform, stopwatch::Stopwatch},
+    task::{Session, TaskId},
 };
+
+/// Longer than it takes to stop a process group that ignores TERM.
+const STOP_TIME: Duration = Duration::from_secs(15);
 
 pub struct Lease {
     lock: Lock,
@@ -32,20 +37,20 @@ pub struct Lease {
 }
 
 impl Store {
-    fn lease_path(&self, id: &str) -> PathBuf {
-        self.path("leases").join(id)
+    fn lease_path(&self, id: TaskId) -> PathBuf {
+        self.path("leases").join(id.as_str())
     }
 
     fn turn_lock_path(&self, session: &Session) -> PathBuf {
         self.path("locks").join(session.file_name())
     }
 
-    pub fn is_leased(&self, id: &str) -> bool {
+    pub fn is_leased(&self, id: TaskId) -> bool {
         lock::is_held(&self.lease_path(id))
     }
 
     /// `None` if someone else has it.
-    pub fn lease(&self, id: &str) -> Result<Option<Lease>> {
+    pub fn lease(&self, id: TaskId) -> Result<Option<Lease>> {
         let Some(lock) = Lock::hold(self.lease_path(id))? else {
             return Ok(None);
         };
@@ -67,6 +72,20 @@ impl Store {
         Ok(Some(lease))
     }
 
+    /// Returns once nothing of a cancelled task runs. Its runner stops it; if that has died, taking the lease does.
+    pub fn await_stop(&self, id: TaskId) -> Result<()> {
+        let watch = Stopwatch::start();
+        while self.lease(id)?.is_none() {
+            if watch.read() > STOP_TIME {
+                let message =
+                    format!("task {id} is cancelled, but what it was running has not stopped yet");
+                return Err(Error::new(Kind::StillRunning, message));
+            }
+            thread::sleep(Duration::from_millis(10));
+        }
+        Ok(())
+    }
+
     /// One session gets one wake at a time. `None` while it has another.
     pub fn take_turn(&self, session: &Session) -> Result<Option<Lock>> {
         Lock::hold(self.turn_lock_path(session))
@@ -82,10 +101,8 @@ fn orphan(left: &str) -> Option<Pid> {
     let [space, session, group] = left.split_whitespace().collect::<Vec<_>>()[..] else {
         return None;
     };
-    let (session, group) = (
-        Pid::from_raw(session.parse().ok()?),
-        Pid::from_raw(group.parse().ok()?),
-    );
+    let session = Pid::from_raw(session.parse().ok()?);
+    let group = Pid::from_raw(group.parse().ok()?);
     let is_ours = |process: &platform::Process| {
         process.group == group && getsid(Some(process.pid)) == Ok(session)
     };
@@ -98,11 +115,9 @@ impl Lease {
     /// So there is no instant at which the lease is free and a child is unknown.
     pub fn cover(&self, command: &mut Command) -> Result<()> {
         self.forget_child()?;
-        let (space, session) = (
-            platform::process_space(),
-            getsid(None).doing("find this process's session")?,
-        );
-        let (head, file) = (format!("{space} {session} "), self.lock.file.as_raw_fd());
+        let session = getsid(None).doing("find this process's session")?;
+        let head = format!("{} {session} ", platform::process_space());
+        let file = self.lock.file.as_raw_fd();
         let sign = move || {
             let mut line = std::io::Cursor::new([0; 256]);
             writeln!(line, "{head}{}", std::process::id())?;

@@ -1,11 +1,18 @@
-//! The folder of tasks.
+//! The folder of tasks: one JSON file each, changed only under a lock and replaced whole.
+//!
+//! `layout` has the `Store`, and each other file gives it the methods for one job.
 
 pub mod adding;
-pub mod helpers;
-pub mod index;
+mod chains;
+mod grants;
+mod helpers;
+mod index;
+pub mod layout;
 pub mod lease;
-pub mod prune;
-pub mod records;
+mod migration;
+mod prune;
+mod reading;
 pub mod secrets;
+mod writing;
 
-pub use records::Store;
+pub use layout::{Dir, Store};

@@ -19,8 +19,8 @@ pub struct Lock {
     pub path: PathBuf,
 }
 
-fn taken(attempt: Result<(), TryLockError>, path: &Path) -> Result<bool> {
-    match attempt {
+fn taken(result: Result<(), TryLockError>, path: &Path) -> Result<bool> {
+    match result {
         Ok(()) => Ok(true),
         Err(TryLockError::WouldBlock) => Ok(false),
         Err(TryLockError::Error(cause)) => Err(cause).at("lock", path),
@@ -53,7 +53,8 @@ impl Lock {
     }
 
     fn take(path: PathBuf, gives_up: impl Fn(&Path, Duration) -> bool) -> Result<Option<Self>> {
-        let (file, watch) = (files::open(&path)?, Stopwatch::start());
+        let file = files::open(&path)?;
+        let watch = Stopwatch::start();
         while !taken(file.try_lock(), &path)? {
             if gives_up(&path, watch.read()) {
                 return Ok(None);

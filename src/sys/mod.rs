@@ -3,6 +3,7 @@
 pub mod child;
 pub mod detach;
 pub mod dir_watch;
+pub mod executable;
 pub mod files;
 pub mod group;
 pub mod init;
@@ -10,7 +11,6 @@ pub mod lock;
 mod pipes;
 pub mod platform;
 pub mod process_limits;
-pub mod program;
 pub mod reaper;
 pub mod stopwatch;
 pub mod wakeup;

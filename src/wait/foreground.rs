@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use super::{
-    check::CheckResult,
-    request::{Plan, Planned},
+    check,
+    condition::CheckResult,
+    plan::{Plan, Planned},
     schedule::{Answer, Progress, WaitResult},
 };
 use crate::{
@@ -14,56 +15,58 @@ use crate::{
 };
 
 /// Where a wait stands. Times are offsets from its start.
+#[derive(Clone, Copy)]
 pub struct WaitState<'a> {
     pub plan: &'a Plan,
     pub progress: &'a Progress,
     pub now: Duration,
-    /// When the present pause or check began.
+    /// When the present sleep or check began.
     pub since: Duration,
     pub checking: bool,
-    /// What the last attempt found, in one line.
+    /// What the last check found, in one line.
     pub last: &'a str,
 }
 
 /// Shows a wait to whoever is waiting.
 pub trait ProgressView {
     /// Returns how soon it wants to be shown the wait again.
-    fn show(&mut self, moment: &WaitState<'_>) -> Result<Duration>;
+    fn show(&mut self, state: &WaitState<'_>) -> Result<Duration>;
     fn output(&mut self, bytes: &[u8]);
     fn warn(&mut self, message: &str);
 }
 
 pub struct Report {
-    pub ending: WaitResult,
-    pub attempts: u32,
+    pub result: WaitResult,
+    pub checks: u32,
     pub duration: Duration,
 }
 
+/// What a wait's offsets are read from.
 #[derive(Clone, Copy)]
-enum Clock {
+enum Timer {
     Elapsed(Stopwatch),
-    Wall(Time),
+    WallSince(Time),
 }
 
-impl Clock {
+impl Timer {
     fn read(self) -> Duration {
         match self {
             Self::Elapsed(watch) => watch.read(),
-            Self::Wall(start) => clock::now().since(start),
+            Self::WallSince(start) => clock::now().since(start),
         }
     }
 }
 
 struct ForegroundSupervisor<'a> {
     view: &'a mut dyn ProgressView,
-    watch: Clock,
-    moment: WaitState<'a>,
+    timer: Timer,
+    state: WaitState<'a>,
 }
 
 impl Supervisor for ForegroundSupervisor<'_> {
     fn look(&mut self) -> Result<Duration> {
-        self.moment.now = self.watch.read();
-        self.view.show(&self.moment)
+        self.state.now = self.timer.read();
+        self.view.show(&self.state)
     }
 
     fn left_running(&mut self) {
@@ -76,75 +79,83 @@ impl Supervisor for ForegroundSupervisor<'_> {
     }
 }
 
+/// Returns when the next check is due, with the time that it then is.
+fn sleep_until_due(
+    mut state: WaitState<'_>,
+    timer: Timer,
+    view: &mut dyn ProgressView,
+) -> Result<Duration> {
+    let due = state.progress.next;
+    loop {
+        let again = view.show(&state)?;
+        if state.now < due {
+            wakeup::sleep(Some(again.min(due.saturating_sub(timer.read()))))?;
+            state.now = timer.read();
+        }
+        if state.now >= due {
+            return Ok(state.now);
+        }
+    }
+}
+
 pub fn run(planned: &Planned, view: &mut dyn ProgressView) -> Result<Report> {
-    let (plan, real) = (&planned.plan, Stopwatch::start());
-    let watch = if planned.by_wall_clock {
-        Clock::Wall(planned.start)
+    let plan = &planned.plan;
+    let watch = Stopwatch::start();
+    let timer = if planned.by_wall_clock {
+        Timer::WallSince(planned.start)
     } else {
-        Clock::Elapsed(real)
+        Timer::Elapsed(watch)
     };
     let mut progress = plan.schedule.begin();
-    let (mut since, mut last) = (Duration::ZERO, String::new());
+    let mut since = Duration::ZERO;
+    let mut last = String::new();
     loop {
-        let mut moment = WaitState {
+        let state = WaitState {
             plan,
             progress: &progress,
-            now: watch.read(),
+            now: timer.read(),
             since,
             checking: false,
             last: &last,
         };
-        loop {
-            let again = view.show(&moment)?;
-            if moment.now < progress.next {
-                wakeup::sleep(Some(again.min(progress.next.saturating_sub(watch.read()))))?;
-                moment.now = watch.read();
-            }
-            if moment.now >= progress.next {
-                break;
-            }
-        }
-        let started = moment.now;
-        let finding = match &plan.check {
+        let started = sleep_until_due(state, timer, view)?;
+        let found = match &plan.check {
             Some(check) => {
-                let moment = WaitState {
+                let state = WaitState {
                     since: started,
                     checking: true,
-                    ..moment
+                    ..state
                 };
                 check.run(
                     plan.schedule.time_for_check(started),
-                    &mut ForegroundSupervisor {
-                        view,
-                        watch,
-                        moment,
-                    },
+                    &mut ForegroundSupervisor { view, timer, state },
                 )?
             }
             None => CheckResult::none(),
         };
         wakeup::check_signals()?;
-        let now = watch.read().max(started);
+        let now = timer.read().max(started);
         since = if plan.check.is_some() {
             now
         } else {
             progress.next
         };
-        if let Some(ending) = plan
+        if let Some(result) = plan
             .schedule
-            .advance(&mut progress, started, now, finding.answer)
+            .advance(&mut progress, started, now, found.answer)
         {
+            let result = check::explain(result, &found, &progress);
             return Ok(Report {
-                ending: finding.explain(ending, &progress),
-                attempts: progress.attempts,
-                duration: real.read(),
+                result,
+                checks: progress.checks,
+                duration: watch.read(),
             });
         }
-        if finding.answer == Answer::Unreadable {
-            view.warn(&finding.summary);
+        if found.answer == Answer::Unreadable {
+            view.warn(&found.summary);
         }
         if plan.check.is_some() {
-            last = finding.summary;
+            last = found.summary;
         }
     }
 }

@@ -1,7 +1,9 @@
-//! Waiting itself: the schedule, checks and the foreground loop. Knows no store and no host.
+//! Waiting itself: the schedule, conditions, checks and the foreground loop. Knows no store and no host.
 
 pub mod check;
+pub mod condition;
 pub mod foreground;
+pub mod plan;
 pub mod prompt;
 pub mod request;
 pub mod schedule;

@@ -1,11 +1,11 @@
 //! A wait as it was asked for, and the rules that turn it into a plan. Flags and agent tools share them.
 
-use std::{path::PathBuf, time::Duration};
-
-use serde::{Deserialize, Serialize};
+use std::{collections::BTreeSet, env, time::Duration};
 
 use super::{
     check::Check,
+    condition::{CheckCommand, Condition},
+    plan::{Plan, Planned},
     prompt,
     prompt::Prompt,
     schedule::{Poll, Schedule},
@@ -15,14 +15,13 @@ use crate::{
     syntax::Syntax,
     time::{
         clock,
-        clock::{MINUTE, Time},
+        clock::{DAY, HOUR, MINUTE},
         duration,
         duration::exact,
         instant,
     },
 };
 
-const HOUR: Duration = Duration::from_secs(3600);
 const LOWEST_MIN_INTERVAL: Duration = Duration::from_millis(10);
 const MAX_COMMAND_BYTES: usize = 64 * 1024;
 
@@ -34,10 +33,9 @@ pub enum WaitKind {
 
 impl WaitKind {
     pub fn ceiling(self) -> Duration {
-        if self == Self::Foreground {
-            48 * HOUR
-        } else {
-            366 * 24 * HOUR
+        match self {
+            Self::Foreground => 48 * HOUR,
+            Self::Stored => 366 * DAY,
         }
     }
 
@@ -51,16 +49,15 @@ impl WaitKind {
             }
             Self::Stored => "a stored wait lasts at most 366 days; shorten it",
         };
-        Err(Error::new(
-            Kind::TooLong,
-            format!(
-                "this wait adds up to {} or more, and {limit}",
-                duration::rough(length)
-            ),
-        ))
+        let message = format!(
+            "this wait adds up to {} or more, and {limit}",
+            duration::rough(length)
+        );
+        Err(Error::new(Kind::TooLong, message))
     }
 }
 
+/// When the first check is due.
 #[derive(Debug, Clone)]
 pub enum First {
     After(Duration),
@@ -76,6 +73,7 @@ pub enum PromptSource {
 /// Every field is as the user gave it; `None` means not given.
 #[derive(Debug, Clone, Default)]
 pub struct Request {
+    pub syntax: Syntax,
     pub first: Option<First>,
     pub every: Option<Duration>,
     pub within: Option<Duration>,
@@ -95,111 +93,67 @@ pub struct Request {
     pub judge: Option<String>,
 }
 
-/// What a valid request comes to.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Plan {
-    pub schedule: Schedule,
-    pub check: Option<Check>,
-}
-
-pub struct Planned {
-    pub plan: Plan,
-    pub start: Time,
-    /// Given as a time of day, so it follows the wall clock even in the foreground.
-    pub by_wall_clock: bool,
-    pub note: Option<String>,
-    prompt_is_new: bool,
-}
-
-impl Planned {
-    pub fn due(&self) -> Time {
-        self.start + self.plan.schedule.first
-    }
-
-    /// Writes the file for `--prompt-text`. Planning alone writes nothing.
-    pub fn save_prompt(&self) -> Result<Option<PathBuf>> {
-        let prompt = self
-            .plan
-            .check
-            .as_ref()
-            .and_then(|check| check.prompt.as_ref());
-        prompt
-            .filter(|_| self.prompt_is_new)
-            .map(|prompt| prompt::save(&prompt.text))
-            .transpose()
-    }
-}
-
 /// The shortest interval that the user has set, if any.
 pub fn min_interval(given: Option<Duration>) -> Result<Option<Duration>> {
-    let from_environment = || {
-        std::env::var("DELAY_MIN_INTERVAL")
-            .ok()
-            .filter(|text| !text.is_empty())
+    let set = match (given, env::var("DELAY_MIN_INTERVAL")) {
+        (Some(given), _) => given,
+        (None, Ok(text)) if !text.is_empty() => {
+            duration::parse(&text).map_err(|error| error.within("DELAY_MIN_INTERVAL"))?
+        }
+        _ => return Ok(None),
     };
-    let set = given
-        .map(Ok)
-        .or_else(|| from_environment().map(|text| duration::parse(&text)))
-        .transpose();
-    let set = set.map_err(|error| error.within("DELAY_MIN_INTERVAL"))?;
     refuse_if(
-        set.is_some_and(|set| set < LOWEST_MIN_INTERVAL),
+        set < LOWEST_MIN_INTERVAL,
         "--min-interval (DELAY_MIN_INTERVAL) goes down to 10ms, no further",
     )?;
-    Ok(set)
+    Ok(Some(set))
 }
 
-/// `1,2`, `5-9`.
-fn exit_codes(flag: &str, text: Option<&str>) -> Result<Vec<u8>> {
+/// `1,2` or `5-9`.
+fn exit_codes(option: &str, text: Option<&str>) -> Result<Vec<u8>> {
     let Some(text) = text else {
         return Ok(Vec::new());
     };
-    let range = |part: &str| {
-        let (low, high) = part.split_once('-').unwrap_or((part, part));
-        Some(low.parse::<u8>().ok()?..=high.parse().ok()?)
-            .filter(|range| !range.is_empty() && !range.contains(&0))
-    };
-    let ranges: Option<Vec<_>> = text
-        .split([',', ' '])
-        .filter(|part| !part.is_empty())
-        .map(range)
-        .collect();
-    let ranges = ranges.filter(|ranges| !ranges.is_empty());
     let wrong = || {
         Error::usage(format!(
-            "{flag} takes exit codes from 1 to 255, like 8 or 1,5-9, not {text:?}"
+            "{option} takes exit codes from 1 to 255, like 8 or 1,5-9, not {text:?}"
         ))
     };
-    Ok(ranges
-        .ok_or_else(wrong)?
-        .into_iter()
-        .flatten()
-        .collect::<std::collections::BTreeSet<_>>()
-        .into_iter()
-        .collect())
+    let mut codes = BTreeSet::new();
+    for part in text.split([',', ' ']).filter(|part| !part.is_empty()) {
+        let (low, high) = part.split_once('-').unwrap_or((part, part));
+        match (low.parse::<u8>(), high.parse::<u8>()) {
+            (Ok(low), Ok(high)) if 1 <= low && low <= high => codes.extend(low..=high),
+            _ => return Err(wrong()),
+        }
+    }
+    if codes.is_empty() {
+        return Err(wrong());
+    }
+    Ok(codes.into_iter().collect())
 }
 
 impl Request {
     /// `default_judge` is asked only for a prompt that comes with no judge.
     pub fn plan(
         &self,
-        place: WaitKind,
+        kind: WaitKind,
         default_judge: impl FnOnce() -> Result<String>,
     ) -> Result<Planned> {
-        self.refuse_idle_flags()?;
+        self.refuse_idle_options()?;
         let start = clock::now();
         let mut note = None;
         let first = match &self.first {
             Some(First::After(span)) => Some(*span),
             Some(First::Until(text)) => {
-                let reading = instant::parse(text, start, Syntax::Flags)?;
+                let reading = instant::parse(text, start, self.syntax)?;
                 note = reading.note;
                 Some(reading.time.since(start))
             }
             None => None,
         };
         let schedule = match (first, self.every) {
-            (first, Some(every)) => self.poll(first, every, place)?,
+            (first, Some(every)) => self.poll(first, every, kind)?,
             (Some(first), None) => Schedule { first, poll: None },
             (None, None) => {
                 return Err(Error::usage(
@@ -207,14 +161,11 @@ impl Request {
                 ));
             }
         };
-        place.check_length(schedule.first)?;
-        place.check_length(
-            self.within
-                .into_iter()
-                .chain(schedule.last_attempt(&schedule.begin()))
-                .min()
-                .unwrap_or_default(),
-        )?;
+        kind.check_length(schedule.first)?;
+        let bounds = [self.within, schedule.last_check(&schedule.begin())];
+        if let Some(length) = bounds.into_iter().flatten().min() {
+            kind.check_length(length)?;
+        }
         Ok(Planned {
             plan: Plan {
                 schedule,
@@ -227,90 +178,116 @@ impl Request {
         })
     }
 
-    /// No flag is silently ignored: each is refused unless what it acts on is there.
-    fn refuse_idle_flags(&self) -> Result<()> {
-        let (command, prompt) = (!self.command.is_empty(), self.prompt.is_some());
-        let polling = (self.every.is_some(), "--every INTERVAL");
-        let a_command = (command, "a command: add -- COMMAND");
-        let a_check = (
-            command || prompt,
-            "a check: add -- COMMAND, --prompt NAME or --prompt-text TEXT",
-        );
-        let rules = [
-            ("--for", self.within.is_some(), polling),
-            ("--attempts", self.attempts.is_some(), polling),
-            ("--backoff", self.backoff.is_some(), polling),
-            ("--jitter", self.jitter.is_some(), polling),
-            ("--min-interval", self.min_interval.is_some(), polling),
-            (
-                "--max-interval",
-                self.max_interval.is_some(),
-                (self.backoff.is_some(), "--backoff FACTOR"),
-            ),
-            ("--retry-on", self.retry_on.is_some(), a_command),
-            ("--fail-on", self.fail_on.is_some(), a_command),
-            ("--successes", self.successes.is_some(), a_check),
-            (
-                "--successes",
-                self.successes.is_some_and(|count| count > 1),
-                polling,
-            ),
-            ("--check-timeout", self.check_timeout.is_some(), a_check),
-            ("--grace", self.grace.is_some(), a_check),
-            (
-                "--grace",
-                self.grace.is_some(),
-                (
-                    self.within.is_some(),
-                    "--for, whose last check it extends; or use --check-timeout",
-                ),
-            ),
-            ("--stop-on-success", self.stop_on_success, a_check),
-            (
-                "a prompt",
-                prompt,
-                (self.stop_on_success || command, "--stop-on-success"),
-            ),
-            (
-                "--judge",
-                self.judge.is_some(),
-                (prompt, "--prompt NAME or --prompt-text TEXT"),
-            ),
-        ];
-        rules
-            .into_iter()
-            .try_for_each(|(flag, given, (met, need))| {
-                refuse_if(given && !met, format_args!("{flag} needs {need}"))
-            })?;
-        refuse_if(
-            self.attempts == Some(0) || self.successes == Some(0),
-            "--attempts and --successes must be at least 1",
-        )
+    fn name(&self, flag: &str) -> String {
+        self.syntax.name(flag)
     }
 
-    fn poll(&self, first: Option<Duration>, every: Duration, place: WaitKind) -> Result<Schedule> {
-        if self.within.is_none() && self.attempts.is_none() {
-            return Err(Error::new(
-                Kind::Unbounded,
-                "a poll needs a bound: add --for DURATION or --attempts N",
-            ));
+    /// Refuses the first of `options` that is given, as it lacks what it acts on.
+    fn refuse_any(&self, options: &[(&str, bool)], need: &str) -> Result<()> {
+        match options.iter().find(|(_, is_given)| *is_given) {
+            Some((flag, _)) => Err(Error::usage(format!("{} needs {need}", self.name(flag)))),
+            None => Ok(()),
         }
-        let command_alone = !self.command.is_empty() && self.prompt.is_none();
-        let shortest = min_interval(self.min_interval)?.unwrap_or(if command_alone {
+    }
+
+    /// No option is silently ignored.
+    fn refuse_idle_options(&self) -> Result<()> {
+        let has_command = !self.command.is_empty();
+        let has_prompt = self.prompt.is_some();
+        if self.every.is_none() {
+            let options = [
+                ("for", self.within.is_some()),
+                ("attempts", self.attempts.is_some()),
+                ("backoff", self.backoff.is_some()),
+                ("jitter", self.jitter.is_some()),
+                ("min-interval", self.min_interval.is_some()),
+                (
+                    "successes",
+                    (has_command || has_prompt) && self.successes > Some(1),
+                ),
+            ];
+            self.refuse_any(&options, &format!("{} INTERVAL", self.name("every")))?;
+        }
+        if self.backoff.is_none() {
+            self.refuse_any(
+                &[("max-interval", self.max_interval.is_some())],
+                "--backoff FACTOR",
+            )?;
+        }
+        if !has_command {
+            let options = [
+                ("retry-on", self.retry_on.is_some()),
+                ("fail-on", self.fail_on.is_some()),
+            ];
+            self.refuse_any(&options, "a command: add -- COMMAND")?;
+        }
+        if !has_command && !has_prompt {
+            let options = [
+                ("successes", self.successes.is_some()),
+                ("check-timeout", self.check_timeout.is_some()),
+                ("grace", self.grace.is_some()),
+                ("stop-on-success", self.stop_on_success),
+            ];
+            self.refuse_any(
+                &options,
+                "a check: add -- COMMAND, --prompt NAME or --prompt-text TEXT",
+            )?;
+        }
+        if self.within.is_none() {
+            let need = "--for, whose last check it extends; or use --check-timeout";
+            self.refuse_any(&[("grace", self.grace.is_some())], need)?;
+        }
+        refuse_if(
+            has_prompt && !has_command && !self.stop_on_success,
+            "a prompt needs --stop-on-success",
+        )?;
+        refuse_if(
+            self.judge.is_some() && !has_prompt,
+            "--judge needs --prompt NAME or --prompt-text TEXT",
+        )?;
+        refuse_if(
+            self.attempts == Some(0),
+            format_args!("{} must be at least 1", self.name("attempts")),
+        )?;
+        refuse_if(self.successes == Some(0), "--successes must be at least 1")
+    }
+
+    fn refuse_short_interval(&self, every: Duration) -> Result<()> {
+        let is_command_alone = !self.command.is_empty() && self.prompt.is_none();
+        let default = if is_command_alone {
             Duration::from_secs(1)
         } else {
             MINUTE
-        });
-        if every < shortest {
-            let (every, shortest) = (exact(every), exact(shortest));
-            let message = format!(
-                "--every {every} is below the shortest interval, {shortest}; poll less often, or lower it with --min-interval"
-            );
-            return Err(Error::new(Kind::IntervalTooShort, message));
+        };
+        let shortest = min_interval(self.min_interval)?.unwrap_or(default);
+        if every >= shortest {
+            return Ok(());
         }
-        let backoff = self.backoff.unwrap_or(1.0);
+        let mut message = format!(
+            "{} {} is below the shortest interval, {}; poll less often",
+            self.name("every"),
+            exact(every),
+            exact(shortest)
+        );
+        if self.syntax == Syntax::Flags {
+            message += ", or lower it with --min-interval";
+        }
+        Err(Error::new(Kind::IntervalTooShort, message))
+    }
+
+    fn refuse_bad_poll(&self, first: Duration, every: Duration) -> Result<()> {
+        if self.within.is_none() && self.attempts.is_none() {
+            let message = format!(
+                "a poll needs a bound: add {} DURATION or {} N",
+                self.name("for"),
+                self.name("attempts")
+            );
+            return Err(Error::new(Kind::Unbounded, message));
+        }
+        self.refuse_short_interval(every)?;
         refuse_if(
-            backoff != 1.0 && !(1.01..=100.0).contains(&backoff),
+            self.backoff
+                .is_some_and(|factor| factor != 1.0 && !(1.01..=100.0).contains(&factor)),
             "--backoff takes a factor from 1.01 to 100, such as 2",
         )?;
         refuse_if(
@@ -325,46 +302,51 @@ impl Request {
             self.grace == Some(Duration::ZERO),
             "--grace 0 leaves the last check no time; give it some, such as 1s",
         )?;
-        if let Some(within) = self
-            .within
-            .filter(|&within| within < first.unwrap_or(every))
-        {
-            let (within, first) = (exact(within), duration::rough(first.unwrap_or(every)));
-            return Err(Error::usage(format!(
-                "--for {within} counts from the start, and ends before the first attempt at {first}; raise it, or use --now"
-            )));
+        match self.within {
+            Some(within) if within < first => Err(Error::usage(format!(
+                "{} {} counts from the start, and ends before the first attempt at {}; raise it, or use {}",
+                self.name("for"),
+                exact(within),
+                duration::rough(first),
+                self.syntax.at_once()
+            ))),
+            _ => Ok(()),
         }
+    }
+
+    fn poll(&self, first: Option<Duration>, every: Duration, kind: WaitKind) -> Result<Schedule> {
+        self.refuse_bad_poll(first.unwrap_or(every), every)?;
+        let default_grace = if self.prompt.is_some() {
+            2 * MINUTE
+        } else {
+            Duration::from_secs(5)
+        };
         let mut poll = Poll {
             every,
-            backoff,
-            max_interval: self.max_interval.unwrap_or(place.ceiling()).max(every),
-            jitter: self.jitter.unwrap_or_default(),
+            backoff: self.backoff.unwrap_or(1.0),
+            max_interval: self.max_interval.unwrap_or(kind.ceiling()).max(every),
+            jitter: self.jitter.unwrap_or(Duration::ZERO),
             seed: fastrand::u32(..),
-            deadline: self.within.unwrap_or(Duration::MAX).min(place.ceiling()),
-            grace: self.grace.unwrap_or(if self.prompt.is_some() {
-                2 * MINUTE
-            } else {
-                Duration::from_secs(5)
-            }),
-            attempts: self.attempts,
+            deadline: self.within.unwrap_or(Duration::MAX).min(kind.ceiling()),
+            grace: self.grace.unwrap_or(default_grace),
+            max_checks: self.attempts,
             successes: self.successes.unwrap_or(1),
         };
-        let first = first.unwrap_or_else(|| {
-            // The sleep before the first attempt was the first interval.
+        if first.is_none() {
+            // The sleep before the first check is the first interval.
             poll.every = poll.grown(every);
-            every
-        });
-        let fits = (poll
+        }
+        let first = first.unwrap_or(every);
+        let intervals = poll
             .deadline
             .saturating_sub(first)
             .as_nanos()
-            .div_ceil(poll.every.as_nanos())
-            + 1)
-        .min(poll.attempts.unwrap_or(u32::MAX).into());
+            .div_ceil(poll.every.as_nanos());
+        let most_checks = (intervals + 1).min(poll.max_checks.unwrap_or(u32::MAX).into());
         refuse_if(
-            u128::from(poll.successes) > fits,
+            u128::from(poll.successes) > most_checks,
             format_args!(
-                "--successes {} can't be reached in {fits} attempts; raise the bound",
+                "--successes {} can't be reached in {most_checks} attempts; raise the bound",
                 poll.successes
             ),
         )?;
@@ -375,64 +357,71 @@ impl Request {
     }
 
     fn check(&self, default_judge: impl FnOnce() -> Result<String>) -> Result<Option<Check>> {
-        if self.command.is_empty() && self.prompt.is_none() {
-            return Ok(None);
-        }
+        let timeout = self.check_timeout.unwrap_or(10 * MINUTE);
         refuse_if(
-            self.command
-                .iter()
-                .map(|word| word.len() + 1)
-                .sum::<usize>()
-                > MAX_COMMAND_BYTES,
+            timeout.is_zero(),
+            "--check-timeout 0 leaves the check no time; give it some, such as 30s",
+        )?;
+        refuse_if(
+            timeout > 48 * HOUR || self.grace > Some(48 * HOUR),
+            "--check-timeout and --grace are at most 48h",
+        )?;
+        let condition = match (self.command()?, &self.prompt) {
+            (evidence, Some(source)) => Condition::Prompt {
+                prompt: self.prompt(source, default_judge)?,
+                evidence,
+            },
+            (Some(command), None) => Condition::Command(command),
+            (None, None) => return Ok(None),
+        };
+        Ok(Some(Check { condition, timeout }))
+    }
+
+    fn command(&self) -> Result<Option<CheckCommand>> {
+        let Some((program, args)) = self.command.split_first() else {
+            return Ok(None);
+        };
+        let length: usize = self.command.iter().map(|word| word.len() + 1).sum();
+        refuse_if(
+            length > MAX_COMMAND_BYTES,
             "the command is longer than 64 KiB",
         )?;
         refuse_if(
             self.command.iter().any(|word| word.contains('\0')),
             "the command holds a NUL character",
         )?;
-        refuse_if(
-            self.check_timeout == Some(Duration::ZERO),
-            "--check-timeout 0 leaves the check no time; give it some, such as 30s",
-        )?;
-        let timeout = self.check_timeout.unwrap_or(10 * MINUTE);
-        refuse_if(
-            timeout.max(self.grace.unwrap_or_default()) > 48 * HOUR,
-            "--check-timeout and --grace are at most 48h",
-        )?;
-        let retry_on = exit_codes("--retry-on", self.retry_on.as_deref())?;
-        let fail_on = exit_codes("--fail-on", self.fail_on.as_deref())?;
+        let retry_on = exit_codes(&self.name("retry-on"), self.retry_on.as_deref())?;
+        let fail_on = exit_codes(&self.name("fail-on"), self.fail_on.as_deref())?;
         if let Some(code) = retry_on.iter().find(|code| fail_on.contains(code)) {
             return Err(Error::usage(format!(
                 "exit code {code} is in both --retry-on and --fail-on; keep it in one"
             )));
         }
-        let prompt = self.prompt.as_ref().map(|source| {
-            let text = match source {
-                PromptSource::Name(name) => prompt::load(name)?,
-                PromptSource::Text(text) => prompt::wrap(text)?,
-            };
-            refuse_if(
-                self.judge
-                    .as_ref()
-                    .is_some_and(|judge| judge.trim().is_empty()),
-                "--judge is empty",
-            )?;
-            let judge = self.judge.clone().or_else(|| {
-                std::env::var("DELAY_JUDGE")
-                    .ok()
-                    .filter(|judge| !judge.trim().is_empty())
-            });
-            Ok(Prompt {
-                text,
-                judge: judge.map_or_else(default_judge, Ok)?,
-            })
-        });
-        Ok(Some(Check {
-            command: self.command.clone(),
+        Ok(Some(CheckCommand {
+            program: program.clone(),
+            args: args.to_vec(),
             retry_on,
             fail_on,
-            prompt: prompt.transpose()?,
-            timeout,
         }))
+    }
+
+    fn prompt(
+        &self,
+        source: &PromptSource,
+        default_judge: impl FnOnce() -> Result<String>,
+    ) -> Result<Prompt> {
+        let text = match source {
+            PromptSource::Name(name) => prompt::load(name)?,
+            PromptSource::Text(text) => prompt::wrap(text)?,
+        };
+        let judge = match (&self.judge, env::var("DELAY_JUDGE")) {
+            (Some(judge), _) if judge.trim().is_empty() => {
+                return Err(Error::usage("--judge is empty"));
+            }
+            (Some(judge), _) => judge.clone(),
+            (None, Ok(judge)) if !judge.trim().is_empty() => judge,
+            (None, _) => default_judge()?,
+        };
+        Ok(Prompt { text, judge })
     }
 }

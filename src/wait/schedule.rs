@@ -18,7 +18,7 @@ pub struct Schedule {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Poll {
-    /// The gap between the first two attempts.
+    /// The gap between the first two checks.
     #[serde(with = "humantime_serde")]
     pub every: Duration,
     pub backoff: f64,
@@ -32,28 +32,28 @@ pub struct Poll {
     pub deadline: Duration,
     #[serde(with = "humantime_serde")]
     pub grace: Duration,
-    pub attempts: Option<u32>,
+    pub max_checks: Option<u32>,
     pub successes: u32,
 }
 
 /// How far a wait has come.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Progress {
-    pub attempts: u32,
+    pub checks: u32,
     pub passes: u32,
     pub unreadable: u32,
-    /// The next attempt's place on the grid.
+    /// The next check's place on the grid.
     #[serde(with = "humantime_serde")]
     pub tick: Duration,
     /// The gap on the grid that leads to `tick`.
     #[serde(with = "humantime_serde")]
     pub gap: Duration,
-    /// When the next attempt starts: `tick` with its jitter, and no later than the deadline.
+    /// When the next check starts: `tick` with its jitter, and no later than the deadline.
     #[serde(with = "humantime_serde")]
     pub next: Duration,
 }
 
-/// What one attempt found.
+/// What one check found.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Answer {
     /// There is no check.
@@ -100,7 +100,7 @@ impl Outcome {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct WaitResult {
     pub outcome: Outcome,
-    /// A check ended the poll with attempts left.
+    /// A check ended the poll with checks left.
     pub stopped_early: bool,
     /// 126 or 127, when the check could not be run.
     pub unrunnable: Option<u8>,
@@ -125,6 +125,10 @@ impl Poll {
         } else {
             gap.mul_f64(self.backoff).min(self.max_interval)
         }
+    }
+
+    fn has_room(&self, progress: &Progress, now: Duration) -> bool {
+        now < self.deadline && self.max_checks.is_none_or(|most| progress.checks < most)
     }
 
     fn gap_after(&self, tick: Duration, gap: Duration, first: Duration) -> Duration {
@@ -152,13 +156,14 @@ impl Schedule {
         }
     }
 
-    /// When the last attempt would start if no check were slow, ignoring the deadline.
-    pub fn last_attempt(&self, progress: &Progress) -> Option<Duration> {
+    /// When the last check would start if no check were slow, ignoring the deadline.
+    pub fn last_check(&self, progress: &Progress) -> Option<Duration> {
         let Some(poll) = &self.poll else {
             return Some(self.first);
         };
-        let mut left = poll.attempts?.saturating_sub(progress.attempts + 1);
-        let (mut tick, mut gap) = (progress.tick, progress.gap);
+        let mut left = poll.max_checks?.saturating_sub(progress.checks + 1);
+        let mut tick = progress.tick;
+        let mut gap = progress.gap;
         while left > 0 && tick <= poll.deadline {
             gap = poll.gap_after(tick, gap, self.first);
             let steps = if poll.grown(gap) == gap { left } else { 1 };
@@ -168,10 +173,10 @@ impl Schedule {
         Some(tick.saturating_add(poll.jitter))
     }
 
-    /// The latest time at which an attempt is planned.
+    /// The latest time at which a check is planned.
     pub fn last_due(&self, progress: &Progress) -> Duration {
         let deadline = self.poll.as_ref().map_or(self.first, |poll| poll.deadline);
-        self.last_attempt(progress)
+        self.last_check(progress)
             .map_or(deadline, |last| last.min(deadline))
     }
 
@@ -182,7 +187,7 @@ impl Schedule {
         })
     }
 
-    /// Counts an attempt that ran from `started` to `now`. Either ends the wait, or moves `progress` to the next attempt.
+    /// Counts a check that ran from `started` to `now`. Either ends the wait, or moves `progress` to the next check.
     pub fn advance(
         &self,
         progress: &mut Progress,
@@ -190,12 +195,14 @@ impl Schedule {
         now: Duration,
         answer: Answer,
     ) -> Option<WaitResult> {
-        // After downtime that swallowed every planned attempt, this one is the last look.
-        let overdue = started
+        // After downtime that swallowed every planned check, this one is the last look.
+        let is_overdue = started
             > self
                 .last_due(progress)
                 .max(progress.next + Duration::from_secs(1));
-        progress.attempts += u32::from(self.poll.is_some() || answer != Answer::None);
+        if self.poll.is_some() || answer != Answer::None {
+            progress.checks += 1;
+        }
         progress.passes = if answer == Answer::Passed {
             progress.passes + 1
         } else {
@@ -206,19 +213,14 @@ impl Schedule {
         } else {
             0
         };
-        let spent = |poll: &&Poll| {
-            overdue
-                || now >= poll.deadline
-                || poll.attempts.is_some_and(|most| progress.attempts >= most)
-        };
-        let going_on = self.poll.as_ref().filter(|poll| !spent(poll));
+        let going_on = self
+            .poll
+            .as_ref()
+            .filter(|poll| !is_overdue && poll.has_room(progress, now));
+        let needed_passes = self.poll.as_ref().map_or(1, |poll| poll.successes);
 
         let outcome = match (answer, going_on) {
-            (Answer::Passed, _)
-                if progress.passes >= self.poll.as_ref().map_or(1, |poll| poll.successes) =>
-            {
-                Outcome::Succeeded
-            }
+            (Answer::Passed, _) if progress.passes >= needed_passes => Outcome::Succeeded,
             (Answer::Failed, _) => Outcome::Failed,
             (Answer::Cancelled, _) => Outcome::Cancelled,
             (Answer::Unrunnable(_), _) => Outcome::Error,
@@ -231,17 +233,12 @@ impl Schedule {
             (_, None) if self.poll.is_some() => Outcome::TimedOut,
             (_, None) => Outcome::Failed,
         };
-        let unrunnable = if let Answer::Unrunnable(exit) = answer {
-            Some(exit)
-        } else {
-            None
-        };
-        Some(WaitResult {
-            outcome,
-            stopped_early: going_on.is_some(),
-            unrunnable,
-            message: String::new(),
-        })
+        let mut result = WaitResult::new(outcome, "");
+        result.stopped_early = going_on.is_some();
+        if let Answer::Unrunnable(exit_code) = answer {
+            result.unrunnable = Some(exit_code);
+        }
+        Some(result)
     }
 
     /// Moves to the first tick after `now`: missed ones are skipped, never replayed.
@@ -277,7 +274,7 @@ mod tests {
             seed: 7,
             deadline: s(9999),
             grace: s(5),
-            attempts: Option::None,
+            max_checks: Option::None,
             successes: 1,
         };
         change(&mut poll);
@@ -287,7 +284,7 @@ mod tests {
         }
     }
 
-    /// The start of each attempt when every check takes `slow`, and the ending.
+    /// The start of each check when every check takes `slow`, and the ending.
     fn drive(schedule: &Schedule, slow: u64, answers: &[Answer]) -> (Vec<u64>, WaitResult) {
         let (mut progress, mut starts) = (schedule.begin(), Vec::new());
         loop {
@@ -301,7 +298,7 @@ mod tests {
 
     #[test]
     fn a_slow_check_causes_no_drift_and_missed_ticks_are_skipped() {
-        let schedule = every(60, |poll| poll.attempts = Some(3));
+        let schedule = every(60, |poll| poll.max_checks = Some(3));
         assert_eq!(drive(&schedule, 20, &[]).0, [60, 120, 180]);
         assert_eq!(drive(&schedule, 130, &[]).0, [60, 240, 420]);
     }
@@ -321,7 +318,7 @@ mod tests {
     #[test]
     fn backoff_grows_to_its_cap() {
         let schedule = every(10, |poll| {
-            (poll.backoff, poll.max_interval, poll.attempts) = (2.0, s(30), Some(5))
+            (poll.backoff, poll.max_interval, poll.max_checks) = (2.0, s(30), Some(5))
         });
         assert_eq!(drive(&schedule, 0, &[]).0, [10, 20, 40, 70, 100]);
         assert_eq!(schedule.last_due(&schedule.begin()), s(100));
@@ -330,7 +327,9 @@ mod tests {
     #[test]
     fn jitter_delays_attempts_without_moving_the_grid() {
         let starts = drive(
-            &every(60, |poll| (poll.jitter, poll.attempts) = (s(30), Some(50))),
+            &every(60, |poll| {
+                (poll.jitter, poll.max_checks) = (s(30), Some(50))
+            }),
             0,
             &[],
         )
@@ -367,7 +366,7 @@ mod tests {
 
     #[test]
     fn an_overdue_poll_gets_one_last_check() {
-        let schedule = every(60, |poll| poll.attempts = Some(10));
+        let schedule = every(60, |poll| poll.max_checks = Some(10));
         assert_eq!(
             schedule.advance(&mut schedule.begin(), s(300), s(300), NotYet),
             Option::None

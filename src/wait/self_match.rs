@@ -19,7 +19,7 @@ struct Search {
 }
 
 /// Refuses such a check, with a pattern that means the same and doesn't match its own spelling.
-pub fn refuse_finding_itself(command: &[String]) -> Result<()> {
+pub fn refuse_finding_itself(command: &[&str]) -> Result<()> {
     let line = text::shell_line(command);
     if !["grep", "pkill", "awk"]
         .iter()
@@ -32,8 +32,8 @@ pub fn refuse_finding_itself(command: &[String]) -> Result<()> {
         .position(|pair| pair[0].starts_with('-') && pair[0].ends_with('c'));
     let script_at = script_at.filter(|&at| command[..at].iter().any(|word| word.ends_with("sh")));
     let (script, parameters) = match script_at {
-        Some(at) => (&command[at + 1], &command[at + 2..]),
-        None => (&line, &[][..]),
+        Some(at) => (command[at + 1], &command[at + 2..]),
+        None => (line.as_str(), &[][..]),
     };
     for search in searches(script) {
         let pattern = expand(&search.pattern, script, parameters);
@@ -68,7 +68,7 @@ fn lineage() -> impl Iterator<Item = String> {
 }
 
 /// Fills in `$1` and `$NAME`, as far as they are known.
-fn expand(word: &str, script: &str, parameters: &[String]) -> String {
+fn expand(word: &str, script: &str, parameters: &[&str]) -> String {
     let assigned = |name: &str| {
         let assignments = pattern!(r#"\b(\w+)=('[^']*'|"[^"]*"|[^\s;&|]+)"#);
         let found = assignments
@@ -78,7 +78,7 @@ fn expand(word: &str, script: &str, parameters: &[String]) -> String {
     };
     let value = |found: &Captures<'_>| {
         let known = match found[1].parse::<usize>() {
-            Ok(position) => parameters.get(position).cloned(),
+            Ok(position) => parameters.get(position).map(|&word| word.to_owned()),
             Err(_) => assigned(&found[1]).or_else(|| std::env::var(&found[1]).ok()),
         };
         known.unwrap_or_else(|| found[0].to_owned())

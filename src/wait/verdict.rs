@@ -1,16 +1,24 @@
-//! Reads a judge's answer. Wrapping is forgiven; success is never guessed.
+//! Asks a judge, and reads its answer. Wrapping is forgiven; success is never guessed.
 
-use std::fmt;
+use std::{ffi::OsStr, fmt, path::Path, process::Command, time::Duration};
 
 use serde::{Deserialize, Deserializer, de};
 use serde_json::Value;
 
 use super::schedule::Answer;
-use crate::text::pattern;
+use crate::{
+    error::{Error, IoContext, Kind, Result},
+    sys::{
+        child,
+        child::{Capture, End, Job, KEPT_ANSWER, NOT_EXECUTABLE, NOT_FOUND, Supervisor},
+    },
+    text,
+    text::pattern,
+    time::duration,
+};
 
 #[derive(Debug, PartialEq)]
 pub struct Verdict {
-    /// Passed, not yet or cancelled.
     pub answer: Answer,
     pub message: String,
 }
@@ -51,9 +59,10 @@ impl Members {
                 .as_bool()
                 .or_else(|| value.as_str()?.trim().to_lowercase().parse().ok());
             let flag = flag.ok_or("Success and Cancelled must be true or false")?;
-            if found.replace(flag).is_some_and(|earlier| earlier != flag) {
+            if found == Some(!flag) {
                 return Err("the verdict contradicts itself");
             }
+            found = Some(flag);
         }
         Ok(found)
     }
@@ -72,15 +81,12 @@ impl Members {
             .0
             .iter()
             .find(|(name, value)| name == "message" && !value.is_null());
-        let message = message.map(|(_, value)| {
-            value
-                .as_str()
-                .map_or_else(|| value.to_string(), str::to_owned)
-        });
-        Ok(Some(Verdict {
-            answer,
-            message: message.unwrap_or_default(),
-        }))
+        let message = match message {
+            Some((_, Value::String(text))) => text.clone(),
+            Some((_, other)) => other.to_string(),
+            None => String::new(),
+        };
+        Ok(Some(Verdict { answer, message }))
     }
 }
 
@@ -126,4 +132,99 @@ pub fn read(answer: &str) -> Result<Verdict, &'static str> {
         return Err("a second, malformed verdict stands beside it");
     }
     Ok(found)
+}
+
+/// Refuses a judge whose first word plainly names a program that isn't there.
+pub fn preflight(judge: &str, path: &OsStr, dir: &Path) -> Result<()> {
+    let is_plain = |word: &&str| {
+        word.chars()
+            .all(|c| c.is_alphanumeric() || "./_-".contains(c))
+    };
+    let Some(program) = judge.split_whitespace().next().filter(is_plain) else {
+        return Ok(());
+    };
+    let mut lookup = Command::new("/bin/sh");
+    lookup
+        .args(["-c", r#"command -v "$0""#, program])
+        .env("PATH", path)
+        .current_dir(dir);
+    if lookup
+        .output()
+        .doing("look for the judge")?
+        .status
+        .success()
+    {
+        return Ok(());
+    }
+    Err(Error::new(
+        Kind::CheckNotFound,
+        format!("can't run the judge: {program} was not found"),
+    ))
+}
+
+/// Runs the shell command `judge`. If that gives no verdict, the answer says so.
+pub fn ask(
+    judge: &str,
+    question: String,
+    limit: Duration,
+    supervisor: &mut dyn Supervisor,
+) -> Result<Verdict> {
+    let mut command = supervisor.command("/bin/sh")?;
+    command.args(["-c", judge]);
+    let ran = child::run(
+        Job {
+            command,
+            input: Some(question),
+            capture: Capture::Whole,
+            limit,
+        },
+        supervisor,
+    )?;
+    let stdout = supervisor.masked(ran.stdout.clone());
+    let cause = last_words(&format!("{}\n{}", text::tail(&stdout, 400), ran.stderr));
+    let why = match ran.end {
+        End::Exited(0) => match read(&ran.stdout) {
+            Ok(verdict) if verdict.message.is_empty() => {
+                return Ok(Verdict {
+                    message: "the judge gave no reason".into(),
+                    ..verdict
+                });
+            }
+            Ok(verdict) => {
+                return Ok(Verdict {
+                    message: supervisor.masked(verdict.message),
+                    ..verdict
+                });
+            }
+            Err(why) => format!(
+                "the judge's answer is unreadable ({why}): {}",
+                last_words(&stdout)
+            ),
+        },
+        End::Exited(code @ (NOT_EXECUTABLE | NOT_FOUND)) | End::NotStarted(code) => {
+            let message = format!("the judge can't be run: {cause}");
+            return Ok(Verdict {
+                answer: Answer::Unrunnable(code as u8),
+                message,
+            });
+        }
+        End::Exited(code) => format!("the judge exited {code}: {cause}"),
+        End::TimedOut => format!(
+            "the judge timed out, and {}",
+            ran.stop_in_words(&duration::rough(limit))
+        ),
+        End::Flooded => format!(
+            "the judge was stopped: its output is longer than {} KiB",
+            KEPT_ANSWER / 1024
+        ),
+    };
+    Ok(Verdict {
+        answer: Answer::Unreadable,
+        message: why,
+    })
+}
+
+fn last_words(output: &str) -> String {
+    let end = text::tail(child::evidence(output).trim(), 400);
+    text::one_line(&end).into_owned()
 }

@@ -136,12 +136,10 @@ fn an_older_watcher_is_replaced_and_a_wake_that_it_has_sent_is_kept_for_a_retry(
     let now = delay::time::clock::now();
     let send = |task: &mut delay::task::Task| {
         task.due = now;
-        task.checked(&delay::wait::check::CheckResult::none(), now, now);
+        task.checked(&delay::wait::condition::CheckResult::none(), now, now);
         assert!(task.start_attempt("by the older watcher", now));
     };
-    delay::store::Store::at(world.store())
-        .amend(&id, send)
-        .unwrap();
+    world.change_task(&id, send);
     let second = watchers();
     world
         .sh(&format!(

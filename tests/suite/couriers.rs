@@ -122,11 +122,14 @@ fn cancelling_the_last_follow_up_ends_an_earlier_wake_that_is_backing_off() {
     plugin.end("transient");
     world.notes(&first, "tried again");
     let later = |task: &mut delay::task::Task| {
-        task.wake.as_mut().unwrap().retry_at = Some(task.created + 5 * delay::time::clock::HOUR)
+        let delay::task::Status::Due { retry, .. } = &mut task.status else {
+            panic!("not due")
+        };
+        *retry = Some(delay::task::status::Retry::Backoff {
+            until: task.created + 5 * delay::time::clock::HOUR,
+        });
     };
-    delay::store::Store::at(world.store())
-        .amend(&first, later)
-        .unwrap();
+    world.change_task(&first, later);
     world.delay(&format!("fire {second}")).exits(0);
     let second_turn = plugin.claim(&world);
     let third = follow_up(&mut plugin, &second_turn);

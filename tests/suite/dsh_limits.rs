@@ -231,7 +231,9 @@ fn a_wake_that_is_cancelled_in_a_forced_pause_is_not_taken_up_again() {
     dsh.world.delay("pause force --wait").exits(0);
     dsh.world.delay(&format!("cancel {id}")).exits(0);
     let store = delay::store::Store::at(dsh.world.store());
-    until("the wake is withdrawn", || !store.is_leased(&id));
+    until("the wake is withdrawn", || {
+        !store.is_leased(dsh.world.task(&id).id)
+    });
     dsh.world.delay("resume").exits(0);
     assert_lacks(dsh.model.saw("own", 0).prompts(), "Go on from");
 }

@@ -14,7 +14,7 @@ crate::on!(dsh: crate::support::dsh::Dsh, claude_open: crate::support::claude::O
 fn a_wake_ends_with_one_completed_turn_or_says_why_not<R: Rig>() {
     let (mut rig, mut dice) = (R::permissive(), crate::crashes::dice());
     rig.world().write("notes", "");
-    let store = delay::store::Store::at(rig.world().store());
+
     for round in 0..4 {
         let key = format!("wake{round}");
         let id = rig.task("1h", &key, [call(rig.read("notes")), say("finished")]);
@@ -22,7 +22,7 @@ fn a_wake_ends_with_one_completed_turn_or_says_why_not<R: Rig>() {
         let entries = dice.usize(2..=7);
         rig.world().delay(&format!("fire {id}")).exits(0);
         until("the wake is that far", || {
-            store.get(&id).unwrap().trace.0.len() >= entries
+            rig.world().task(&id).trace.entries().len() >= entries
         });
         if round == 3 {
             rig.world()

@@ -164,7 +164,7 @@ fn a_damaged_or_newer_record_is_named_left_intact_and_stops_nothing() {
         world.read(path(0))[..300].to_owned(),
         world
             .read(path(1))
-            .replace(r#""version":1"#, r#""version":2"#),
+            .replace(r#""version":2"#, r#""version":3"#),
         String::new(),
     ];
     broken
@@ -220,7 +220,7 @@ fn fifty_parallel_updates_lose_none_and_a_held_lock_is_named() {
     assert_eq!(traced(&world.show(&id), "granted").len(), 50);
 
     let lock = delay::store::Store::at(world.store())
-        .lock("task", &id)
+        .lock(delay::store::layout::Guarded::Task, &id)
         .unwrap();
     assert_has(
         world.delay(&format!("cancel {id}")).exits(125).err,

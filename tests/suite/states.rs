@@ -1,250 +1,239 @@
-//! A model test of the task's states and the gate: random interleavings, against what must always hold.
-
-use std::time::Duration;
+//! A model test of the store, the delivery and the gate: random interleavings, against what must always hold.
 
 use delay::{
-    agent::{
-        gate::{
-            Call, Decision, Limits, {self},
-        },
-        turn,
-    },
-    hosts,
-    pause::machine::{
-        Activity, Input, Mode, Pause, {self},
-    },
-    store::{Store, adding::NewTask},
-    task::{
-        State, Target, Task,
-        grant::{Grant, Rule},
-        lifecycle::AttemptResult,
-    },
-    time::clock::{
-        Time, {self},
-    },
-    wait::{
-        check::CheckResult,
-        request::{First, Request, WaitKind},
-    },
+    agent::gate::Decision,
+    daemon::delivery::{Delivery, Stand},
+    task::{State, TaskId, attempt::AttemptResult, new::NewTask},
+    time::clock::{HOUR, MINUTE, Time},
 };
-use proptest::prelude::*;
+use proptest::{
+    prelude::*,
+    sample::{Index, select},
+};
+
+use crate::support::{in_process::Bench, until};
 
 #[derive(Debug, Clone)]
 enum Event {
-    /// Also what `--key` does to a pending task.
-    Add {
-        expires: bool,
-    },
+    /// With the same key.
+    Add,
+    AddExpiring,
     Fire,
     Cancel,
     Grant(u32),
     Revoke,
-    Pause,
-    Resume,
+    HostGetsBusy,
+    HostGetsIdle,
     Clock(i64),
     /// The runner or the courier does its next step.
     Work,
-    /// The host takes any message that was ever sent: old ones and duplicates too.
-    Deliver(prop::sample::Index),
+    /// The host takes the line in its queue.
+    Claim,
+    /// The host takes any line that was ever sent: old ones and duplicates too.
+    ClaimAny(Index),
     Call,
-    End(AttemptResult),
-    /// Whoever followed the attempt dies, and the host's turn with it or not.
-    Crash {
-        host_too: bool,
-    },
+    End(Index),
+    /// The host turns the next attempt away.
+    Refuse(Index),
+    CourierDies,
+    HostDies,
 }
 
-fn events() -> impl Strategy<Value = Vec<Event>> {
-    let landings = [
+/// Every kind, with the one that only a turn can give first.
+fn results(now: Time) -> [AttemptResult; 8] {
+    [
         AttemptResult::Completed("ok".into()),
         AttemptResult::Transient("429".into()),
         AttemptResult::Permanent("400".into()),
+        AttemptResult::Limited {
+            why: "429".into(),
+            reset: now + HOUR,
+        },
         AttemptResult::NoLogin("401".into()),
-    ];
+        AttemptResult::Stopped("by the user".into()),
+        AttemptResult::Lost("killed".into()),
+        AttemptResult::Deleted,
+    ]
+}
+
+fn events() -> impl Strategy<Value = Vec<Event>> {
     let event = prop_oneof![
-        1 => any::<bool>().prop_map(|expires| Event::Add { expires }),
-        3 => Just(Event::Fire),
-        1 => prop::sample::select(vec![Event::Cancel, Event::Revoke, Event::Pause]),
-        1 => Just(Event::Resume),
-        2 => (1..3_u32).prop_map(Event::Grant),
+        2 => select(vec![Event::Add, Event::AddExpiring]),
+        6 => Just(Event::Fire),
+        1 => select(vec![Event::Cancel, Event::Revoke, Event::HostGetsBusy]),
+        1 => Just(Event::HostGetsIdle),
+        3 => (1..3_u32).prop_map(Event::Grant),
         2 => (-3000..6000_i64).prop_map(Event::Clock),
-        8 => Just(Event::Work),
-        6 => any::<prop::sample::Index>().prop_map(Event::Deliver),
+        14 => Just(Event::Work),
+        6 => Just(Event::Claim),
+        2 => any::<Index>().prop_map(Event::ClaimAny),
         6 => Just(Event::Call),
-        2 => prop::sample::select(landings.to_vec()).prop_map(Event::End),
-        2 => any::<bool>().prop_map(|host_too| Event::Crash { host_too }),
+        4 => any::<Index>().prop_map(Event::End),
+        1 => any::<Index>().prop_map(Event::Refuse),
+        2 => select(vec![Event::CourierDies, Event::HostDies]),
     ];
     prop::collection::vec(event, 0..80)
 }
 
-fn new_task(expires: bool, now: Time) -> Task {
-    let request = Request {
-        first: Some(First::After(Duration::from_secs(600))),
-        ..Request::default()
-    };
-    let mut planned = request.plan(WaitKind::Stored, || unreachable!()).unwrap();
-    planned.start = now;
-    let (context, environment, dir, session) = Default::default();
-    let target = Target::Session(hosts::named("dsh").unwrap().session("s").unwrap());
-    let expires = expires.then_some(Duration::from_secs(1800));
-    NewTask {
-        planned,
-        context,
-        target,
-        session,
-        set_by: None,
-        key: None,
-        expires,
-        max_wakes: None,
-        dir,
-        environment,
-    }
-    .to_task("abcdefgh".into())
-}
-
-/// The stored state, and beside it what really happened in the host.
-struct Model {
-    now: Time,
-    task: Task,
-    grant: Option<Grant>,
-    pause: Option<Pause>,
-    sent: Vec<String>,
-    /// The attempt whose turn is running.
-    turn: Option<String>,
-    /// Calls that the user's latest grant still allows, counted apart from the grant itself.
+/// What has really happened to the task, counted apart from its record.
+#[derive(Default)]
+struct Truth {
+    /// Calls that the user's latest grant still allows, and until when.
     budget: u32,
+    valid_until: Option<Time>,
     has_acted: bool,
-    completed: u32,
+    has_completed: bool,
 }
 
-impl Model {
-    fn pause(&mut self, input: Input) {
-        let activity = Activity {
-            run: "run".into(),
-            busy: true,
-        };
-        self.pause = machine::next(self.pause.clone(), &activity, input, self.now)
-            .unwrap_or(self.pause.clone());
+struct Model<'a> {
+    bench: &'a Bench,
+    clock: &'a dyn Fn() -> Time,
+    id: TaskId,
+    delivery: Option<Delivery<'a>>,
+    truth: Truth,
+}
+
+fn keyed(bench: &Bench) -> NewTask {
+    NewTask {
+        key: Some("key".into()),
+        ..bench.new_task()
+    }
+}
+
+impl Model<'_> {
+    fn add(&mut self, new: &NewTask) {
+        let was_running = self.bench.task(self.id).status.began().is_some();
+        if !was_running && self.bench.host.borrow().turn.is_some() {
+            return;
+        }
+        let added = self.bench.store.add(new).unwrap();
+        // A running wake is seen through, and the model stays with it.
+        if !was_running && (added.task.id == self.id || !self.bench.task(self.id).is_pending()) {
+            self.id = added.task.id;
+            self.truth = Truth::default();
+        }
     }
 
     fn work(&mut self) {
-        let (task, now) = (&mut self.task, self.now);
-        if !task.expire_if_stale(now) && task.state == State::Waiting && task.due <= now {
-            task.checked(&CheckResult::none(), now, now);
-        } else if task.flight().is_some() && self.turn == Some(task.attempt_id()) {
-            task.confirm();
-        } else if task.taken().is_some() {
-            task.finish_attempt(&task.attempt_id(), AttemptResult::Lost("crash".into()), now);
-        } else if self.pause.is_none() && task.start_attempt("", now) {
-            self.sent.push(task.attempt_id());
+        let bench = self.bench;
+        if self.delivery.is_none() {
+            bench.change(self.id, |task, now| task.expire_if_stale(now));
+            let task = bench.task(self.id);
+            if task.is_check_due(bench.now.get()) {
+                return bench.end_wait(self.id);
+            }
+            if task.session_to_wake().is_some() {
+                // Another test's child has a copy of each lock for an instant.
+                let begin = || Delivery::begin(&bench.store, self.id, bench, self.clock).unwrap();
+                self.delivery = Some(until("the delivery begins", begin));
+            }
+        }
+        if let Some(delivery) = &mut self.delivery
+            && delivery.step().unwrap() != Stand::UnderWay
+        {
+            self.delivery = None;
+        }
+    }
+
+    fn claim(&mut self, attempt: Option<delay::task::AttemptId>) {
+        let Some(attempt) = attempt else { return };
+        let before = self.bench.task(attempt.task());
+        if self.bench.claim(attempt) {
+            assert!(before.is_pending(), "woke a task that had ended");
+            assert!(!self.truth.has_acted, "repeated a wake that had acted");
+            assert!(
+                !self.truth.has_completed,
+                "repeated a wake that had completed"
+            );
         }
     }
 
     fn call(&mut self) {
-        let Some(began) = self
-            .task
-            .turn_began(self.turn.as_deref().unwrap_or_default())
-        else {
-            return;
-        };
-        let tool_table = hosts::named("dsh").unwrap().tool_table();
-        let places = hosts::places(&Store::at("/store".into()), "/work".as_ref());
-        let limits = Limits {
-            grant: self.grant.as_ref(),
-            began: Some(began),
-            places: &places,
-            search: "",
-        };
-        let call = Call {
-            tool: "bash",
-            action: tool_table.translate("bash", &serde_json::json!({ "command": "make" })),
-        };
-        let decision = turn::debit(gate::decide(&call, &limits, self.now), &mut self.grant);
-        turn::record(&mut self.task, "bash", "", &decision, self.now);
-        assert_ne!(decision, Decision::Free);
-        if decision == Decision::Granted {
+        let decision = self.bench.call();
+        assert_ne!(decision, Some(Decision::Free));
+        if decision == Some(Decision::Granted) {
+            assert!(self.bench.task(self.id).is_pending(), "acted after its end");
             assert!(
-                self.budget > 0
-                    && self.task.state.is_pending()
-                    && self.now < self.grant.as_ref().unwrap().until,
-                "overspent"
+                Some(self.bench.now.get()) < self.truth.valid_until,
+                "acted too late"
             );
-            (self.budget, self.has_acted) = (self.budget - 1, true);
+            self.truth.budget = self.truth.budget.checked_sub(1).expect("overspent");
+            self.truth.has_acted = true;
         }
     }
 
+    fn end_turn(&mut self, result: AttemptResult) {
+        let is_completed = matches!(result, AttemptResult::Completed(_));
+        if self.bench.end_turn(result) && is_completed {
+            self.truth.has_completed = true;
+        }
+    }
+
+    fn lose_courier(&mut self) {
+        self.delivery = None;
+        self.bench.change(self.id, |task, now| task.unconfirm(now));
+    }
+
     fn apply(&mut self, event: Event) {
-        let now = self.now;
+        let bench = self.bench;
+        let now = bench.now.get();
         match event {
-            Event::Add { .. } if self.task.taken().is_some() => {}
-            Event::Add { expires } => {
-                (self.task, self.grant, self.turn) = (new_task(expires, now), None, None);
-                (self.budget, self.has_acted, self.completed) = (0, false, 0);
-            }
-            Event::Fire => drop(self.task.fire(now)),
-            Event::Cancel => drop(self.task.cancel("test", now)),
+            Event::Add => self.add(&keyed(bench)),
+            Event::AddExpiring => self.add(&NewTask {
+                expires: Some(30 * MINUTE),
+                ..keyed(bench)
+            }),
+            Event::Fire => bench.change(self.id, |task, now| drop(task.fire(now))),
+            Event::Cancel => drop(bench.store.cancel(self.id, "test")),
             Event::Grant(max_calls) => {
-                let (allow, until) = (
-                    vec![Rule {
-                        tool: "bash".into(),
-                        command: None,
-                    }],
-                    now + Duration::from_secs(3600),
-                );
-                (self.grant, self.budget) = (
-                    Some(Grant {
-                        allow,
-                        max_calls,
-                        used: 0,
-                        until,
-                        revoked: false,
-                    }),
-                    max_calls,
-                );
+                bench.grant(self.id, max_calls);
+                self.truth.budget = max_calls;
+                self.truth.valid_until = Some(now + HOUR);
             }
             Event::Revoke => {
-                (self.grant, self.budget) = (
-                    self.grant.take().map(|grant| Grant {
-                        revoked: true,
-                        ..grant
-                    }),
-                    0,
-                )
+                bench.store.revoke_grant(&bench.task(self.id)).unwrap();
+                self.truth.budget = 0;
             }
-            Event::Pause => self.pause(Input::Ask {
-                mode: Mode::Safe,
-                until: None,
-            }),
-            Event::Resume => self.pause(Input::Resume),
-            Event::Clock(seconds) => {
-                self.now = Time::from_unix_millis(self.now.unix_millis() + 1000 * seconds).unwrap()
-            }
+            Event::HostGetsBusy => bench.host.borrow_mut().obstacle = Some("busy".into()),
+            Event::HostGetsIdle => bench.host.borrow_mut().obstacle = None,
+            Event::Clock(seconds) => bench
+                .now
+                .set(Time::from_unix_millis(now.unix_millis() + 1000 * seconds).unwrap()),
             Event::Work => self.work(),
-            Event::Deliver(_) if self.sent.is_empty() => {}
-            Event::Deliver(index) => {
-                let (attempt, was_pending) =
-                    (index.get(&self.sent).clone(), self.task.state.is_pending());
-                if self.task.claim(&attempt, now).is_ok() {
-                    assert!(was_pending, "woke a task that had ended");
-                    assert!(
-                        !self.has_acted && self.completed == 0,
-                        "repeated a wake that had acted or completed"
-                    );
-                    assert_eq!(self.turn.replace(attempt), None, "two turns at once");
-                }
+            Event::Claim => {
+                let queued = bench.host.borrow().queue.last().copied();
+                self.claim(queued);
+            }
+            Event::ClaimAny(index) => {
+                let sent = bench.host.borrow().ever_sent.clone();
+                self.claim((!sent.is_empty()).then(|| *index.get(&sent)));
             }
             Event::Call => self.call(),
-            Event::End(landing) => {
-                let Some(attempt) = self.turn.take() else {
-                    return;
-                };
-                self.completed += u32::from(matches!(landing, AttemptResult::Completed(_)));
-                self.task.finish_attempt(&attempt, landing, now);
+            Event::End(index) => self.end_turn(index.get(&results(now)).clone()),
+            Event::Refuse(index) => {
+                bench.host.borrow_mut().refusal = Some(index.get(&results(now)[1..]).clone())
             }
-            Event::Crash { host_too } => {
-                self.turn.take_if(|_| host_too);
-                self.task.unconfirm(now);
+            Event::CourierDies => self.lose_courier(),
+            Event::HostDies => {
+                bench.host.borrow_mut().turn = None;
+                bench.host.borrow_mut().queue.clear();
+                self.lose_courier();
             }
+        }
+    }
+
+    fn leave_in_peace(&mut self) {
+        self.apply(Event::HostGetsIdle);
+        for _ in 0..8 {
+            self.bench.now.set(
+                self.bench
+                    .now
+                    .get()
+                    .max(self.bench.task(self.id).ready_at()),
+            );
+            self.work();
+            self.apply(Event::Claim);
+            self.end_turn(AttemptResult::Completed("ok".into()));
         }
     }
 }
@@ -254,27 +243,17 @@ proptest! {
 
     #[test]
     fn nothing_is_lost_doubled_woken_after_its_end_or_overspent(events in events()) {
-        let now = clock::now();
-        let (grant, pause, sent, turn, budget, has_acted, completed) = Default::default();
-        let mut model = Model { now, task: new_task(false, now), grant, pause, sent, turn, budget, has_acted, completed };
+        let bench = Bench::new();
+        let clock = || bench.now.get();
+        let id = bench.store.add(&keyed(&bench)).unwrap().task.id;
+        let mut model = Model { bench: &bench, clock: &clock, id, delivery: None, truth: Truth::default() };
         for event in events {
-            let before = model.task.clone();
+            let before = bench.task(model.id);
             model.apply(event);
-            prop_assert!(before.state.is_pending() || before.event_id != model.task.event_id || before == model.task, "an ended task changed");
-            prop_assert!(model.task.state != State::Done || model.completed == 1, "done, with no completed turn");
-            // Each step goes through the file, as it does between processes.
-            prop_assert_eq!(&serde_json::from_value::<Task>(serde_json::json!(model.task)).unwrap(), &model.task);
+            prop_assert!(before.is_pending() || bench.task(before.id).state() == before.state(), "an ended task changed");
+            prop_assert!(bench.task(model.id).state() != State::Done || model.truth.has_completed, "done, with no completed turn");
         }
-        // Left in peace, every task comes to an end.
-        model.apply(Event::Resume);
-        for _ in 0..4 {
-            model.now = model.now.max(model.task.ready_at());
-            model.work();
-            if model.task.claim(&model.task.attempt_id(), model.now).is_ok() {
-                model.turn = Some(model.task.attempt_id());
-            }
-            model.apply(Event::End(AttemptResult::Completed("ok".into())));
-        }
-        prop_assert!(!model.task.state.is_pending(), "lost: {:?}", model.task);
+        model.leave_in_peace();
+        prop_assert!(!bench.task(model.id).is_pending(), "lost: {:?}", bench.task(model.id));
     }
 }

@@ -379,21 +379,12 @@ fn a_turn_that_has_had_its_time_is_stopped<R: Rig>() {
     );
     rig.model().saw("wake", 0);
     let age = |task: &mut delay::task::Task| {
-        let began = task
-            .wake
-            .as_mut()
-            .unwrap()
-            .flight
-            .as_mut()
-            .unwrap()
-            .taken
-            .as_mut()
-            .unwrap();
+        let delay::task::Status::Running { began, .. } = &mut task.status else {
+            panic!("not running")
+        };
         *began = *began - 31 * delay::time::clock::MINUTE;
     };
-    delay::store::Store::at(rig.world().store())
-        .amend(&id, age)
-        .unwrap();
+    rig.world().change_task(&id, age);
     assert_has(
         &rig.world().reaches(&id, "interrupted")["note"],
         "ran out of time",

@@ -4,8 +4,15 @@ use std::path::{Path, PathBuf};
 
 use super::legacy;
 use crate::{
-    agent::search, error::Result, hosts::protocol, setup::changes::Changes, store::Store,
-    sys::files, task::Task, text,
+    agent::tools::definition::Definition,
+    error::Result,
+    hosts::{
+        installation::{Installation, Part},
+        protocol::setup::{CALLS_JS, PluginSetup},
+    },
+    store::Store,
+    sys::{executable, files},
+    text,
 };
 
 const SCRIPT: &str = "scripts/delay-run.sh";
@@ -33,7 +40,7 @@ const MOD_FOLDER: &str = "skills/delay";
 const MOD: &[(&str, &str)] = &[
     // It names this machine's paths, so a project's copy must not be committed.
     (".gitignore", "*\n"),
-    ("hooks/calls.js", protocol::CALLS_JS),
+    ("hooks/calls.js", CALLS_JS),
     ("hooks/conclusions.js", include_str!("mod/conclusions.js")),
     ("hooks/conversation.js", include_str!("mod/conversation.js")),
     ("hooks/courier.js", include_str!("mod/courier.js")),
@@ -52,15 +59,18 @@ const COMMAND: &str = include_str!("../../../.claude/commands/delay.md");
 
 /// The mod's files, by their names in its folder. The manifest comes last, so that it never names a mod in part.
 fn mod_files(store: &Store) -> Result<Vec<(&'static str, String)>> {
-    let mut setup = protocol::setup(store)?;
-    setup["search"] = search::definition();
+    let mut setup = PluginSetup::new(store)?;
+    setup.search = Some(Definition::of_search());
     let manifest = serde_json::json!({
         "name": "delay",
         "version": env!("CARGO_PKG_VERSION"),
         "description": "Wakes, limits and pauses sessions for delay. Written by `delay install claude`.",
         "author": { "name": "delay" },
     });
-    let mut files = vec![("hooks/setup.js", format!("export default {setup:#}\n"))];
+    let mut files = vec![(
+        "hooks/setup.js",
+        format!("export default {}\n", setup.to_json()),
+    )];
     files.extend(MOD.iter().map(|(name, text)| (*name, (*text).into())));
     files.push((".claude-plugin/plugin.json", format!("{manifest:#}\n")));
     Ok(files)
@@ -73,7 +83,7 @@ fn holds_mod(folder: &Path, files: &[(&str, String)]) -> bool {
 }
 
 /// Whether the user's installation has this version's mod, for this store.
-pub fn is_current(store: &Store, home: &Path) -> bool {
+fn is_current(store: &Store, home: &Path) -> bool {
     mod_files(store).is_ok_and(|files| holds_mod(&home.join(MOD_FOLDER), &files))
 }
 
@@ -82,11 +92,12 @@ pub fn loose_mod(store: &Store, home: &Path) -> Result<Option<PathBuf>> {
     if is_current(store, home) {
         return Ok(None);
     }
-    let (folder, files) = (store.path("claude-mod"), mod_files(store)?);
+    let folder = store.path("claude-mod");
+    let files = mod_files(store)?;
     if !holds_mod(&folder, &files) {
-        files
-            .iter()
-            .try_for_each(|(name, text)| files::put(&folder.join(name), text.as_bytes()))?;
+        for (name, text) in &files {
+            files::put(&folder.join(name), text.as_bytes())?;
+        }
     }
     Ok(Some(folder))
 }
@@ -98,62 +109,61 @@ pub fn project_root(dir: &Path) -> &Path {
         .unwrap_or(dir)
 }
 
-pub fn plan(store: &Store, home: &Path, project: Option<&Path>, wanted: bool) -> Result<Changes> {
-    let folder = project.map_or_else(|| home.into(), |project| project.join(".claude"));
-    let receipt = project.map_or(RECEIPT.into(), |project| {
-        format!(
-            "delay-receipt-{:.12}.json",
-            text::digest(&project.to_string_lossy())
-        )
-    });
-    let mut changes = Changes::new(home.join(receipt), wanted);
+/// What to do about an open session that has no courier in this store.
+pub fn mod_advice(store: &Store, home: &Path) -> &'static str {
+    if is_current(store, home) {
+        "restart it, or type /reload-plugins there, unless mods are off"
+    } else {
+        "run `delay install claude`, and type /reload-plugins there"
+    }
+}
+
+pub fn installation(store: &Store, home: &Path, project: Option<&Path>) -> Result<Installation> {
+    let (folder, receipt) = match project {
+        Some(project) => (
+            project.join(".claude"),
+            format!(
+                "delay-receipt-{:.12}.json",
+                text::digest(&project.to_string_lossy())
+            ),
+        ),
+        None => (home.into(), RECEIPT.into()),
+    };
     let script = text::shell_line([folder.join(SCRIPT).to_string_lossy()]);
     let installed = format!(
         "installed={}",
-        text::shell_line([crate::sys::program::lasting_path()?])
+        text::shell_line([executable::lasting_path()?])
     );
-    let filled_in = |text: &str| {
-        let text = text.replace("installed=''", &installed);
-        if project.is_some() {
-            text
-        } else {
-            text.replace(&format!(".claude/{SCRIPT}"), &script)
+    let offered = |path: PathBuf, text: &str| {
+        let mut text = text.replace("installed=''", &installed);
+        if project.is_none() {
+            text = text.replace(&format!(".claude/{SCRIPT}"), &script);
         }
+        Part::Offered { path, text }
     };
-    for (name, text) in KIT {
-        changes.offer(&folder.join(name), &filled_in(text))?;
-    }
     let mod_folder = folder.join(MOD_FOLDER);
-    changes.offer(&mod_folder.join("commands/delay.md"), &filled_in(COMMAND))?;
+    let mut parts = Vec::from(KIT.map(|(name, text)| offered(folder.join(name), text)));
+    parts.push(offered(mod_folder.join("commands/delay.md"), COMMAND));
     for (name, text) in mod_files(store)? {
-        changes.own(&mod_folder.join(name), &text)?;
+        parts.push(Part::Own {
+            path: mod_folder.join(name),
+            text,
+        });
     }
-    changes.scratch(mod_folder.join(".claude-plugin/types"));
-    legacy::remove(
-        &mut changes,
+    parts.push(Part::Scratch(mod_folder.join(".claude-plugin/types")));
+    parts.extend(legacy::removals(
         store,
         home,
         &folder,
         project.map(project_root),
-    )?;
-    if !wanted {
-        let is_served =
-            |task: &Task| project.is_none_or(|project| task.dir.as_path().starts_with(project));
-        let attempt_status = "Each still resumes its session once that is closed, which calls the model. \
-                    A session that is open without the mod is not woken";
-        changes.note_pending(
-            store
-                .pending_for(super::NAME)
-                .into_iter()
-                .filter(is_served)
-                .map(|task| task.id),
-            attempt_status,
-        );
-    }
-    if wanted && !changes.list.is_empty() {
-        changes
-            .notes
-            .push("restart any open Claude Code session, so that it loads the mod".into());
-    }
-    Ok(changes)
+    )?);
+    let restart = Some("restart any open Claude Code session, so that it loads the mod");
+    Ok(Installation {
+        receipt: home.join(receipt),
+        parts,
+        after_install: restart,
+        after_update: restart,
+        after_uninstall: "Each still resumes its session once that is closed, which calls the model. \
+                          A session that is open without the mod is not woken",
+    })
 }

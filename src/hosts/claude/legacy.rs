@@ -1,73 +1,90 @@
 //! Takes the hooks, the MCP server and the command that version 0.1.0 installed out of the user's files.
 
-use std::path::{Path, PathBuf};
+use std::{env, path::Path};
 
 use jsonc_parser::{
     ParseOptions,
     cst::{CstNode, CstObject, CstRootNode},
 };
+use serde::Deserialize;
 use serde_json::Value;
 
+use super::facts::{
+    FACTS, {self},
+};
 use crate::{
     error::{Error, Kind, Result},
-    setup::changes::Changes,
+    hosts::{host::OldHooks, installation::Part},
     store::Store,
     sys::files,
-    task::{Task, environment::TASK_VARIABLE, event, lifecycle::AttemptResult},
+    task::{
+        AttemptId, Status, TaskId, attempt::AttemptResult, environment::TASK_VARIABLE, message,
+    },
+    time::clock,
 };
 
 /// By this, our hooks are told from the user's.
 const SIGNATURE: &str = ": delay-hook;";
 
-/// What to say to one of those hooks until it is removed. They block whatever gets no such answer.
-///
-/// Only a wake that a courier of 0.1.0 has just sent is blocked, since nothing would gate it.
-pub fn answer(store: &Store, input: &str) -> &'static str {
-    let input: Value = serde_json::from_str(input).unwrap_or_default();
-    let announced = input["prompt"]
-        .as_str()
-        .and_then(|prompt| prompt.strip_prefix(event::OPENING)?.split_once(']'));
-    let is_on_its_way = |attempt: &str| {
-        store
-            .get(event::task_of(attempt))
-            .is_ok_and(|task| task.state.is_pending() && task.attempt_id() == attempt)
-    };
-    let is_own_tool = input["tool_name"]
-        .as_str()
-        .is_none_or(|tool| super::TOOLS.own(tool).is_some());
-    if !is_own_tool || announced.is_some_and(|(attempt, _)| is_on_its_way(attempt)) {
-        // The gate's hook is called only in a turn that 0.1.0 woke.
-        ""
-    } else {
-        r#"{"suppressOutput":true}"#
+pub struct ClaudeOldHooks;
+
+#[derive(Default, Deserialize)]
+struct HookInput {
+    prompt: Option<String>,
+    tool_name: Option<String>,
+}
+
+impl OldHooks for ClaudeOldHooks {
+    /// Those hooks block whatever does not get the usual answer. That is only what version 0.1.0 has woken, since
+    /// nothing would gate it.
+    fn answer(&self, store: &Store, input: &str) -> Result<&'static str> {
+        let input: HookInput = serde_json::from_str(input).unwrap_or_default();
+        let is_wake = input
+            .prompt
+            .is_some_and(|prompt| is_pending_wake(store, &prompt));
+        // The gate's hook is called only in a woken turn.
+        let is_gate = input
+            .tool_name
+            .is_some_and(|tool| FACTS.tools.own(&tool).is_none());
+        take_back_wake(store)?;
+        Ok(if is_wake || is_gate {
+            ""
+        } else {
+            r#"{"suppressOutput":true}"#
+        })
     }
 }
 
-/// A watcher of 0.1.0 that is still running resumes a closed session with those hooks, and would give its wake up for
-/// good when they don't answer as they did. Returns whether this process is such a hook, and has saved the wake for a retry.
-pub fn take_back_wake(store: &Store) -> Result<bool> {
-    let Ok(id) = std::env::var(TASK_VARIABLE) else {
-        return Ok(false);
-    };
-    let is_ours = std::env::var_os(super::headless::ATTEMPT_VARIABLE).is_some();
-    let Some(task) = store
-        .read(&id)?
-        .filter(|task| !is_ours && task.flight().is_some_and(|flight| flight.taken.is_none()))
-    else {
-        return Ok(false);
+fn is_pending_wake(store: &Store, prompt: &str) -> bool {
+    let announced = prompt
+        .strip_prefix(message::OPENING)
+        .and_then(|rest| rest.split_once(']'));
+    let Some(attempt) = announced.and_then(|(id, _)| AttemptId::parse(id)) else {
+        return false;
     };
     store
-        .finish_attempt(
-            &task.attempt_id(),
-            AttemptResult::Transient("it was sent by a watcher of an older version".into()),
-        )
-        .map(|()| true)
+        .get(attempt.task())
+        .is_ok_and(|task| task.is_pending() && task.attempt_id() == attempt)
 }
 
-pub fn state_file(home: &Path) -> PathBuf {
-    files::folder_from("CLAUDE_CONFIG_DIR")
-        .map_or_else(files::home, |_| home.into())
-        .join(".claude.json")
+/// A watcher of 0.1.0 that is still running resumes a closed session with those hooks, and would give its wake up for
+/// good when they don't answer as they did. If this process is such a hook, it saves the wake for a retry.
+fn take_back_wake(store: &Store) -> Result<()> {
+    let Some(id) = env::var(TASK_VARIABLE)
+        .ok()
+        .and_then(|id| TaskId::parse(&id))
+    else {
+        return Ok(());
+    };
+    let is_ours = env::var_os(facts::ATTEMPT_VARIABLE).is_some();
+    match store.read(id)? {
+        Some(task) if !is_ours && matches!(task.status, Status::Sent { .. }) => {
+            let result =
+                AttemptResult::Transient("it was sent by a watcher of an older version".into());
+            store.finish_attempt(task.attempt_id(), result, clock::now())
+        }
+        _ => Ok(()),
+    }
 }
 
 /// Edits the object at `path` in a JSON text, keeping comments and layout. What the edit leaves empty is removed.
@@ -149,7 +166,9 @@ fn remove_server(servers: &CstObject) -> bool {
             .and_then(|server| server.to_serde_value())
             .is_some_and(is_ours)
     });
-    member.map(|member| member.remove()).is_some()
+    let Some(member) = member else { return false };
+    member.remove();
+    true
 }
 
 fn mentions(path: &Path, part: &str) -> Result<bool> {
@@ -158,36 +177,30 @@ fn mentions(path: &Path, part: &str) -> Result<bool> {
 
 /// Claude Code drops a hook the moment that it leaves the settings.
 fn refuse_during_a_wake(store: &Store, home: &Path) -> Result<()> {
-    let is_gated_by_hooks = |task: &&Task| {
-        task.taken().is_some()
-            && task
-                .target
-                .session()
-                .is_some_and(|session| home.join(format!("delay/{}.turn", session.id)).exists())
-    };
-    let Some(task) = store
-        .wakes_for(super::NAME)?
-        .iter()
-        .find(is_gated_by_hooks)
-        .cloned()
-    else {
-        return Ok(());
-    };
-    let message = format!(
-        "task {} is in its woken turn, which would lose its limits; let it end, or cancel it",
-        task.id
-    );
-    Err(Error::new(Kind::Running, message))
+    for task in store.wakes_for(FACTS.name)? {
+        let Some(session) = task.target.session() else {
+            continue;
+        };
+        if task.status.began().is_some() && home.join(format!("delay/{}.turn", session.id)).exists()
+        {
+            let message = format!(
+                "task {} is in its woken turn, which would lose its limits; let it end, or cancel it",
+                task.id
+            );
+            return Err(Error::new(Kind::Running, message));
+        }
+    }
+    Ok(())
 }
 
 /// `folder` is where the kit goes, and `project` the root of the project that it is for, if any.
-pub fn remove(
-    changes: &mut Changes,
+pub fn removals(
     store: &Store,
     home: &Path,
     folder: &Path,
     project: Option<&Path>,
-) -> Result<()> {
+) -> Result<Vec<Part>> {
+    let mut parts = Vec::new();
     let settings = folder.join(if project.is_some() {
         "settings.local.json"
     } else {
@@ -195,29 +208,32 @@ pub fn remove(
     });
     if mentions(&settings, SIGNATURE)? {
         refuse_during_a_wake(store, home)?;
-        changes.share(&settings, "{}\n", |text| {
-            edit_json(text, &["hooks"], remove_hooks)
-        })?;
+        let edit = Box::new(|text: &str, _| edit_json(text, &["hooks"], remove_hooks));
+        parts.push(Part::Shared {
+            path: settings,
+            blank: "{}\n",
+            edit,
+        });
     }
-    let root = project.map(Path::to_string_lossy);
-    let path = root.as_deref().map_or(vec!["mcpServers"], |root| {
-        vec!["projects", root, "mcpServers"]
+    let state_file = facts::state_file(home);
+    if mentions(&state_file, "\"courier\"")? {
+        let root = project.map(|root| root.to_string_lossy().into_owned());
+        let edit = Box::new(move |text: &str, _| match &root {
+            Some(root) => edit_json(text, &["projects", root, "mcpServers"], remove_server),
+            None => edit_json(text, &["mcpServers"], remove_server),
+        });
+        parts.push(Part::Shared {
+            path: state_file,
+            blank: "{}\n",
+            edit,
+        });
+    }
+    parts.push(Part::Retired {
+        path: folder.join("commands/delay.md"),
+        effect: "while it is there, `/delay pause` and `/delay resume` wait for the turn to end",
     });
-    if mentions(&state_file(home), "\"courier\"")? {
-        changes.share(&state_file(home), "{}\n", |text| {
-            edit_json(text, &path, remove_server)
-        })?;
-    }
-    let command = folder.join("commands/delay.md");
-    if changes.retire(&command)? {
-        let effect =
-            "while it is there, `/delay pause` and `/delay resume` wait for the turn to end";
-        changes
-            .notes
-            .push(format!("kept your own {}; {effect}", command.display()));
-    }
     if project.is_none() {
-        changes.scratch(home.join("delay"));
+        parts.push(Part::Scratch(home.join("delay")));
     }
-    Ok(())
+    Ok(parts)
 }

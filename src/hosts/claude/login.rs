@@ -4,9 +4,10 @@
 
 use std::{path::Path, process::Command, time::Duration};
 
+use serde::Deserialize;
 use serde_json::Value;
 
-use super::{legacy, program, transcript};
+use super::{program, transcript};
 use crate::{
     sys::{child, files},
     task::{Session, environment::Environment},
@@ -41,8 +42,24 @@ pub fn lost(environment: &Environment) -> Option<String> {
         .then(|| format!("waiting for its login, as {names} is no longer in memory: {fix}"))
 }
 
-/// What Claude Code says of its login, with this environment and the settings that hold in `dir`.
-pub fn status(program: &Path, home: &Path, dir: &Path, environment: &Environment) -> Value {
+/// From `claude auth status`.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct LoginStatus {
+    pub logged_in: bool,
+    auth_method: Option<String>,
+    api_key_source: Option<String>,
+}
+
+impl LoginStatus {
+    fn has_key_or_token(&self) -> bool {
+        self.api_key_source.is_some()
+            || (self.logged_in && self.auth_method.as_deref() != Some("claude.ai"))
+    }
+}
+
+/// What Claude Code says of its login, with this environment and the settings that hold in `dir`. No answer is no login.
+pub fn status(program: &Path, home: &Path, dir: &Path, environment: &Environment) -> LoginStatus {
     let mut command = Command::new(program);
     command
         .args(["auth", "status"])
@@ -50,17 +67,17 @@ pub fn status(program: &Path, home: &Path, dir: &Path, environment: &Environment
         .env_clear()
         .envs(environment.all());
     program::point_at(&mut command, home);
-    let said = child::ask(command, Duration::from_secs(20))
-        .map(|reply| reply.text)
-        .unwrap_or_default();
-    serde_json::Deserializer::from_str(&said)
+    let Ok(reply) = child::ask(command, Duration::from_secs(20)) else {
+        return LoginStatus::default();
+    };
+    serde_json::Deserializer::from_str(&reply.text)
         .into_iter()
         .find_map(Result::ok)
         .unwrap_or_default()
 }
 
 fn is_declined(home: &Path, key: &str) -> bool {
-    let state: Value = files::read_lossy(&legacy::state_file(home)).unwrap_or_default();
+    let state: Value = files::read_lossy(&super::facts::state_file(home)).unwrap_or_default();
     let mut ends = state["customApiKeyResponses"]["rejected"]
         .as_array()
         .into_iter()
@@ -75,7 +92,7 @@ fn is_declined(home: &Path, key: &str) -> bool {
 fn reconcile(
     route: &Value,
     environment: &Environment,
-    status: impl FnOnce() -> Value,
+    status: impl FnOnce() -> LoginStatus,
 ) -> Result<Vec<&'static str>, String> {
     let key = KEYS
         .into_iter()
@@ -90,10 +107,7 @@ fn reconcile(
             "the session uses a subscription, and the task was set with {key}"
         )),
         (Some(kind @ ("key" | "token")), _, None) => {
-            let status = status();
-            let has_one = status["apiKeySource"].is_string()
-                || (status["loggedIn"] == true && status["authMethod"] != "claude.ai");
-            if has_one {
+            if status().has_key_or_token() {
                 Ok(Vec::new())
             } else {
                 Err(format!(

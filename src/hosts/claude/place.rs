@@ -45,8 +45,10 @@ pub fn last(session: &Session) -> Option<WorkingDirs> {
     let mut noted = None;
     let mut guessed = None;
     for line in transcript::lines(session) {
-        let is_of_use = guessed.is_none() || line.contains(ROW) || line.contains(RELOCATED);
-        let Some(entry) = is_of_use.then(|| transcript::parsed(&line)).flatten() else {
+        if guessed.is_some() && !line.contains(ROW) && !line.contains(RELOCATED) {
+            continue;
+        }
+        let Some(entry) = transcript::parsed(&line) else {
             continue;
         };
         if entry["pluginRow"]["name"] == ROW {

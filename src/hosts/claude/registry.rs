@@ -103,7 +103,7 @@ impl Registry {
         if self
             .clients
             .iter()
-            .any(|client| client.session_id == session.id)
+            .any(|client| client.session_id == session.id.as_str())
         {
             return Use::Open;
         }

@@ -2,11 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{MANAGED_SETTINGS, transcript};
+use super::{facts::MANAGED_SETTINGS, transcript};
 use crate::{
-    store::adding::Deletion,
     sys::files,
-    task::Session,
+    task::{Session, new::Deletion},
     time::{clock, clock::DAY},
 };
 

@@ -7,12 +7,13 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{
-    hosts::{model_failure, protocol},
+    hosts::{failure, protocol::messages::AttemptEnd},
     sys::files,
-    task::{Session, lifecycle::AttemptResult},
+    task::{AttemptId, Session, SessionId, attempt::AttemptResult},
     time::{clock, clock::Time},
 };
 
@@ -25,11 +26,12 @@ pub fn path(session: &Session) -> Option<PathBuf> {
         .find(|path| path.is_file())
 }
 
-pub fn ids(home: &Path) -> Vec<String> {
-    let names = files::paths(&home.join("projects"))
-        .flat_map(|project| files::names(&project).unwrap_or_default());
-    names
-        .filter_map(|name| name.strip_suffix(".jsonl").map(String::from))
+pub fn ids(home: &Path) -> Vec<SessionId> {
+    let paths = files::paths(&home.join("projects")).flat_map(|project| files::paths(&project));
+    paths
+        .filter_map(|path| {
+            SessionId::parse(path.file_name()?.to_str()?.strip_suffix(".jsonl")?).ok()
+        })
         .collect()
 }
 
@@ -97,12 +99,11 @@ pub fn successor(session: &Session) -> Option<(Session, Time)> {
         .rev()
         .filter_map(parsed)
         .find(|entry| entry["type"] == "continued-in" || is_said(entry))?;
-    let successor = Session::new(
-        &session.host,
-        last["continuedInSessionId"].as_str()?,
-        session.home.clone(),
-    )
-    .ok()?;
+    let id = SessionId::parse(last["continuedInSessionId"].as_str()?).ok()?;
+    let successor = Session {
+        id,
+        ..session.clone()
+    };
     Some((successor, Time::from_rfc3339(last["timestamp"].as_str()?)?))
 }
 
@@ -119,7 +120,10 @@ fn text_of(entry: &Value) -> String {
 /// The end that the mod noted for `attempt`, if `entry` is that note.
 fn noted_end(entry: &Value, attempt: &str) -> Option<AttemptResult> {
     let limit = &entry["pluginRow"]["data"];
-    protocol::landing(&limit["end"]).filter(|_| limit["attempt"] == attempt)
+    if limit["attempt"] != attempt {
+        return None;
+    }
+    Some(AttemptEnd::deserialize(&limit["end"]).ok()?.into())
 }
 
 /// How the attempt's turn ended, from its last words.
@@ -132,7 +136,7 @@ fn spoken_end(turn: &[Value]) -> Option<AttemptResult> {
         .take_while(is_same_turn)
         .last()?;
     if last["isApiErrorMessage"] == true {
-        return Some(model_failure(
+        return Some(failure::of_model_request(
             last["apiErrorStatus"].as_u64(),
             &text_of(last),
             reset_of(&last["quotaLimits"]),
@@ -145,7 +149,8 @@ fn spoken_end(turn: &[Value]) -> Option<AttemptResult> {
 }
 
 /// The end of an attempt whose process is gone.
-pub fn result_of(session: &Session, attempt: &str) -> AttemptResult {
+pub fn result_of(session: &Session, attempt: AttemptId) -> AttemptResult {
+    let attempt = &attempt.to_string();
     let turn: Vec<_> = lines(session)
         .skip_while(|line| !line.contains(attempt))
         .filter_map(parsed)

@@ -4,6 +4,8 @@
 
 use yaml_rust2::{Yaml, YamlLoader};
 
+use crate::hosts::installation::Direction;
+
 const ENTRY: &str = "./delay/index.js";
 const ROW: &str = "insert: [{ id: delay, name: ./delay/index.js }]";
 /// The most lines that the row takes once DSH or an editor has reformatted it.
@@ -25,39 +27,30 @@ fn is_ours(row: &Yaml) -> bool {
     })
 }
 
-pub fn edit(text: &str, wanted: bool) -> Result<String, String> {
+pub fn edit(text: &str, direction: Direction) -> Result<String, String> {
     let (ours, theirs): (Vec<_>, Vec<_>) = rows(text)?.into_iter().partition(is_ours);
-    if ours.is_empty() != wanted {
+    let is_wanted = direction == Direction::Install;
+    let is_there = !ours.is_empty();
+    if is_there == is_wanted {
         return Ok(text.into());
     }
     let lines: Vec<_> = text.split_inclusive('\n').collect();
     let end = if text.contains("\r\n") { "\r\n" } else { "\n" };
-    let candidates = if wanted {
-        additions(&lines, end)
-    } else {
-        removals(
-            &lines,
-            end,
-            if theirs.is_empty() {
-                format!("[]{end}")
-            } else {
-                String::new()
-            },
-        )
+    let (verb, candidates) = match direction {
+        Direction::Install => ("add", additions(&lines, end)),
+        Direction::Uninstall if theirs.is_empty() => {
+            ("remove", removals(&lines, end, format!("[]{end}")))
+        }
+        Direction::Uninstall => ("remove", removals(&lines, end, String::new())),
     };
     let is_right = |text: &String| {
-        rows(text).is_ok_and(|rows| {
-            rows.iter().any(is_ours) == wanted
-                && rows.iter().filter(|row| !is_ours(row)).eq(&theirs)
-        })
+        let Ok(rows) = rows(text) else { return false };
+        rows.iter().any(is_ours) == is_wanted && rows.iter().filter(|row| !is_ours(row)).eq(&theirs)
     };
-    let by_hand = || {
-        format!(
-            "its layout is unusual; {} this row yourself: - {ROW}",
-            if wanted { "add" } else { "remove" }
-        )
-    };
-    candidates.into_iter().find(is_right).ok_or_else(by_hand)
+    candidates
+        .into_iter()
+        .find(is_right)
+        .ok_or_else(|| format!("its layout is unusual; {verb} this row yourself: - {ROW}"))
 }
 
 fn spliced(lines: &[&str], from: usize, to: usize, new: &str) -> String {
@@ -71,13 +64,13 @@ fn additions(lines: &[&str], end: &str) -> Vec<String> {
     let indent = first.map_or("", |at| {
         &lines[at][..lines[at].len() - lines[at].trim_start().len()]
     });
-    let (row, all) = (format!("{indent}- {ROW}{end}"), lines.len());
+    let row = format!("{indent}- {ROW}{end}");
     let appended = if lines.last().is_some_and(|last| !last.ends_with('\n')) {
         format!("{end}{row}")
     } else {
         row.clone()
     };
-    let mut candidates = vec![spliced(lines, all, all, &appended)];
+    let mut candidates = vec![spliced(lines, lines.len(), lines.len(), &appended)];
     if let Some(at) = first {
         let line = lines[at];
         candidates.push(spliced(
@@ -100,7 +93,9 @@ fn additions(lines: &[&str], end: &str) -> Vec<String> {
 fn removals(lines: &[&str], end: &str, filler: String) -> Vec<String> {
     let text = lines.concat();
     let mut candidates = vec![text.replacen(&format!("{end}{{ {ROW} }},{end}"), "", 1)];
-    candidates.extend((!filler.is_empty()).then(|| text.replacen(&format!("- {ROW}"), "[]", 1)));
+    if !filler.is_empty() {
+        candidates.push(text.replacen(&format!("- {ROW}"), "[]", 1));
+    }
     for at in (0..lines.len()).filter(|&at| lines[at].contains(ENTRY)) {
         let mut spans: Vec<_> = (at.saturating_sub(REACH)..=at)
             .flat_map(|from| (at + 1..=lines.len().min(at + REACH)).map(move |to| (from, to)))
@@ -130,10 +125,10 @@ mod tests {
             "- id: a\n...\n",
         ];
         for text in layouts {
-            let installed = edit(text, true).unwrap();
+            let installed = edit(text, Direction::Install).unwrap();
             assert!(rows(&installed).unwrap().iter().any(is_ours), "{installed}");
-            assert_eq!(edit(&installed, true).unwrap(), installed);
-            assert_eq!(edit(&installed, false).unwrap(), text);
+            assert_eq!(edit(&installed, Direction::Install).unwrap(), installed);
+            assert_eq!(edit(&installed, Direction::Uninstall).unwrap(), text);
         }
     }
 
@@ -141,11 +136,15 @@ mod tests {
     fn a_reformatted_row_is_still_removed() {
         let text =
             "- id: a\n- insert:\n    - name: ./delay/index.js\n      id: delay\n# last\n- id: b\n";
-        assert_eq!(edit(text, false).unwrap(), "- id: a\n# last\n- id: b\n");
+        assert_eq!(
+            edit(text, Direction::Uninstall).unwrap(),
+            "- id: a\n# last\n- id: b\n"
+        );
     }
 
     #[test]
     fn what_is_no_list_is_refused() {
-        assert!(edit("a: b\n", true).is_err() && edit("- [unclosed\n", true).is_err());
+        assert!(edit("a: b\n", Direction::Install).is_err());
+        assert!(edit("- [unclosed\n", Direction::Install).is_err());
     }
 }

@@ -8,7 +8,7 @@ use std::{collections::BTreeMap, ffi::OsStr, os::unix::ffi::OsStrExt};
 use argon2::{Algorithm, Argon2, Params, Version};
 use serde::{Deserialize, Serialize};
 
-use super::harmless::Secrets;
+use crate::task::environment::Secrets;
 
 const MEMORY_KIB: u32 = 4096;
 const TAG_BYTES: usize = 3;

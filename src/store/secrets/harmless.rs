@@ -3,12 +3,9 @@
 //! Only what is plainly harmless, by both its name and its value, is written. A wrong guess the other way costs nothing
 //! before a reboot.
 
-use std::{collections::BTreeMap, ffi::OsString, path::Path};
+use std::path::Path;
 
 use crate::text::pattern;
-
-/// Variables with their values, which are in no file.
-pub type Secrets = BTreeMap<String, OsString>;
 
 /// Anywhere in a name.
 const SECRET_PARTS: &[&str] = &[

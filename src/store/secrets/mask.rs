@@ -3,6 +3,7 @@
 use super::harmless::{
     MIN_MASKED_BYTES, is_harmless, is_paths, is_secret_name, is_syllable, is_words,
 };
+use crate::task::environment::Environment;
 
 /// Puts a variable's name in the place of its value.
 #[derive(Default)]
@@ -44,7 +45,16 @@ fn is_inside_a_word(before: &str, secret: &str, rest: &str) -> bool {
 }
 
 impl Mask {
-    pub fn new<'a>(variables: impl IntoIterator<Item = (&'a String, String)>) -> Self {
+    /// Hides the secrets, also those that were stored on purpose.
+    pub fn of(environment: &Environment) -> Self {
+        Self::new(
+            environment
+                .all()
+                .map(|(name, value)| (name, value.to_string_lossy().into_owned())),
+        )
+    }
+
+    fn new<'a>(variables: impl IntoIterator<Item = (&'a String, String)>) -> Self {
         let mut hidden = Vec::new();
         for (name, value) in variables
             .into_iter()
@@ -65,24 +75,24 @@ impl Mask {
             .iter()
             .filter(|(secret, _)| text.contains(secret))
             .collect();
+        if present.is_empty() {
+            return text.into();
+        }
         let mut masked = String::new();
         let mut rest = text;
         // In one pass, so that a name that was put in is never taken for another secret.
-        while let Some(first) = rest.chars().next().filter(|_| !present.is_empty()) {
-            match present.iter().find(|(secret, _)| {
-                rest.starts_with(secret) && !is_inside_a_word(&masked, secret, rest)
-            }) {
-                Some((secret, name)) => {
-                    masked += name;
-                    rest = &rest[secret.len()..];
-                }
-                None => {
-                    masked.push(first);
-                    rest = &rest[first.len_utf8()..];
-                }
+        while let Some(first) = rest.chars().next() {
+            let starts_here =
+                |secret: &str| rest.starts_with(secret) && !is_inside_a_word(&masked, secret, rest);
+            if let Some((secret, name)) = present.iter().find(|(secret, _)| starts_here(secret)) {
+                masked += name;
+                rest = &rest[secret.len()..];
+            } else {
+                masked.push(first);
+                rest = &rest[first.len_utf8()..];
             }
         }
-        masked + rest
+        masked
     }
 }
 

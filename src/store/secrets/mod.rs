@@ -1,6 +1,7 @@
 //! Keeps tasks' secrets in memory, and out of every file.
 
-pub mod fingerprints;
+pub mod capture;
+mod fingerprints;
 pub mod harmless;
 pub mod mask;
 pub mod quoting;

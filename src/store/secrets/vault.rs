@@ -1,6 +1,6 @@
 //! Keeps tasks' secrets in memory: in the environment of a keeper, a process that does next to nothing else.
 //!
-//! Tasks with the same secrets and allowance share a vault, a folder that says which keepers hold those values and which
+//! Tasks with the same secrets and limits share a vault, a folder that says which keepers hold those values and which
 //! tasks need them. Only the user's own unconfined processes can read a keeper's environment, as with their shell's.
 
 use std::{
@@ -13,14 +13,18 @@ use std::{
 
 use nix::unistd::Pid;
 
-use super::{fingerprints::Fingerprints, harmless::Secrets};
+use super::{capture, fingerprints::Fingerprints, mask::Mask};
 use crate::{
     error::{Error, IoContext, Kind, Result},
-    store::Store,
+    store::{
+        layout,
+        layout::{Guarded, Store},
+    },
     sys::{detach, files, lock, lock::Lock, platform, process_limits::ProcessLimits},
     task::{
-        environment::{Environment, variables},
-        record::new_id,
+        Task, TaskId,
+        environment::{Environment, Secrets},
+        ids::Word,
     },
     text,
 };
@@ -54,8 +58,8 @@ impl Vault {
         self.path.join("keepers").join(name)
     }
 
-    fn fingerprints(&self) -> Option<Fingerprints> {
-        files::read_lossy(&self.path.join("fingerprints.json"))
+    fn fingerprints_path(&self) -> PathBuf {
+        self.path.join("fingerprints.json")
     }
 
     fn is_needed(&self) -> bool {
@@ -99,12 +103,17 @@ fn held_by(keeper: &Path) -> Option<Secrets> {
     let signature = fs::read_to_string(keeper).ok()?;
     let (space, pid) = signature.trim().rsplit_once(' ')?;
     let environment = platform::environment(Pid::from_raw(pid.parse().ok()?))?;
-    let unprefixed = |(name, value): (std::ffi::OsString, _)| {
-        Some((name.to_str()?.strip_prefix(PREFIX)?.to_owned(), value))
-    };
     // Asked last, so that the id was still the keeper's when its environment was read.
-    (space == platform::process_space() && lock::is_held(keeper))
-        .then(|| environment.into_iter().filter_map(unprefixed).collect())
+    if space != platform::process_space() || !lock::is_held(keeper) {
+        return None;
+    }
+    let mut secrets = Secrets::new();
+    for (name, value) in environment {
+        if let Some(name) = name.to_str().and_then(|name| name.strip_prefix(PREFIX)) {
+            secrets.insert(name.into(), value);
+        }
+    }
+    Some(secrets)
 }
 
 /// A keeper's first act: it says in its file, which it has as its stdin, which process it is.
@@ -122,17 +131,17 @@ impl Store {
         }
     }
 
+    /// None, if they can't be listed.
     pub fn vaults(&self) -> Vec<Vault> {
-        files::names(&self.path("vaults"))
-            .unwrap_or_default()
-            .iter()
-            .map(|name| self.vault(name))
+        let paths = files::paths(&self.path("vaults"));
+        paths
+            .filter_map(|path| Some(self.vault(path.file_name()?.to_str()?)))
             .collect()
     }
 
     /// Held while a keeper starts or leaves, and while a task joins a vault.
     fn lock_vaults(&self) -> Result<Lock> {
-        self.lock("vaults", "")
+        self.lock(Guarded::Vaults, "")
     }
 
     /// Says whether the vault has gone.
@@ -143,15 +152,15 @@ impl Store {
         }
         let _lock = self.lock_vaults()?;
         if vault.is_needed() {
-            Ok(false)
-        } else {
-            vault.remove().map(|()| true)
+            return Ok(false);
         }
+        vault.remove()?;
+        Ok(true)
     }
 
     /// Where the watcher at work says what it is allowed.
-    pub fn watcher_allowance(&self) -> PathBuf {
-        self.path("watcher.allowance")
+    pub fn watcher_limits(&self) -> PathBuf {
+        self.path("watcher.limits")
     }
 
     /// Returns once the keeper can be read.
@@ -189,57 +198,57 @@ impl Store {
 
     fn new_vault(&self, name: &str, secrets: &Secrets) -> Result<Vault> {
         let vault = self.vault(name);
-        let fingerprints = vault.path.join("fingerprints.json");
-        self.write(
-            &fingerprints,
-            text::json(&Fingerprints::new(secrets)).as_bytes(),
-            true,
-        )
-        .and_then(|()| files::sync(&vault.path))
-        .at("write", &fingerprints)?;
+        self.write_json(&vault.fingerprints_path(), &Fingerprints::new(secrets))?;
         Ok(vault)
     }
 
     /// Sees to it that a keeper has what the task `id` needs of this process, and notes its vault in `environment`.
     ///
     /// A task with no secrets needs one only if the watcher is allowed less than the task is.
-    pub fn keep(&self, id: &str, environment: &mut Environment) -> Result<()> {
+    pub fn keep(&self, id: TaskId, environment: &mut Environment) -> Result<()> {
         // A follow-up joins the vault of its parent.
         if environment.vault.is_some() {
             return Ok(());
         }
-        let watchers = || {
-            files::read_lossy::<ProcessLimits>(&self.watcher_allowance())
-                .filter(|_| self.is_watched())
-        };
-        let is_short =
-            |own: &ProcessLimits| watchers().is_some_and(|watchers| !watchers.covers(own));
-        if environment.withheld.is_empty() && !environment.allowance.as_ref().is_some_and(is_short)
-        {
+        if environment.withheld.is_empty() && !self.is_beyond_the_watcher(environment) {
             return Ok(());
         }
         let kind = format!(
             "{:.12}-",
-            text::digest(&text::json(&(&environment.secrets, &environment.allowance)))
+            text::digest(&text::json(&(&environment.secrets, &environment.limits)))
         );
         let _lock = self.lock_vaults()?;
         let is_same = |vault: &Vault| {
             vault.name.starts_with(&kind)
                 && held_by(&vault.keeper(WHOLE)).as_ref() == Some(&environment.withheld)
         };
-        let found = self.vaults().into_iter().find(is_same);
-        let is_new = found.is_none();
-        let vault = found.map_or_else(
-            || self.new_vault(&format!("{kind}{}", new_id()), &environment.withheld),
-            Ok,
-        )?;
-        files::open(&vault.tasks().join(id))?;
-        if is_new {
-            self.start_keeper(&vault, WHOLE, &environment.withheld)
-                .inspect_err(|_| drop(vault.remove()))?;
+        if let Some(vault) = self.vaults().into_iter().find(is_same) {
+            files::open(&vault.tasks().join(id.as_str()))?;
+            environment.vault = Some(vault.name);
+            return Ok(());
+        }
+        let vault = self.new_vault(&format!("{kind}{}", Word::random()), &environment.withheld)?;
+        files::open(&vault.tasks().join(id.as_str()))?;
+        if let Err(error) = self.start_keeper(&vault, WHOLE, &environment.withheld) {
+            let _ = vault.remove();
+            return Err(error);
         }
         environment.vault = Some(vault.name);
         Ok(())
+    }
+
+    /// Whether the watcher at work has tighter limits, which it would hand down.
+    fn is_beyond_the_watcher(&self, environment: &Environment) -> bool {
+        let Some(own) = &environment.limits else {
+            return false;
+        };
+        let watchers = files::read_lossy::<ProcessLimits>(&self.watcher_limits());
+        watchers.is_some_and(|watchers| !watchers.covers(own)) && self.is_watched()
+    }
+
+    /// What hides the task's secrets in text that is to be kept.
+    pub fn mask(&self, task: &Task) -> Mask {
+        Mask::of(&self.recall(&task.environment))
     }
 
     /// `environment` with as many of its secrets as are to be had.
@@ -247,7 +256,7 @@ impl Store {
         let mut withheld = match &environment.vault {
             Some(vault) => self.vault(vault).secrets(),
             // Version 0.1.0 kept no secrets, and left it to the user's own watcher to have them.
-            None => variables().collect(),
+            None => capture::variables().collect(),
         };
         withheld.retain(|name, _| environment.secrets.contains(name));
         Environment {
@@ -256,37 +265,39 @@ impl Store {
         }
     }
 
-    fn wanting(&self) -> impl Iterator<Item = (Vault, Fingerprints)> {
-        let is_wanting = |vault: &Vault| !vault.is_whole() && vault.is_needed();
-        self.vaults()
-            .into_iter()
-            .filter(is_wanting)
-            .filter_map(|vault| {
-                vault
-                    .fingerprints()
-                    .map(|fingerprints| (vault, fingerprints))
-            })
+    /// The vaults that are needed, and have lost their keeper.
+    fn incomplete_vaults(&self) -> Vec<(Vault, Fingerprints)> {
+        let mut incomplete = Vec::new();
+        for vault in self.vaults() {
+            if !vault.is_whole()
+                && vault.is_needed()
+                && let Some(fingerprints) = files::read_lossy(&vault.fingerprints_path())
+            {
+                incomplete.push((vault, fingerprints));
+            }
+        }
+        incomplete
     }
 
     /// The secrets that no keeper has any more, by the id of each pending task that needs them.
-    pub fn lost_secrets(&self) -> HashMap<String, Vec<String>> {
+    pub fn lost_secrets(&self) -> Result<HashMap<TaskId, Vec<String>>> {
         let mut lost = HashMap::new();
-        for (vault, fingerprints) in self.wanting() {
+        for (vault, fingerprints) in self.incomplete_vaults() {
             let missing = vault.missing(&fingerprints);
-            let ids = files::names(&vault.tasks())
-                .unwrap_or_default()
-                .into_iter()
-                .filter(|_| !missing.is_empty());
-            lost.extend(ids.map(|id| (id, missing.clone())));
+            if !missing.is_empty() {
+                for id in layout::ids_in(&vault.tasks())? {
+                    lost.insert(id, missing.clone());
+                }
+            }
         }
-        lost
+        Ok(lost)
     }
 
     /// Gives pending tasks back the secrets that they have lost, where this process has the very same values.
     pub fn resupply(&self) -> Result<()> {
-        for (vault, fingerprints) in self.wanting() {
+        for (vault, fingerprints) in self.incomplete_vaults() {
             let missing = vault.missing(&fingerprints);
-            let same: Secrets = variables()
+            let same: Secrets = capture::variables()
                 .filter(|(name, value)| missing.contains(name) && fingerprints.fits(name, value))
                 .collect();
             if same.is_empty() {
@@ -297,7 +308,7 @@ impl Store {
                 let name = if same.len() == fingerprints.names().count() {
                     WHOLE.into()
                 } else {
-                    new_id()
+                    Word::random().to_string()
                 };
                 self.start_keeper(&vault, &name, &same)?;
             }

@@ -276,7 +276,7 @@ impl Dsh {
     fn await_courier(&self, present: bool) {
         let store = delay::store::Store::at(self.world.store());
         until("the courier comes or goes", || {
-            delay::hosts::couriers::notices(&store, "dsh").is_empty() != present
+            delay::hosts::couriers::running(&store, "dsh").is_empty() != present
         });
     }
 }

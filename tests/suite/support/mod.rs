@@ -2,6 +2,7 @@
 
 pub mod claude;
 pub mod dsh;
+pub mod in_process;
 pub mod model;
 pub mod plugin;
 pub mod rig;

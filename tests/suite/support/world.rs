@@ -13,7 +13,11 @@ use std::{
     sync::atomic::{AtomicUsize, Ordering},
 };
 
-use delay::sys::platform;
+use delay::{
+    store::Store,
+    sys::platform,
+    task::{Task, TaskId},
+};
 use nix::{sys::signal::SIGKILL, unistd::Pid};
 use serde_json::Value;
 
@@ -185,6 +189,19 @@ impl World {
 
     pub fn store(&self) -> PathBuf {
         self.home().join(".local/state/delay")
+    }
+
+    /// A task's record, read in this process.
+    pub fn task(&self, id: &str) -> Task {
+        Store::at(self.store())
+            .get(TaskId::parse(id).unwrap())
+            .unwrap()
+    }
+
+    pub fn change_task(&self, id: &str, change: impl FnOnce(&mut Task)) -> Task {
+        Store::at(self.store())
+            .amend(TaskId::parse(id).unwrap(), change)
+            .unwrap()
     }
 
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
@@ -363,7 +380,7 @@ impl World {
         let mut locks: Vec<_> = vaults
             .flat_map(|vault| delay::sys::files::paths(&vault.join("keepers")))
             .collect();
-        locks.push(self.store().join("watcher.lock"));
+        locks.push(Store::at(self.store()).watcher_lock());
         until("no lock is held", || {
             !locks.iter().any(|lock| delay::sys::lock::is_held(lock))
         });

@@ -1,51 +1,23 @@
 //! A search of local files, for a woken turn in a host whose own searching needs its shell.
 
-use std::{
-    fs::File,
-    io::Read,
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::{fmt, fs::File, io::Read, path::Path, time::Duration};
 
 use ignore::{WalkBuilder, overrides::OverrideBuilder};
 use regex::bytes::{Regex, RegexBuilder};
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::{gate::STORE_IS_CLOSED, places::Places};
+use super::{arguments::SearchArguments, definition::Definition};
 use crate::{
+    agent::{gate::STORE_IS_CLOSED, places::Places},
     error::{Error, IoContext, Result, refuse_if},
     sys::{files, stopwatch::Stopwatch},
     text,
 };
 
-pub const NAME: &str = "delay_search";
 const MAX_LINES: usize = 200;
 const MAX_LINE_BYTES: usize = 300;
 const MAX_FILE_BYTES: u64 = 64 * 1024 * 1024;
 const MAX_TIME: Duration = Duration::from_secs(8);
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Query {
-    pattern: Option<String>,
-    path: Option<PathBuf>,
-    glob: Option<String>,
-}
-
-pub fn definition() -> Value {
-    let text = |description: &str| json!({ "type": "string", "description": description });
-    let properties = json!({
-        "pattern": text("A regular expression; (?i) ignores case. Without it, files are listed"),
-        "path": text("A file or folder; by default, the current one"),
-        "glob": text("Only such files, as in *.rs"),
-    });
-    json!({
-        "name": NAME,
-        "description": "Search or list local files, in a turn that delay woke, where the shell is closed. Skips what git ignores.",
-        "parameters": { "type": "object", "properties": properties, "additionalProperties": false },
-    })
-}
 
 /// The lines of the file that match, each after its name and number. A binary or unreadable file has none.
 fn matches(path: &Path, shown: &str, pattern: &Regex) -> Vec<String> {
@@ -76,6 +48,37 @@ fn matches(path: &Path, shown: &str, pattern: &Regex) -> Vec<String> {
     found
 }
 
+fn bad(name: &str, cause: impl fmt::Display) -> Error {
+    Error::usage(format!("bad {name}: {cause}"))
+}
+
+fn compile(pattern: &str) -> Result<Regex> {
+    RegexBuilder::new(pattern)
+        .multi_line(true)
+        .crlf(true)
+        .build()
+        .map_err(|cause| bad("pattern", cause))
+}
+
+/// What is under `root`, in order, but for private folders and what git ignores.
+fn walk(root: &Path, glob: Option<&str>, places: &Places) -> Result<ignore::Walk> {
+    let mut globs = OverrideBuilder::new(root);
+    for glob in ["!.git"].into_iter().chain(glob) {
+        globs.add(glob).map_err(|cause| bad("glob", cause))?;
+    }
+    let places = places.clone();
+    let is_open = move |entry: &ignore::DirEntry| {
+        !entry.file_type().is_some_and(|kind| kind.is_dir()) || !places.is_private(entry.path())
+    };
+    let globs = globs.build().map_err(|cause| bad("glob", cause))?;
+    Ok(WalkBuilder::new(root)
+        .hidden(false)
+        .overrides(globs)
+        .sort_by_file_name(Ord::cmp)
+        .filter_entry(is_open)
+        .build())
+}
+
 /// `may_read` asks the host whether its own rules let the agent read a file unasked.
 pub fn run(
     input: &Value,
@@ -83,20 +86,12 @@ pub fn run(
     places: &Places,
     may_read: impl Fn(&Path) -> Result<bool>,
 ) -> Result<String> {
-    let bad =
-        |name: &str, cause: &dyn std::fmt::Display| Error::usage(format!("bad {name}: {cause}"));
-    let query = Query::deserialize(input).map_err(|cause| bad("arguments", &cause))?;
-    let pattern = query.pattern.filter(|pattern| !pattern.is_empty());
-    let pattern = pattern.map(|pattern| {
-        RegexBuilder::new(&pattern)
-            .multi_line(true)
-            .crlf(true)
-            .build()
-    });
-    let pattern = pattern
-        .transpose()
-        .map_err(|cause| bad("pattern", &cause))?;
-    let root = dir.join(files::with_home(&query.path.unwrap_or_default()));
+    let query: SearchArguments = Definition::of_search().input(input)?.read()?;
+    let pattern = query.pattern.as_deref().map(compile).transpose()?;
+    let root = match &query.path {
+        Some(path) => dir.join(files::with_home(path)),
+        None => dir.into(),
+    };
     refuse_if(places.is_private(&root), STORE_IS_CLOSED)?;
     root.metadata().at("search", &root)?;
     refuse_if(
@@ -104,25 +99,9 @@ pub fn run(
         format_args!("the host does not let this turn read {}", root.display()),
     )?;
 
-    let mut globs = OverrideBuilder::new(&root);
-    globs.add("!.git").map_err(|cause| bad("glob", &cause))?;
-    if let Some(glob) = query.glob.filter(|glob| !glob.is_empty()) {
-        globs.add(&glob).map_err(|cause| bad("glob", &cause))?;
-    }
-    let private = places.clone();
-    let walk = WalkBuilder::new(&root)
-        .hidden(false)
-        .overrides(globs.build().map_err(|cause| bad("glob", &cause))?)
-        .sort_by_file_name(Ord::cmp)
-        .filter_entry(move |entry| {
-            !entry.file_type().is_some_and(|kind| kind.is_dir())
-                || !private.is_private(entry.path())
-        })
-        .build();
-
     let watch = Stopwatch::start();
     let mut lines = Vec::new();
-    for entry in walk.flatten() {
+    for entry in walk(&root, query.glob.as_deref(), places)?.flatten() {
         if watch.read() > MAX_TIME {
             lines.push(format!("(stopped after {MAX_TIME:?}: name a smaller path)"));
             break;
@@ -133,10 +112,10 @@ pub fn run(
             continue;
         }
         let shown = path.strip_prefix(dir).unwrap_or(path).to_string_lossy();
-        let found = pattern.as_ref().map_or_else(
-            || vec![shown.to_string()],
-            |pattern| matches(path, &shown, pattern),
-        );
+        let found = match &pattern {
+            Some(pattern) => matches(path, &shown, pattern),
+            None => vec![shown.to_string()],
+        };
         if !found.is_empty() && may_read(path)? {
             lines.extend(found);
         }

@@ -11,7 +11,9 @@ use serde::{Deserialize, Serialize};
 use super::change::{Before, Change, foresee_entry_in};
 use crate::{
     error::{Error, IoContext, Kind, Result, if_found},
+    hosts::installation::{Direction, Edit, Installation, Part},
     sys::files,
+    task::TaskId,
     text,
 };
 
@@ -31,11 +33,12 @@ impl Receipt {
     }
 }
 
-pub struct Changes {
-    pub list: Vec<Change>,
+pub struct Plan {
+    pub changes: Vec<Change>,
     pub notes: Vec<String>,
     pub was_installed: bool,
-    wanted: bool,
+    direction: Direction,
+    after_uninstall: &'static str,
     receipt: Receipt,
     receipt_path: PathBuf,
     /// Removed at the end, with whatever they hold.
@@ -54,10 +57,9 @@ fn missing_folders(file: &Path) -> impl Iterator<Item = PathBuf> {
 
 /// Deepest first. Only an empty folder can be removed this way.
 fn remove_folders(folders: &BTreeSet<PathBuf>) {
-    folders
-        .iter()
-        .rev()
-        .for_each(|folder| drop(fs::remove_dir(folder)));
+    for folder in folders.iter().rev() {
+        let _ = fs::remove_dir(folder);
+    }
 }
 
 fn unchanged(mut error: Error) -> Error {
@@ -88,22 +90,47 @@ fn digest_of(path: &Path) -> Result<Option<String>> {
     )
 }
 
-impl Changes {
-    /// Plans an installation, or with `wanted` false its removal.
-    pub fn new(receipt_path: PathBuf, wanted: bool) -> Self {
-        let receipt: Option<Receipt> = files::read_lossy(&receipt_path);
-        let (list, notes, scratch) = (Vec::new(), Vec::new(), Vec::new());
-        Self {
-            list,
-            notes,
+impl Plan {
+    /// Writes nothing.
+    pub fn new(installation: Installation, direction: Direction) -> Result<Self> {
+        let receipt: Option<Receipt> = files::read_lossy(&installation.receipt);
+        let mut plan = Self {
+            changes: Vec::new(),
+            notes: Vec::new(),
             was_installed: receipt.is_some(),
-            wanted,
+            direction,
+            after_uninstall: installation.after_uninstall,
             receipt: receipt.unwrap_or_default(),
-            receipt_path,
-            scratch,
+            receipt_path: installation.receipt,
+            scratch: Vec::new(),
             replaced: Vec::new(),
             new_folders: BTreeSet::new(),
+        };
+        for part in installation.parts {
+            match part {
+                Part::Own { path, text } => plan.own(&path, &text)?,
+                Part::Offered { path, text } => plan.offer(&path, &text)?,
+                Part::Retired { path, effect } => plan.retire(&path, effect)?,
+                Part::Shared { path, blank, edit } => plan.share(&path, blank, &edit)?,
+                Part::Scratch(folder) if direction == Direction::Uninstall => {
+                    plan.scratch.push(folder)
+                }
+                Part::Scratch(_) => {}
+            }
         }
+        if plan.is_install() && !plan.changes.is_empty() {
+            let next = if plan.was_installed {
+                installation.after_update
+            } else {
+                installation.after_install
+            };
+            plan.notes.extend(next.map(String::from));
+        }
+        Ok(plan)
+    }
+
+    fn is_install(&self) -> bool {
+        self.direction == Direction::Install
     }
 
     fn set(&mut self, path: &Path, before: Option<&str>, after: Option<String>) {
@@ -111,7 +138,7 @@ impl Changes {
             self.receipt.note_folders_for(path);
         }
         if before != after.as_deref() {
-            self.list.push(Change {
+            self.changes.push(Change {
                 path: path.into(),
                 existed: before.is_some(),
                 after,
@@ -119,15 +146,17 @@ impl Changes {
         }
     }
 
-    /// A file that is all ours. It is replaced or removed whatever it holds.
-    pub fn own(&mut self, path: &Path, text: &str) -> Result<()> {
+    fn own(&mut self, path: &Path, text: &str) -> Result<()> {
         let before = files::read(path)?.map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-        self.set(path, before.as_deref(), self.wanted.then(|| text.into()));
+        self.set(
+            path,
+            before.as_deref(),
+            self.is_install().then(|| text.into()),
+        );
         Ok(())
     }
 
-    /// A file that we provide and the user may make their own. Once edited, it is left alone.
-    pub fn offer(&mut self, path: &Path, text: &str) -> Result<()> {
+    fn offer(&mut self, path: &Path, text: &str) -> Result<()> {
         let on_disk = digest_of(path)?;
         let written = self.receipt.written.get(path);
         // What an installation did not write, as in a checkout that has the kit, its removal does not take away.
@@ -142,35 +171,30 @@ impl Changes {
         Ok(())
     }
 
-    /// Removes a file that an earlier version offered, unless the user has made it their own. Returns whether one stays.
-    pub fn retire(&mut self, path: &Path) -> Result<bool> {
-        let on_disk = digest_of(path)?;
-        let is_ours = on_disk.is_some() && on_disk == self.receipt.written.remove(path);
-        if is_ours {
-            self.list.push(Change {
+    fn retire(&mut self, path: &Path, effect: &str) -> Result<()> {
+        let Some(on_disk) = digest_of(path)? else {
+            return Ok(());
+        };
+        if self.receipt.written.remove(path) == Some(on_disk) {
+            self.changes.push(Change {
                 path: path.into(),
                 existed: true,
                 after: None,
             });
+        } else {
+            self.notes
+                .push(format!("kept your own {}; {effect}", path.display()));
         }
-        Ok(on_disk.is_some() && !is_ours)
+        Ok(())
     }
 
-    /// A file of the user's, in which `edit` puts or removes our part. `blank` stands for it if it is missing.
-    pub fn share(
-        &mut self,
-        path: &Path,
-        blank: &str,
-        edit: impl FnOnce(&str) -> Result<String, String>,
-    ) -> Result<()> {
+    fn share(&mut self, path: &Path, blank: &str, edit: &Edit) -> Result<()> {
         let before = read_text(path)?;
         let whole = before.as_deref().unwrap_or(blank);
         let body = whole.trim_start_matches('\u{feff}');
-        let after = format!(
-            "{}{}",
-            &whole[..whole.len() - body.len()],
-            edit(body).map_err(|cause| unparsable(path, cause))?
-        );
+        let byte_order_mark = &whole[..whole.len() - body.len()];
+        let edited = edit(body, self.direction).map_err(|cause| unparsable(path, cause))?;
+        let after = format!("{byte_order_mark}{edited}");
         if before.is_none() && !path.is_symlink() {
             self.receipt.made.insert(path.into());
         }
@@ -180,19 +204,15 @@ impl Changes {
         Ok(())
     }
 
-    /// A folder of working files, which removal takes along.
-    pub fn scratch(&mut self, folder: PathBuf) {
-        self.scratch.extend((!self.wanted).then_some(folder));
-    }
-
     /// For a removal: names the tasks that it bears on, and says what becomes of them.
-    pub fn note_pending(&mut self, ids: impl IntoIterator<Item = String>, attempt_status: &str) {
+    pub fn note_pending(&mut self, ids: impl IntoIterator<Item = TaskId>) {
         let ids = BTreeSet::from_iter(ids);
         if !ids.is_empty() {
             let count = text::count(ids.len() as u64, "pending task");
-            let named = text::head(&Vec::from_iter(ids).join(", "), 1000);
+            let named = text::head(&text::joined(ids, ", "), 1000);
             self.notes.push(format!(
-                "{count}: {named}\n{attempt_status}. `delay cancel ID` ends one"
+                "{count}: {named}\n{}. `delay cancel ID` ends one",
+                self.after_uninstall
             ));
         }
     }
@@ -200,7 +220,7 @@ impl Changes {
     fn receipt_change(&mut self) -> Result<Option<Change>> {
         self.receipt.note_folders_for(&self.receipt_path);
         let before = files::read(&self.receipt_path)?;
-        let after = self.wanted.then(|| text::json(&self.receipt));
+        let after = self.is_install().then(|| text::json(&self.receipt));
         let differs = before.as_deref() != after.as_ref().map(String::as_bytes);
         Ok(differs.then(|| Change {
             path: self.receipt_path.clone(),
@@ -212,7 +232,7 @@ impl Changes {
     /// Fails if a file can't be changed, and writes nothing.
     pub fn foresee(&mut self) -> Result<()> {
         let receipt = self.receipt_change()?;
-        for change in self.list.iter().chain(&receipt) {
+        for change in self.changes.iter().chain(&receipt) {
             change
                 .foresee()
                 .at(change.verb(), &change.path)
@@ -230,8 +250,8 @@ impl Changes {
         let receipt = self.receipt_change()?;
         // The receipt is there for as long as any file of ours, so that `uninstall` can clear up after a crash.
         // What points at our files comes last when installing, and goes first when removing.
-        let mut order: Vec<_> = receipt.iter().chain(&self.list).collect();
-        if !self.wanted {
+        let mut order: Vec<_> = receipt.iter().chain(&self.changes).collect();
+        if !self.is_install() {
             order.reverse();
         }
         for change in order {
@@ -241,7 +261,7 @@ impl Changes {
                 Err(error) => return Err(self.take_back(error)),
             }
         }
-        if !self.wanted {
+        if !self.is_install() {
             for folder in &self.scratch {
                 let failure = if_found(fs::remove_dir_all(folder))
                     .at("remove", folder)

@@ -5,19 +5,19 @@ use serde::Serialize;
 use crate::{
     error::Result,
     store::Store,
-    task::{Session, State, event},
+    task::{AttemptId, Session, message},
 };
 
 #[derive(Default, Serialize)]
 pub struct Missed {
     /// The attempts that have yet to end, to be asked about again.
-    running: Vec<String>,
+    running: Vec<AttemptId>,
     conclusions: Vec<Conclusion>,
 }
 
 #[derive(Serialize)]
 struct Conclusion {
-    attempt: String,
+    attempt: AttemptId,
     /// What began the wake's turn, and some of its last words, by which a conversation can tell that it has them.
     line: String,
     excerpt: String,
@@ -38,27 +38,27 @@ fn excerpt(reply: &str) -> String {
 }
 
 /// `attempts` are those whose end the conversation has not seen. It may not even have seen the start of one that runs.
-pub fn missed(store: &Store, session: &Session, attempts: &[String]) -> Result<Missed> {
+pub fn missed(store: &Store, session: &Session, attempts: &[AttemptId]) -> Result<Missed> {
     let mut missed = Missed::default();
-    for task in store.wakes_for(&session.host)? {
-        if task.target.session() == Some(session) && task.flight().is_some() {
+    for task in store.wakes_of(session)? {
+        if task.status.sent().is_some() {
             missed.running.push(task.attempt_id());
         }
     }
-    for attempt in attempts {
-        let Some(task) = store.read(event::task_of(attempt))? else {
-            continue;
-        };
-        if let (State::Done, Some(reply)) = (task.state, &task.reply)
-            && task.attempt_id() == *attempt
+    for &attempt in attempts {
+        if let Some(task) = store.read(attempt.task())?
+            && task.attempt_id() == attempt
+            && let Some(reply) = task.status.reply()
         {
-            let notice = format!("{}. It concluded: {reply}", event::line(&task));
+            let line = message::line(&task);
+            let notice = format!("{line}. It concluded: {reply}");
+            let text = message::conclusion(&task, reply);
             missed.conclusions.push(Conclusion {
-                attempt: attempt.clone(),
-                line: event::line(&task),
+                attempt,
+                line,
                 excerpt: excerpt(reply),
                 notice,
-                text: event::conclusion(&task, reply),
+                text,
             });
         }
     }

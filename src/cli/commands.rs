@@ -1,0 +1,113 @@
+//! The list of commands.
+
+use std::path::PathBuf;
+
+use clap::{Parser, Subcommand};
+
+use super::{
+    add::Add, doctor::Doctor, follow::Follow, grant::GrantFlags, install::Install, list::List,
+    pause, show::Show, task_flags::TaskFlags, wait::Wait, watch::Watch,
+};
+use crate::{hosts::table, task::TaskId};
+
+/// Wait, poll within bounds, and wake a script or a coding agent later
+#[derive(Parser)]
+#[command(name = "delay", version, args_conflicts_with_subcommands = true)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    #[command(flatten)]
+    pub wait: Wait,
+}
+
+#[derive(Subcommand)]
+#[command(defer = true)]
+pub enum Command {
+    /// Store a wait as a task, print its id, and return at once
+    Add(Box<Add>),
+    /// List pending tasks, soonest first, then the last day's results
+    List(List),
+    /// Show one task with its whole trace
+    Show(Show),
+    /// Follow a task to its outcome, with a foreground wait's output
+    Wait(Follow),
+    /// Stop a task, its follow-ups and whatever it is running
+    Cancel(TaskFlags),
+    /// Make a task due now
+    Fire(TaskFlags),
+    /// Let a task's woken turn do more than read
+    Grant(GrantFlags),
+    /// Hold a running agent without losing its place
+    Pause(pause::PauseFlags),
+    /// Release a paused agent
+    Resume(pause::SessionFlags),
+    /// Fire due tasks, until it is stopped
+    Watch(Watch),
+    /// Set up a host, or a service that covers reboots
+    Install(Install),
+    /// Undo an installation
+    Uninstall(Install),
+    /// Check that tasks will fire, and that their limits will hold
+    Doctor(Doctor),
+    /// Print completions for a shell
+    Completions {
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
+    #[command(flatten)]
+    Internal(Internal),
+}
+
+// Only hosts, the kit, the packaging script or `delay` itself call these.
+#[derive(Subcommand)]
+#[command(defer = true)]
+pub enum Internal {
+    /// Do one step of a task
+    #[command(hide = true)]
+    Run {
+        #[arg(value_parser = |text: &str| TaskId::parse(text).ok_or("that is no task id"))]
+        id: TaskId,
+    },
+    /// Hold the secrets of a vault's tasks
+    #[command(hide = true)]
+    Keep { vault: String },
+    /// Remove old results
+    #[command(hide = true)]
+    Prune,
+    /// Serve a host on stdio
+    #[command(hide = true)]
+    Courier { host: String },
+    /// Answer a hook that version 0.1.0 installed
+    #[command(hide = true)]
+    Hook { host: String, event: String },
+    /// Run what the user typed after /delay
+    #[command(hide = true)]
+    Slash {
+        host: String,
+        session: String,
+        line: String,
+    },
+    /// Write a condition as a prompt file, and print its path
+    #[command(hide = true)]
+    Prompt {
+        #[arg(allow_hyphen_values = true)]
+        text: String,
+    },
+    /// Write the man pages into a folder
+    #[command(hide = true)]
+    Man { folder: PathBuf },
+}
+
+impl Command {
+    pub fn is_about_tasks(&self) -> bool {
+        !matches!(
+            self,
+            Self::Install(_) | Self::Uninstall(_) | Self::Completions { .. } | Self::Internal(_)
+        )
+    }
+}
+
+/// The one screen that `--help` shows.
+pub fn help() -> String {
+    include_str!("help.txt").replace("{hosts}", &table::names(", "))
+}

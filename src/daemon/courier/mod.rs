@@ -1,0 +1,7 @@
+//! The one `delay` child that a host keeps, and talks to on stdio.
+
+mod plugin;
+mod requests;
+mod rounds;
+
+pub use rounds::serve;

@@ -1,0 +1,140 @@
+//! The watcher's runners: those that are out, and the tasks that queue for one.
+
+use std::{
+    collections::{HashMap, HashSet, VecDeque},
+    io,
+    process::{Child, ExitStatus},
+    time::Duration,
+};
+
+use crate::{
+    sys::stopwatch::Stopwatch,
+    task::{Session, TaskId},
+};
+
+/// Each kind of work has its own cap, so that slow work never holds up prompt work. They are served in this order.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Work {
+    Bookkeeping,
+    Command,
+    /// For this session, which gets one runner at a time.
+    Wake(Session),
+    Check,
+    Judge,
+}
+
+const CAPS: [usize; 5] = [256, 256, 16, 256, 8];
+
+impl Work {
+    fn rank(&self) -> usize {
+        match self {
+            Self::Bookkeeping => 0,
+            Self::Command => 1,
+            Self::Wake(_) => 2,
+            Self::Check => 3,
+            Self::Judge => 4,
+        }
+    }
+}
+
+struct Runner {
+    child: Child,
+    work: Work,
+    age: Stopwatch,
+}
+
+#[derive(Default)]
+pub struct Pool {
+    queues: [VecDeque<(TaskId, Work)>; CAPS.len()],
+    queued: HashSet<TaskId>,
+    runners: HashMap<TaskId, Runner>,
+}
+
+impl Pool {
+    pub fn is_empty(&self) -> bool {
+        self.queued.is_empty() && self.runners.is_empty()
+    }
+
+    pub fn has(&self, id: TaskId) -> bool {
+        self.queued.contains(&id) || self.runners.contains_key(&id)
+    }
+
+    pub fn is_running(&self, work: &Work) -> bool {
+        self.runners.values().any(|runner| runner.work == *work)
+    }
+
+    /// How long each runner has been out.
+    pub fn ages(&self) -> Vec<Duration> {
+        self.runners
+            .values()
+            .map(|runner| runner.age.read())
+            .collect()
+    }
+
+    pub fn queue(&mut self, id: TaskId, work: Work) {
+        self.queued.insert(id);
+        self.queues[work.rank()].push_back((id, work));
+    }
+
+    /// For a task that was taken, but can't have its runner yet.
+    pub fn put_back(&mut self, id: TaskId, work: Work) {
+        self.queued.insert(id);
+        self.queues[work.rank()].push_front((id, work));
+    }
+
+    /// The queue, and the place in it, of the first task that may have a runner now.
+    fn next(&self) -> Option<(usize, usize)> {
+        let may_start =
+            |(_, work): &(TaskId, Work)| !matches!(work, Work::Wake(_)) || !self.is_running(work);
+        for (rank, queue) in self
+            .queues
+            .iter()
+            .enumerate()
+            .filter(|(_, queue)| !queue.is_empty())
+        {
+            let running = self
+                .runners
+                .values()
+                .filter(|runner| runner.work.rank() == rank)
+                .count();
+            if running < CAPS[rank]
+                && let Some(place) = queue.iter().position(may_start)
+            {
+                return Some((rank, place));
+            }
+        }
+        None
+    }
+
+    pub fn has_next(&self) -> bool {
+        self.next().is_some()
+    }
+
+    pub fn take_next(&mut self) -> Option<TaskId> {
+        let (rank, place) = self.next()?;
+        let (id, _) = self.queues[rank].remove(place)?;
+        self.queued.remove(&id);
+        Some(id)
+    }
+
+    pub fn add_runner(&mut self, id: TaskId, work: Work, child: Child) {
+        self.runners.insert(
+            id,
+            Runner {
+                child,
+                work,
+                age: Stopwatch::start(),
+            },
+        );
+    }
+
+    /// Collects the runners that have ended.
+    pub fn reap(&mut self) -> Vec<(TaskId, io::Result<ExitStatus>)> {
+        let ended = self
+            .runners
+            .extract_if(|_, runner| !matches!(runner.child.try_wait(), Ok(None)));
+        ended
+            .map(|(id, mut runner)| (id, runner.child.wait()))
+            .collect()
+    }
+}
