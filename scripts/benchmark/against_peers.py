@@ -57,12 +57,12 @@ def waiting() -> None:
     idle = idle_minute({name: process.pid for name, process in processes.items()})
     for process in processes.values():
         process.kill()
-    said = {name: f"{size:.1f} MiB, {wakes}" for name, (size, wakes) in idle.items()}
+    said = {name: str(figures) for name, figures in idle.items()}
     peers = f"sleep {said['sleep']}; wait-on {said['wait-on']}"
-    row("While waiting: memory, wake-ups a minute", said["delay"], peers, "", "4 MiB, 6", idle["delay"][0] <= 4 and idle["delay"][1] <= 6)
-    for count, size, wakes in [("0", 5, 0), ("1,000", 5, 6), ("10,000", 8, 6)]:
+    row("While waiting: private / resident memory, wake-ups a minute", said["delay"], peers, "", "1 MiB private, 6", idle["delay"].private <= 1 and idle["delay"].wakes <= 6)
+    for count, size, wakes in [("0", 1, 0), ("1,000", 1, 6), ("10,000", 4, 6)]:
         peers = f"at {said['at']}; pueue {said['pueue']}" if count == "1,000" else ""
-        row(f"Idle watcher, {count} tasks", said[count], peers, "", f"{size} MiB, {wakes}", idle[count][0] <= size and idle[count][1] <= wakes)
+        row(f"Idle watcher, {count} tasks", said[count], peers, "", f"{size} MiB private, {wakes}", idle[count].private <= size and idle[count].wakes <= wakes)
 
 
 def store() -> None:

@@ -8,6 +8,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 Env = dict[str, str]
 
@@ -51,8 +52,20 @@ def status(path: Path, field: str) -> int:
     return sum(map(int, re.findall(rf"^{field}:\s+(\d+)", path.read_text(), re.MULTILINE)))
 
 
-def idle_minute(pids: dict[str, int]) -> dict[str, tuple[float, int]]:
-    """Each process's resident MiB, and how often its threads went to sleep in one minute."""
+class Idle(NamedTuple):
+    """A process's memory in MiB, and how often its threads went to sleep in one minute."""
+
+    private: float
+    resident: float
+    wakes: int
+
+    def __str__(self) -> str:
+        return f"{self.private:.1f} / {self.resident:.1f} MiB, {self.wakes}"
+
+
+def idle_minute(pids: dict[str, int]) -> dict[str, Idle]:
+    def mebibytes(pid: int, field: str) -> float:
+        return status(Path(f"/proc/{pid}/status"), field) / 1024
 
     def sleeps(pid: int) -> int:
         return sum(status(thread / "status", "voluntary_ctxt_switches") for thread in Path(f"/proc/{pid}/task").iterdir())
@@ -60,7 +73,7 @@ def idle_minute(pids: dict[str, int]) -> dict[str, tuple[float, int]]:
     time.sleep(5)
     before = {name: sleeps(pid) for name, pid in pids.items()}
     time.sleep(60)
-    return {name: (status(Path(f"/proc/{pid}/status"), "VmRSS") / 1024, sleeps(pid) - before[name]) for name, pid in pids.items()}
+    return {name: Idle(mebibytes(pid, "RssAnon"), mebibytes(pid, "VmRSS"), sleeps(pid) - before[name]) for name, pid in pids.items()}
 
 
 def row(measure: str, ours: str, peers: str, ratio: str, target: str, met: bool) -> None:
