@@ -1,4 +1,4 @@
-//! What a tool call would do, in terms that are the same for every host. The gate decides on nothing else.
+//! What a tool call would do, in terms that are the same for every host. The gate decides on this, and on the tool's name for a grant.
 
 use std::path::{Component, Path, PathBuf};
 

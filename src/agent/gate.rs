@@ -30,7 +30,7 @@ pub enum Decision {
 }
 
 /// What a turn is held to.
-pub struct Limits<'a> {
+pub struct Restrictions<'a> {
     pub grant: Option<&'a Grant>,
     /// When the wake's own turn began. A turn that only continues it has no time limit but the grant's.
     pub began: Option<Time>,
@@ -58,14 +58,14 @@ fn covers(rule: &Rule, call: &Call<'_>) -> bool {
     fits && rule.tool.eq_ignore_ascii_case(call.tool)
 }
 
-pub fn decide(call: &Call<'_>, limits: &Limits<'_>, now: Time) -> Decision {
-    if limits
+pub fn decide(call: &Call<'_>, restrictions: &Restrictions<'_>, now: Time) -> Decision {
+    if restrictions
         .began
-        .is_some_and(|began| now >= deadline(began, limits.grant))
+        .is_some_and(|began| now >= deadline(began, restrictions.grant))
     {
         return Decision::Over("this woken turn has run out of time".into());
     }
-    let places = limits.places;
+    let places = restrictions.places;
     let why = match &call.action {
         Action::Read(path) | Action::Write(path) if places.is_private(path) => STORE_IS_CLOSED.into(),
         Action::Search(folders) if folders.iter().any(|folder| places.reaches_private(folder)) => {
@@ -74,10 +74,10 @@ pub fn decide(call: &Call<'_>, limits: &Limits<'_>, now: Time) -> Decision {
         Action::Harmless | Action::Read(_) | Action::Search(_) => return Decision::Free,
         Action::Own(tool) if tool.is_free() => return Decision::Free,
         Action::Own(_) => format!("a woken turn may not use {}", call.tool),
-        _ => match why_not_granted(call, limits, now) {
+        _ => match why_not_granted(call, restrictions, now) {
             None => return Decision::Granted,
             Some(why) if matches!(call.action, Action::Run { .. }) => {
-                format!("{why}; to search, use {}", limits.search)
+                format!("{why}; to search, use {}", restrictions.search)
             }
             Some(why) => why,
         },
@@ -85,9 +85,9 @@ pub fn decide(call: &Call<'_>, limits: &Limits<'_>, now: Time) -> Decision {
     Decision::Denied(why)
 }
 
-fn why_not_granted(call: &Call<'_>, limits: &Limits<'_>, now: Time) -> Option<String> {
+fn why_not_granted(call: &Call<'_>, restrictions: &Restrictions<'_>, now: Time) -> Option<String> {
     let tool = call.tool;
-    let Some(grant) = limits.grant else {
+    let Some(grant) = restrictions.grant else {
         return Some(format!(
             "this woken turn is reassess-only, so {tool} is not allowed"
         ));
@@ -100,7 +100,7 @@ fn why_not_granted(call: &Call<'_>, limits: &Limits<'_>, now: Time) -> Option<St
     let is_covered = grant.allow.iter().any(|rule| covers(rule, call));
     match &call.action {
         Action::Escape(input) => Some(format!("no grant covers {input}")),
-        Action::Write(path) if limits.places.is_setting(path) => {
+        Action::Write(path) if restrictions.places.is_setting(path) => {
             Some("no grant covers a host's own settings".into())
         }
         Action::Write(_)

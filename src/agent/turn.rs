@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{
     action::ToolTable,
     gate::{
-        Call, Decision, Limits, {self},
+        Call, Decision, Restrictions, {self},
     },
     places::Places,
 };
@@ -107,8 +107,8 @@ impl Turn<'_> {
     }
 
     fn may_go_on(&self, task: &Task) -> bool {
-        let is_dropped = matches!(task.state(), State::Cancelled | State::Expired);
-        (self.is_continuation && !is_dropped) || task.turn_began(self.attempt).is_some()
+        (self.is_continuation && !task.state().is_dropped())
+            || task.turn_began(self.attempt).is_some()
     }
 
     /// Decides a call. The debit and the trace are on disk before the answer is given.
@@ -155,13 +155,13 @@ impl Turn<'_> {
     ) -> Result<Decision> {
         self.store.update_grant(task, |grant| {
             let began = task.turn_began(self.attempt);
-            let limits = Limits {
+            let restrictions = Restrictions {
                 grant: grant.as_ref(),
                 began,
                 places,
                 search: tools.search,
             };
-            let decision = gate::decide(call, &limits, self.now);
+            let decision = gate::decide(call, &restrictions, self.now);
             if decision == Decision::Granted
                 && let Some(grant) = grant
             {
@@ -172,7 +172,7 @@ impl Turn<'_> {
     }
 
     /// Corrects the trace for a call that passed the gate, but that the host would only run after asking the user.
-    pub fn note_unasked(&self, tool: &str, input: &Value) -> Result<()> {
+    pub fn note_needed_approval(&self, tool: &str, input: &Value) -> Result<()> {
         self.store
             .update_even_if_ended(self.attempt.task(), |task| {
                 let described = self.describe(task, tool, input);
@@ -210,7 +210,7 @@ impl Turn<'_> {
         };
         match decision {
             Decision::Free => {}
-            Decision::Granted => wake.spent += 1,
+            Decision::Granted => wake.granted_calls += 1,
             Decision::Denied(_) | Decision::Over(_) => wake.denied += 1,
         }
     }

@@ -131,7 +131,7 @@ impl Add {
         let planned = self.flags.plan(WaitKind::Stored)?;
         let dir = files::current_dir()?;
         let agents = sessions::agents();
-        // Or a granted shell could start a fresh chain from every wake.
+        // Otherwise a granted shell could start a fresh chain from every wake.
         if agents
             .iter()
             .any(|agent| matches!(store.woken_task(agent), Ok(Some(_))))
@@ -189,7 +189,7 @@ impl Add {
             }
             error
         })?;
-        let warnings = warnings(store, &task);
+        let warnings = see_to_wake(store, &task);
         let stored = Stored {
             id: task.id,
             state: task.state(),
@@ -230,13 +230,16 @@ fn summary(new: &NewTask) -> String {
     format!("{}\n{then}", plan::in_words(&new.planned))
 }
 
-/// Whatever stands between the stored task and its wake.
-fn warnings(store: &Store, task: &Task) -> Vec<String> {
-    let mut warnings = Vec::from_iter(watch::ensure(store));
+/// Starts a watcher if need be, and says what else stands between the stored task and its wake.
+fn see_to_wake(store: &Store, task: &Task) -> Vec<String> {
+    let mut warnings = Vec::new();
+    if let Some(warning) = watch::ensure(store) {
+        warnings.push(warning);
+    }
     if let Some(session) = task.target.session()
         && let Ok(host) = table::named(&session.host)
     {
-        warnings.extend(host.delivery.warnings(store, task, session));
+        warnings.extend(host.routing.warnings(store, task, session));
     }
     warnings
 }

@@ -24,7 +24,12 @@ pub fn run(store: &Store, flags: &TaskFlags) -> Exit {
         store.await_stop(task.id)?;
     }
     for task in &tasks {
-        if store.get(task.id)?.trace.last_at(Step::Unstopped).is_some() {
+        if store
+            .get(task.id)?
+            .trace
+            .time_if_last(Step::Unstopped)
+            .is_some()
+        {
             let message = format!(
                 "task {} is cancelled, but a process that it started could not be stopped",
                 task.id

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand};
 
 use super::{
-    add::Add, doctor::Doctor, follow::Follow, grant::GrantFlags, install::Install, list::List,
-    pause, show::Show, task_flags::TaskFlags, wait::Wait, watch::Watch,
+    add::Add, doctor::Doctor, foreground::Foreground, grant::GrantFlags, install::Install,
+    list::List, pause, show::Show, task_flags::TaskFlags, wait::Wait, watch::Watch,
 };
 use crate::{hosts::table, task::TaskId};
 
@@ -17,7 +17,7 @@ pub struct Cli {
     #[command(subcommand)]
     pub command: Option<Command>,
     #[command(flatten)]
-    pub wait: Wait,
+    pub wait: Foreground,
 }
 
 #[derive(Subcommand)]
@@ -30,7 +30,7 @@ pub enum Command {
     /// Show one task with its whole trace
     Show(Show),
     /// Follow a task to its outcome, with a foreground wait's output
-    Wait(Follow),
+    Wait(Wait),
     /// Stop a task, its follow-ups and whatever it is running
     Cancel(TaskFlags),
     /// Make a task due now

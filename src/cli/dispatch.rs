@@ -79,7 +79,7 @@ fn run(cli: Cli) -> Exit {
         Command::Add(add) => add.run(&store),
         Command::List(list) => list.run(&store),
         Command::Show(show) => show.run(&store),
-        Command::Wait(follow) => follow.run(&store),
+        Command::Wait(wait) => wait.run(&store),
         Command::Cancel(flags) => cancel::run(&store, &flags),
         Command::Fire(flags) => fire::run(&store, &flags),
         Command::Grant(grant) => grant.run(&store),
@@ -101,9 +101,9 @@ fn run_internal(store: Store, command: Internal) -> Exit {
             let _ = nix::unistd::setsid();
             let stepped = runner::step(&store, id);
             let revived = autostart::revive_watcher(&store);
-            let recheck = stepped.map_err(|error| error.within(format_args!("task {id}")))?;
+            let next_look = stepped.map_err(|error| error.within(format_args!("task {id}")))?;
             revived?;
-            return Ok(recheck as u8);
+            return Ok(next_look as u8);
         }
         Internal::Keep { vault } => {
             platform::close_inherited_files();

@@ -1,4 +1,4 @@
-//! Exit codes, all chosen here.
+//! The exit codes that users see.
 
 use crate::{
     error::{Error, Kind, Result},
@@ -22,7 +22,7 @@ pub fn for_outcome(outcome: Outcome) -> u8 {
     }
 }
 
-/// The signal as which the process is to end, if that is what the error asks for.
+/// The signal that should end the process, if the error stands for one.
 pub fn signal_in(error: &Error) -> Option<i32> {
     match error.kind {
         Kind::BrokenPipe => Some(signal_hook::consts::SIGPIPE),

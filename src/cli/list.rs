@@ -146,8 +146,10 @@ impl List {
         let now = clock::now();
         let lost = store.lost_secrets()?;
         let render = |task: BareTask| {
+            if !task.is_visible_to(agents) {
+                return None;
+            }
             let rank = match task.status.ended() {
-                _ if !task.is_visible_to(agents) => return None,
                 Some(ended) if !self.all && now.since(ended) >= DAY => return None,
                 Some(ended) => Rank::Ended(Reverse(ended)),
                 None => Rank::Pending(task.due),

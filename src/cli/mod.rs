@@ -7,7 +7,7 @@ mod dispatch;
 mod doctor;
 mod exit;
 mod fire;
-mod follow;
+mod foreground;
 mod generate;
 mod grant;
 mod heartbeat;

@@ -1,67 +1,153 @@
-//! `delay WAIT`: waits here, with no store.
+//! `delay wait ID`: follows a stored task to its outcome.
 
-use std::{env, path::Path};
+use std::{env, time::Duration};
 
 use clap::Args;
 
 use super::{
     exit::Exit,
     out,
-    out::Format,
-    plan,
-    plan::DryRun,
     progress::{CheckOutput, TerminalView},
     result::OutputFlags,
-    wait_flags::WaitFlags,
+    watch,
 };
 use crate::{
-    error::refuse_if,
-    wait::{foreground, request::WaitKind},
+    daemon::{autostart, route},
+    error::Result,
+    hosts::sessions,
+    store::{Dir, Store, secrets::harmless},
+    sys::{dir_watch::DirWatch, wakeup},
+    task::{Task, TaskId, environment::TASK_VARIABLE},
+    time::clock,
+    wait::{
+        foreground::{ProgressView, Report, WaitState},
+        schedule::{Outcome, Progress, WaitResult},
+    },
 };
+
+/// How often it makes sure that a watcher runs.
+const TICK: Duration = Duration::from_secs(10);
 
 #[derive(Args)]
 pub struct Wait {
-    #[command(flatten)]
-    pub flags: WaitFlags,
+    /// The task's id, or a unique start of it
+    id: String,
     #[command(flatten)]
     output: OutputFlags,
-    /// Show the check's output, live, on stderr
-    #[arg(long, short, help_heading = "Output")]
-    verbose: bool,
+}
+
+/// How the task ended, once there is no more to wait for. A wake that ended badly fails a wait that went well.
+fn final_result(store: &Store, task: &Task) -> Option<WaitResult> {
+    let result = task.result()?;
+    if task.is_pending() && is_wake_awaited(store, task) {
+        return None;
+    }
+    if !task.state().is_failed_wake() {
+        return Some(result);
+    }
+    let why = format!(
+        "the wait ended, but its wake is {}: {}",
+        task.state(),
+        task.note.as_deref().unwrap_or("")
+    );
+    Some(if result.outcome.is_success() {
+        WaitResult {
+            outcome: Outcome::Failed,
+            message: why,
+            ..result
+        }
+    } else {
+        WaitResult {
+            message: format!("{}\n{why}", result.message),
+            ..result
+        }
+    })
+}
+
+/// A wake is waited for, unless it may be waiting for the follower: that is its own command, an agent whose turn it
+/// would queue behind, or a user who must first start the host.
+fn is_wake_awaited(store: &Store, task: &Task) -> bool {
+    if env::var(TASK_VARIABLE).is_ok_and(|id| id == task.id.as_str()) {
+        return false;
+    }
+    task.target.session().is_none()
+        || (sessions::agents().is_empty() && hindrance(store, task).is_none())
+}
+
+/// While someone is delivering the wake, their own doings would look like a hindrance.
+fn hindrance(store: &Store, task: &Task) -> Option<String> {
+    route::hindrance(store, task)
+        .filter(|_| task.status.sent().is_none() || !store.is_leased(task.id))
 }
 
 impl Wait {
-    pub fn run(&self) -> Exit {
-        let planned = self.flags.plan(WaitKind::Foreground)?;
-        let action = self.flags.action.as_deref();
-        crate::task::new::check_size("action", action)?;
-        refuse_if(
-            self.verbose && planned.plan.check.is_none(),
-            "--verbose shows a check's output, and needs one: add -- COMMAND",
-        )?;
-        let preflight = planned
-            .plan
-            .preflight(env::var_os("PATH").as_deref(), Path::new("."));
-        if self.flags.dry_run {
-            if let Err(error) = preflight {
-                out::note(&error.message);
-            }
-            return Format {
-                json: self.output.json,
-            }
-            .report(
-                &DryRun::of(&planned, action, None),
-                &plan::in_words(&planned),
-            );
+    pub fn run(&self, store: &Store) -> Exit {
+        let task = store.find(&self.id, &sessions::agents())?;
+        if store.has_pending()
+            && let Some(warning) = watch::ensure(store)
+        {
+            out::note(&warning);
         }
-        preflight?;
-        planned.save_prompt()?;
-        let check_output = if self.verbose {
-            CheckOutput::Shown
-        } else {
-            CheckOutput::Hidden
+        let (task, result) = match final_result(store, &task) {
+            Some(result) => (task, result),
+            None => self.follow(store, task.id)?,
         };
-        let report = foreground::run(&planned, &mut TerminalView::new(&self.output, check_output))?;
-        self.output.finish(&report, action, None)
+        if let Some(why) = hindrance(store, &task) {
+            out::note(&format!("the wait ended, and its wake is still due: {why}"));
+        }
+        if !task.without.is_empty() {
+            out::note(&format!(
+                "it ran without {}, lost from memory as in a reboot",
+                harmless::in_short(&task.without)
+            ));
+        }
+        let end = task
+            .status
+            .wake()
+            .map(|wake| wake.fired)
+            .or(task.status.ended())
+            .unwrap_or(task.created);
+        let report = Report {
+            result,
+            checks: task.progress.checks,
+            duration: end.since(task.created),
+        };
+        self.output
+            .finish(&report, task.context.action.as_deref(), Some(&task))
+    }
+
+    fn follow(&self, store: &Store, id: TaskId) -> Result<(Task, WaitResult)> {
+        let changes = DirWatch::new(vec![store.dir_path(Dir::Pending)], wakeup::send);
+        let mut view = TerminalView::new(&self.output, CheckOutput::Hidden);
+        let mut due = None;
+        let mut since = Duration::ZERO;
+        loop {
+            changes.take();
+            let task = store.get(id)?;
+            if let Some(result) = final_result(store, &task) {
+                return Ok((task, result));
+            }
+            // A read-only store is no reason to stop following.
+            let _ = autostart::revive_watcher(store);
+            let now = clock::now().since(task.created);
+            if due != Some(task.due) {
+                due = Some(task.due);
+                since = now;
+            }
+            let progress = Progress {
+                next: task.due.since(task.created),
+                ..task.progress.clone()
+            };
+            let last = task.note.as_deref().unwrap_or("");
+            let state = WaitState {
+                plan: &task.plan,
+                progress: &progress,
+                now,
+                since,
+                checking: now >= progress.next,
+                last,
+            };
+            wakeup::sleep(Some(view.show(&state)?.min(TICK)))?;
+        }
     }
 }

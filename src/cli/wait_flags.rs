@@ -182,7 +182,7 @@ impl WaitFlags {
         };
         let planned = request.plan(kind, table::default_judge)?;
         if planned.plan.check.is_some() || kind == WaitKind::Stored {
-            // Or a command that looks for a process by its command line would find this one.
+            // Otherwise a command that looks for a process by its command line would find this one.
             platform::hide_arguments();
         }
         if let Some(note) = &planned.note {

@@ -12,11 +12,11 @@ use crate::{
 pub const AUTOSTART_VARIABLE: &str = "DELAY_AUTOSTART";
 
 /// Held by a watcher that the user started. The other kinds make way for whoever holds it.
-pub fn claim_lock(store: &Store) -> PathBuf {
+pub fn priority_lock(store: &Store) -> PathBuf {
     store.path(&format!("watcher-{FORMAT}.claim"))
 }
 
-/// Has the watcher at work look at the claim, as it does after any change.
+/// Has the watcher at work look at the priority, as it does after any change.
 pub fn nudge(store: &Store) -> Result<()> {
     let path = store.path("watcher.nudge");
     files::put(&path, b"")?;
@@ -74,11 +74,11 @@ pub fn renew_watcher(store: &Store) -> Result<()> {
     if !store.is_watched() || !may_autostart() {
         return Ok(());
     }
-    let Some(claim) = Lock::hold(claim_lock(store))? else {
+    let Some(priority) = Lock::hold(priority_lock(store))? else {
         return Ok(());
     };
     nudge(store)?;
     let lock = Lock::wait(store.watcher_lock())?;
-    drop(claim);
+    drop(priority);
     start_watcher(store, lock)
 }

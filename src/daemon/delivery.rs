@@ -2,8 +2,9 @@
 
 use std::thread;
 
-use super::supervisor::{
-    LOOK, TaskSupervisor, {self},
+use super::{
+    deadline,
+    supervisor::{POLL_INTERVAL, TaskSupervisor},
 };
 use crate::{
     error::Result,
@@ -21,9 +22,9 @@ const QUEUED: &str = "sent, and queued behind the session's own turn or dialog";
 
 /// Where a delivery stands after a step.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Stand {
+pub enum DeliveryProgress {
     /// Nothing could be sent just now.
-    Held,
+    Deferred,
     /// An attempt is under way, and needs another step soon.
     UnderWay,
     Over,
@@ -35,21 +36,21 @@ pub struct Delivery<'a> {
     clock: &'a dyn Fn() -> Time,
     lease: Lease,
     /// One session gets one wake at a time.
-    _turn: Lock,
+    _session_lock: Lock,
     session: Session,
     /// As it was when the delivery began, or when its attempt was sent.
     task: Task,
 }
 
 /// Returns once the wake's attempt has ended, or at once if none can be sent now.
-pub fn deliver(store: &Store, id: TaskId, transport: &dyn Transport) -> Result<Stand> {
+pub fn deliver(store: &Store, id: TaskId, transport: &dyn Transport) -> Result<DeliveryProgress> {
     let Some(mut delivery) = Delivery::begin(store, id, transport, &clock::now)? else {
-        return Ok(Stand::Held);
+        return Ok(DeliveryProgress::Deferred);
     };
     loop {
         match delivery.step()? {
-            Stand::UnderWay => thread::sleep(LOOK),
-            stand => return Ok(stand),
+            DeliveryProgress::UnderWay => thread::sleep(POLL_INTERVAL),
+            progress => return Ok(progress),
         }
     }
 }
@@ -82,7 +83,7 @@ impl<'a> Delivery<'a> {
         let Some(session) = task.session_to_wake().cloned() else {
             return Ok(None);
         };
-        let Some(turn) = store.take_turn(&session)? else {
+        let Some(turn) = store.lock_session(&session)? else {
             return Ok(None);
         };
         Ok(Some(Self {
@@ -90,13 +91,13 @@ impl<'a> Delivery<'a> {
             transport,
             clock,
             lease,
-            _turn: turn,
+            _session_lock: turn,
             session,
             task,
         }))
     }
 
-    pub fn step(&mut self) -> Result<Stand> {
+    pub fn step(&mut self) -> Result<DeliveryProgress> {
         // An attempt from before a crash is settled first: its turn may have completed.
         if self.task.status.sent().is_some() {
             self.follow()
@@ -109,28 +110,30 @@ impl<'a> Delivery<'a> {
         (self.clock)()
     }
 
-    fn send(&mut self) -> Result<Stand> {
-        if let Some(reset) = self.known_reset()?
-            && self
+    fn send(&mut self) -> Result<DeliveryProgress> {
+        if let Some(reset) = self.known_reset()? {
+            let is_put_off = self
                 .store
-                .update(self.task.id, |task| Ok(task.share_limit(reset, self.now())))?
-        {
-            return Ok(Stand::Over);
+                .update(self.task.id, |task| Ok(task.share_limit(reset, self.now())))?;
+            if is_put_off {
+                return Ok(DeliveryProgress::Over);
+            }
         }
-        if let Some(why) = self.transport.open(&self.task, &self.session) {
+        if let Some(why) = self.transport.obstacle(&self.session) {
             explain(self.store, &self.task, &why)?;
-            return Ok(Stand::Held);
+            return Ok(DeliveryProgress::Deferred);
         }
         let Some(sent) = self.start_attempt()? else {
-            return Ok(Stand::Over);
+            return Ok(DeliveryProgress::Over);
         };
         self.task = sent;
         let supervisor = TaskSupervisor::new(self.store, &self.lease, &self.task);
-        match supervisor
-            .run(|supervisor| self.transport.send(&self.task, &self.session, supervisor))?
-        {
-            Some(Some(result)) => self.finish(result),
-            _ => self.follow(),
+        let sent = supervisor
+            .run(|supervisor| self.transport.send(&self.task, &self.session, supervisor))?;
+        match sent.flatten() {
+            Some(result) => self.finish(result),
+            // It is under way, or was withdrawn while it was being sent. The next look tells which.
+            None => self.follow(),
         }
     }
 
@@ -158,11 +161,11 @@ impl<'a> Delivery<'a> {
         })
     }
 
-    fn follow(&self) -> Result<Stand> {
+    fn follow(&self) -> Result<DeliveryProgress> {
         let attempt = self.task.attempt_id();
         let mut task = self.store.get(self.task.id)?;
         if task.target != self.task.target {
-            return Ok(Stand::Over);
+            return Ok(DeliveryProgress::Over);
         }
         if task.is_stale(self.now()) {
             task = self
@@ -180,27 +183,32 @@ impl<'a> Delivery<'a> {
                     self.store.amend(task.id, Task::confirm)?;
                 }
                 (AttemptStatus::Queued, Status::Sent { sent, .. })
-                    if self.now().since(*sent) > LOOK =>
+                    if self.now().since(*sent) > POLL_INTERVAL =>
                 {
                     explain(self.store, &task, QUEUED)?;
                 }
                 _ => {}
             }
-            if supervisor::is_still_wanted(self.store, &self.task, task, self.now())? {
-                return Ok(Stand::UnderWay);
+            let task = deadline::enforce(self.store, task, self.now())?;
+            if task.is_still(&self.task) {
+                return Ok(DeliveryProgress::UnderWay);
             }
         }
         self.transport.withdraw(attempt, &self.session);
-        Ok(Stand::Over)
+        Ok(DeliveryProgress::Over)
     }
 
-    fn finish(&self, result: AttemptResult) -> Result<Stand> {
+    fn finish(&self, result: AttemptResult) -> Result<DeliveryProgress> {
         // A turn that ends here without finishing may be going on in another session, whose own courier then follows it.
         let is_unfinished = matches!(result, AttemptResult::Stopped(_) | AttemptResult::Lost(_));
-        if !(is_unfinished && moves::follow(self.store, &self.session)?) {
-            self.store
-                .finish_attempt(self.task.attempt_id(), result, self.now())?;
+        match moves::destination(&self.session) {
+            Some(destination) if is_unfinished => {
+                self.store.readdress(&self.session, &destination)?
+            }
+            _ => self
+                .store
+                .finish_attempt(self.task.attempt_id(), result, self.now())?,
         }
-        Ok(Stand::Over)
+        Ok(DeliveryProgress::Over)
     }
 }

@@ -46,8 +46,13 @@ impl Headroom {
     }
 
     fn free_under(&mut self, limit: u64) -> u64 {
-        self.count
-            .take_if(|count| count.limit != limit || count.age.read() >= RECOUNT);
+        if self
+            .count
+            .as_ref()
+            .is_some_and(|count| count.limit != limit || count.age.read() >= RECOUNT)
+        {
+            self.count = None;
+        }
         let recount = || Count {
             age: Stopwatch::start(),
             limit,

@@ -6,9 +6,6 @@
 use std::{
     collections::{HashMap, hash_map::Entry},
     env,
-    fs::File,
-    io,
-    os::fd::AsFd,
     process::Child,
     time::Duration,
 };
@@ -21,7 +18,8 @@ use crate::{
         secrets::{vault, vault::Vault},
     },
     sys::{
-        dir_watch::DirWatch, files, process_limits::ProcessLimits, stopwatch::Stopwatch, wakeup,
+        dir_watch::DirWatch, files, lock::Lock, process_limits::ProcessLimits,
+        stopwatch::Stopwatch, wakeup,
     },
     task::Task,
     time::clock::MINUTE,
@@ -67,12 +65,7 @@ fn start_runners(store: &Store, vault: &Vault, runners: &mut HashMap<String, Chi
 
 /// Stays until no task needs the vault. Its starter passes it its own file as stdin, and waits for `ready`.
 pub fn serve(store: &Store, vault: &Vault, ready: impl FnOnce() -> Result<()>) -> Result<()> {
-    vault::sign(&File::from(
-        io::stdin()
-            .as_fd()
-            .try_clone_to_owned()
-            .doing("take over the lock")?,
-    ))?;
+    vault::sign(&Lock::from_stdin("/dev/stdin".into())?.file)?;
     files::make_folder(&vault.start_requests()).at("create", &vault.start_requests())?;
     ready()?;
     wakeup::on_child_end();
@@ -96,7 +89,7 @@ pub fn serve(store: &Store, vault: &Vault, ready: impl FnOnce() -> Result<()>) -
 }
 
 /// Has a keeper do the task's next step if only it can, and waits for that. Returns whether it did.
-pub fn hand_over(store: &Store, task: &Task) -> Result<bool> {
+pub fn delegate_step(store: &Store, task: &Task) -> Result<bool> {
     let (Some(limits), Some(vault)) = (&task.environment.limits, &task.environment.vault) else {
         return Ok(false);
     };

@@ -3,7 +3,9 @@
 mod agenda;
 pub mod autostart;
 pub mod courier;
+mod deadline;
 pub mod delivery;
+mod exec;
 mod headroom;
 pub mod keeper;
 mod pool;

@@ -1,7 +1,7 @@
 //! The watcher's runners: those that are out, and the tasks that queue for one.
 
 use std::{
-    collections::{HashMap, HashSet, VecDeque},
+    collections::{BTreeMap, HashMap, HashSet, VecDeque},
     io,
     process::{Child, ExitStatus},
     time::Duration,
@@ -12,7 +12,7 @@ use crate::{
     task::{Session, TaskId},
 };
 
-/// Each kind of work has its own cap, so that slow work never holds up prompt work. They are served in this order.
+/// Each kind of work has its own cap, so that slow work never holds up prompt work.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Work {
     Bookkeeping,
@@ -23,9 +23,16 @@ pub enum Work {
     Judge,
 }
 
-const CAPS: [usize; 5] = [256, 256, 16, 256, 8];
-
 impl Work {
+    fn cap(&self) -> usize {
+        match self {
+            Self::Bookkeeping | Self::Command | Self::Check => 256,
+            Self::Wake(_) => 16,
+            Self::Judge => 8,
+        }
+    }
+
+    /// Lower ranks are served first.
     fn rank(&self) -> usize {
         match self {
             Self::Bookkeeping => 0,
@@ -37,7 +44,7 @@ impl Work {
     }
 }
 
-struct Runner {
+struct Started {
     child: Child,
     work: Work,
     age: Stopwatch,
@@ -45,9 +52,10 @@ struct Runner {
 
 #[derive(Default)]
 pub struct Pool {
-    queues: [VecDeque<(TaskId, Work)>; CAPS.len()],
+    /// By rank.
+    queues: BTreeMap<usize, VecDeque<(TaskId, Work)>>,
     queued: HashSet<TaskId>,
-    runners: HashMap<TaskId, Runner>,
+    runners: HashMap<TaskId, Started>,
 }
 
 impl Pool {
@@ -73,31 +81,35 @@ impl Pool {
 
     pub fn queue(&mut self, id: TaskId, work: Work) {
         self.queued.insert(id);
-        self.queues[work.rank()].push_back((id, work));
+        self.queues
+            .entry(work.rank())
+            .or_default()
+            .push_back((id, work));
     }
 
     /// For a task that was taken, but can't have its runner yet.
     pub fn put_back(&mut self, id: TaskId, work: Work) {
         self.queued.insert(id);
-        self.queues[work.rank()].push_front((id, work));
+        self.queues
+            .entry(work.rank())
+            .or_default()
+            .push_front((id, work));
     }
 
     /// The queue, and the place in it, of the first task that may have a runner now.
     fn next(&self) -> Option<(usize, usize)> {
         let may_start =
             |(_, work): &(TaskId, Work)| !matches!(work, Work::Wake(_)) || !self.is_running(work);
-        for (rank, queue) in self
-            .queues
-            .iter()
-            .enumerate()
-            .filter(|(_, queue)| !queue.is_empty())
-        {
+        for (&rank, queue) in &self.queues {
+            let Some((_, first)) = queue.front() else {
+                continue;
+            };
             let running = self
                 .runners
                 .values()
                 .filter(|runner| runner.work.rank() == rank)
                 .count();
-            if running < CAPS[rank]
+            if running < first.cap()
                 && let Some(place) = queue.iter().position(may_start)
             {
                 return Some((rank, place));
@@ -112,7 +124,7 @@ impl Pool {
 
     pub fn take_next(&mut self) -> Option<TaskId> {
         let (rank, place) = self.next()?;
-        let (id, _) = self.queues[rank].remove(place)?;
+        let (id, _) = self.queues.get_mut(&rank)?.remove(place)?;
         self.queued.remove(&id);
         Some(id)
     }
@@ -120,7 +132,7 @@ impl Pool {
     pub fn add_runner(&mut self, id: TaskId, work: Work, child: Child) {
         self.runners.insert(
             id,
-            Runner {
+            Started {
                 child,
                 work,
                 age: Stopwatch::start(),

@@ -29,8 +29,8 @@ pub fn decide(store: &Store, task: &Task, session: &Session) -> Route {
         return Route::Moved(destination);
     }
     let couriers = couriers::running(store, host.facts.name);
-    let route = if host.delivery.couriers_for(&couriers, session).is_empty() {
-        match host.delivery.without_courier(store, task, session) {
+    let route = if host.routing.couriers_for(&couriers, session).is_empty() {
+        match host.routing.without_courier(store, task, session) {
             Fallback::Direct(transport) => Route::Direct(transport),
             Fallback::Away(why) => return Route::Away(why),
             Fallback::Blocked(why) => return Route::Blocked(why),
@@ -51,7 +51,7 @@ pub fn awaited_login<'a>(store: &Store, task: &'a Task) -> Option<&'a str> {
     };
     let session = task.target.session()?;
     let host = table::named(&session.host).ok()?;
-    if host.delivery.has_new_login(store, session, *failed) {
+    if host.routing.has_new_login(store, session, *failed) {
         None
     } else {
         Some(why)
@@ -80,7 +80,7 @@ pub fn why(store: &Store, task: &Task) -> Option<String> {
         if let Some(why) = hindrance(store, task) {
             return Some(why);
         }
-        if store.has_turn(session) {
+        if store.is_session_locked(session) {
             return Some("waiting for another wake of its session to finish".into());
         }
     }

@@ -1,33 +1,28 @@
-//! Does one step of one task, and records it: a check, a command, a wake, or cleaning up after a crash.
+//! Does what is due for one task, and records it: cleaning up after a crash, a check, a command or a wake.
 
 use std::{thread, time::Duration};
 
-use super::{delivery, delivery::Stand, keeper, route, route::Route, supervisor::TaskSupervisor};
+use super::{
+    delivery, delivery::DeliveryProgress, exec, keeper, route, route::Route, supervisor,
+    supervisor::TaskSupervisor,
+};
 use crate::{
     error::Result,
     store::{Store, lease::Lease, secrets::harmless},
-    sys::{
-        child,
-        child::{Capture, End, Job, KEPT_OUTPUT, NOT_EXECUTABLE, Ran, Supervisor},
-    },
+    sys::child::NOT_EXECUTABLE,
     task::{
-        Session, State, Task, TaskId, attempt::AttemptResult, environment::Environment,
-        event::Event, trace::Step,
+        Session, State, Task, TaskId, attempt::AttemptResult, environment::Environment, trace::Step,
     },
-    text,
-    time::{clock, clock::Time, duration},
+    time::{clock, clock::Time},
     wait::{condition::CheckResult, schedule::Answer},
 };
 
 /// A runner is started this long before its task is due, so that its own start-up makes nothing late.
 pub const HEAD_START: Duration = Duration::from_millis(300);
-const EXEC_TIME: Duration = Duration::from_secs(30 * 60);
-/// `EX_TEMPFAIL`.
-const TRY_AGAIN: i32 = 75;
 
 /// What a runner tells the watcher by its exit code: when to look at the task again, if nothing else changes it.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Recheck {
+pub enum NextLook {
     Now = 0,
     /// The wake is another process's, or waits for something whose end nothing announces.
     Soon = 10,
@@ -35,56 +30,59 @@ pub enum Recheck {
     Later = 11,
 }
 
-impl Recheck {
+impl NextLook {
     pub fn from_exit_code(code: i32) -> Option<Self> {
         [Self::Now, Self::Soon, Self::Later]
             .into_iter()
-            .find(|&recheck| recheck as i32 == code)
+            .find(|&next_look| next_look as i32 == code)
     }
 }
 
-pub fn step(store: &Store, id: TaskId) -> Result<Recheck> {
+pub fn step(store: &Store, id: TaskId) -> Result<NextLook> {
     let task = store.get(id)?;
     if let Some(session) = task.session_to_wake()
         && !task.is_stale(clock::now())
     {
         return wake(store, &task, session, route::decide(store, &task, session));
     }
-    if keeper::hand_over(store, &task)? {
-        return Ok(Recheck::Now);
+    if keeper::delegate_step(store, &task)? {
+        return Ok(NextLook::Now);
     }
     let Some(lease) = store.lease(id)? else {
-        return Ok(Recheck::Now);
+        return Ok(NextLook::Now);
     };
     let task = Runner { store, lease, id }.advance(task.due)?;
     let Some(session) = task.session_to_wake() else {
-        return Ok(Recheck::Now);
+        return Ok(NextLook::Now);
     };
     match route::decide(store, &task, session) {
         // Running a turn is a step of its own, with its own cap.
-        Route::Direct(_) => Ok(Recheck::Now),
+        Route::Direct(_) => Ok(NextLook::Now),
         route => wake(store, &task, session, route),
     }
 }
 
-fn wake(store: &Store, task: &Task, session: &Session, route: Route) -> Result<Recheck> {
-    let (why, recheck) = match route {
+fn wake(store: &Store, task: &Task, session: &Session, route: Route) -> Result<NextLook> {
+    let (why, next_look) = match route {
         Route::Moved(destination) => {
             store.readdress(session, &destination)?;
-            return Ok(Recheck::Now);
+            return Ok(NextLook::Now);
         }
-        Route::Direct(_) if keeper::hand_over(store, task)? => return Ok(Recheck::Soon),
         Route::Direct(transport) => {
-            let stand = delivery::deliver(store, task.id, &*transport)?;
-            return Ok(if stand == Stand::Held {
-                Recheck::Soon
+            let is_done_by_keeper = keeper::delegate_step(store, task)?;
+            if is_done_by_keeper {
+                return Ok(NextLook::Soon);
+            }
+            let progress = delivery::deliver(store, task.id, &*transport)?;
+            return Ok(if progress == DeliveryProgress::Deferred {
+                NextLook::Soon
             } else {
-                Recheck::Now
+                NextLook::Now
             });
         }
-        Route::Courier => (None, Recheck::Soon),
-        Route::Blocked(why) => (Some(why), Recheck::Soon),
-        Route::Away(why) => (Some(why), Recheck::Later),
+        Route::Courier => (None, NextLook::Soon),
+        Route::Blocked(why) => (Some(why), NextLook::Soon),
+        Route::Away(why) => (Some(why), NextLook::Later),
     };
     let mut task = task.clone();
     // A free lease proves that nobody follows the turn.
@@ -96,7 +94,7 @@ fn wake(store: &Store, task: &Task, session: &Session, route: Route) -> Result<R
     if let Some(why) = why {
         delivery::explain(store, &task, &why)?;
     }
-    Ok(recheck)
+    Ok(next_look)
 }
 
 struct Runner<'a> {
@@ -129,25 +127,22 @@ fn missing_for_commands(environment: &Environment) -> Vec<String> {
     environment
         .missing()
         .into_iter()
-        .filter(|name| !environment.reserved.contains(name))
+        .filter(|name| !environment.host_only.contains(name))
         .collect()
 }
 
-fn lost_directory(task: &Task) -> Option<String> {
-    let dir = task.dir.as_path();
-    (!dir.is_dir()).then(|| format!("the task's directory, {}, is gone", dir.display()))
-}
-
 impl Runner<'_> {
-    /// Runs the task's check and its command, as far as they are due. Returns the task as it was before the command.
+    /// Runs the task's check and its command, as far as they are due. Returns the task as its wait has left it.
     fn advance(self, due: Time) -> Result<Task> {
         await_due(due);
-        let mut task = self.record(|task| self.recover(task))?;
+        let mut task = self.save(|task| self.recover(task))?;
         if task.is_check_due(clock::now()) {
             task = self.check(task)?;
         }
-        if task.target.command().is_some() && task.state() == State::Running {
-            self.exec(&task)?;
+        if let Some(command) = task.target.command()
+            && task.state() == State::Running
+        {
+            exec::run(self.store, &self.lease, &task, command)?;
         }
         Ok(task)
     }
@@ -173,17 +168,19 @@ impl Runner<'_> {
     }
 
     /// Applies `change`, and in the same write starts the attempt of a command that has fallen due.
-    fn record(&self, change: impl FnOnce(&mut Task)) -> Result<Task> {
+    fn save(&self, change: impl FnOnce(&mut Task)) -> Result<Task> {
         self.store.amend(self.id, |task| {
             change(task);
             let now = clock::now();
-            if task.target.command().is_some()
-                && task.start_attempt("the command", now)
-                && task.claim(task.attempt_id(), now).is_ok()
-            {
+            if task.target.command().is_none() {
+                return;
+            }
+            let has_started = task.start_attempt("the command", now);
+            // No host stands in between, so the runner claims it.
+            if has_started && task.claim(task.attempt_id(), now).is_ok() {
                 note_missing(
                     task,
-                    missing_for_commands(&self.store.recall(&task.environment)),
+                    missing_for_commands(&self.store.with_secret_values(&task.environment)),
                 );
             }
         })
@@ -192,11 +189,11 @@ impl Runner<'_> {
     fn check(&self, task: Task) -> Result<Task> {
         let started = clock::now();
         let supervisor = TaskSupervisor::new(self.store, &self.lease, &task);
-        let Some(check) = supervisor.as_typed().plan.check else {
+        let Some(check) = supervisor.check() else {
             return Ok(task);
         };
         let mut missing = Vec::new();
-        let mut found = match lost_directory(&task) {
+        let mut found = match supervisor::lost_directory(&task) {
             Some(why) => CheckResult::new(Answer::Unrunnable(NOT_EXECUTABLE as u8), why, ""),
             None => {
                 missing = missing_for_commands(supervisor.environment());
@@ -213,68 +210,11 @@ impl Runner<'_> {
         if !missing.is_empty() {
             found.summary += &format!(" (it ran without {})", harmless::in_short(&missing));
         }
-        self.record(|current| {
+        self.save(|current| {
             if current.is_waiting() && current.event_id == task.event_id {
                 note_missing(current, missing);
                 current.checked(&found, started, clock::now());
             }
         })
-    }
-
-    fn exec(&self, task: &Task) -> Result<()> {
-        let supervisor = TaskSupervisor::new(self.store, &self.lease, task);
-        let result = supervisor.run(|supervisor| match run_command(task, supervisor) {
-            Ok(ran) => Ok(result_of(task, &ran)),
-            // Out of processes or descriptors, so it can safely be tried again.
-            Err(error) if !self.lease.is_signed() => Ok(AttemptResult::Transient(error.message)),
-            Err(error) => Err(error),
-        })?;
-        match result {
-            Some(result) => self
-                .store
-                .finish_attempt(task.attempt_id(), result, clock::now()),
-            None => Ok(()),
-        }
-    }
-}
-
-fn run_command(task: &Task, supervisor: &mut TaskSupervisor<'_>) -> Result<Ran> {
-    let mut command = supervisor.command("/bin/sh")?;
-    command
-        .arg("-c")
-        .args(supervisor.as_typed().target.command());
-    let input = Some(text::json(&Event::of(task, clock::now())) + "\n");
-    let ran = child::run(
-        Job {
-            command,
-            input,
-            capture: Capture::Tail(KEPT_OUTPUT),
-            limit: EXEC_TIME,
-        },
-        supervisor,
-    )?;
-    // Before any of it is cut off, which could leave half a secret.
-    Ok(Ran {
-        stdout: supervisor.masked(ran.stdout),
-        ..ran
-    })
-}
-
-fn result_of(task: &Task, ran: &Ran) -> AttemptResult {
-    let said = child::evidence(&format!("{}\n{}", ran.stdout.trim_end(), ran.stderr));
-    let why = |what: &str| match said.trim() {
-        "" => format!("the command {what}"),
-        said => format!("the command {what}: {}", text::tail(said, 1000)),
-    };
-    match ran.end {
-        End::Exited(0) => AttemptResult::Completed(child::evidence(&ran.stdout)),
-        End::Exited(TRY_AGAIN) => AttemptResult::Transient(why(&format!("exited {TRY_AGAIN}"))),
-        End::Exited(code) => AttemptResult::Permanent(why(&format!("exited {code}"))),
-        End::NotStarted(_) => {
-            AttemptResult::Permanent(lost_directory(task).unwrap_or_else(|| ran.stderr.clone()))
-        }
-        End::TimedOut | End::Flooded => {
-            AttemptResult::Stopped(why(&ran.stop_in_words(&duration::exact(EXEC_TIME))))
-        }
     }
 }

@@ -4,28 +4,27 @@ use std::{os::unix::process::CommandExt, path::Path, process::Command, time::Dur
 
 use nix::sys::stat::{Mode, umask};
 
+use super::deadline;
 use crate::{
-    agent::gate,
     error::{Error, Kind, Result},
     hosts::{facts::Dependent, table},
-    pause::hold,
     store::{
         Store,
         lease::Lease,
-        secrets::{mask::Mask, quoting},
+        secrets::{mask::Mask, placeholders},
     },
     sys::{child::Supervisor, process_limits, reaper, stopwatch::Stopwatch},
     task::{
         Task,
-        attempt::AttemptResult,
         environment::{Environment, TASK_VARIABLE},
         trace::Step,
     },
-    time::{clock, clock::Time},
+    time::clock,
+    wait::check::Check,
 };
 
 /// How soon a cancel takes effect.
-pub const LOOK: Duration = Duration::from_millis(100);
+pub const POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// git refuses to run if a setting that it counts is missing.
 const GIT: Dependent = Dependent {
     name: "GIT_CONFIG_COUNT",
@@ -47,14 +46,18 @@ impl<'a> TaskSupervisor<'a> {
             store,
             lease,
             task,
-            environment: store.recall(&task.environment),
+            environment: store.with_secret_values(&task.environment),
             looked: Stopwatch::start(),
         }
     }
 
-    /// The task, with its commands as they were typed.
-    pub fn as_typed(&self) -> Task {
-        quoting::with_secrets(self.task, &self.environment)
+    /// The task's check, as it was typed.
+    pub fn check(&self) -> Option<Check> {
+        let mut check = self.task.plan.check.clone()?;
+        for text in check.condition.texts_mut() {
+            *text = placeholders::fill(text, &self.environment);
+        }
+        Some(check)
     }
 
     pub fn environment(&self) -> &Environment {
@@ -82,7 +85,7 @@ impl<'a> TaskSupervisor<'a> {
         command.env_clear().envs(
             environment
                 .all()
-                .filter(|(name, _)| !environment.reserved.contains(name)),
+                .filter(|(name, _)| !environment.host_only.contains(name)),
         );
         let missing = environment.missing();
         for dependent in table::ALL
@@ -112,33 +115,6 @@ impl<'a> TaskSupervisor<'a> {
     }
 }
 
-/// Whether what was begun for `begun` should go on, now that the task stands as `current`.
-pub fn is_still_wanted(store: &Store, begun: &Task, current: Task, now: Time) -> Result<bool> {
-    let current = enforce_deadline(store, current, now)?;
-    Ok(current.is_pending() && current.event_id == begun.event_id)
-}
-
-/// Ends the task if its woken turn has had its time, and returns it as it then is.
-fn enforce_deadline(store: &Store, task: Task, now: Time) -> Result<Task> {
-    let is_overdue = |task: &Task| match task.status.began() {
-        Some(began) => now >= gate::deadline(began, store.readable_grant(task).as_ref()),
-        None => false,
-    };
-    let Some(session) = task.target.session() else {
-        return Ok(task);
-    };
-    if !is_overdue(&task) || hold::is_halted(store, session) {
-        return Ok(task);
-    }
-    // Asked again under the lock, since a resume may just have extended it.
-    store.amend(task.id, |task| {
-        if is_overdue(task) {
-            let result = AttemptResult::Stopped("the woken turn ran out of time".into());
-            task.finish_attempt(task.attempt_id(), result, now);
-        }
-    })
-}
-
 impl Supervisor for TaskSupervisor<'_> {
     fn command(&self, program: &str) -> Result<Command> {
         let dir = self.task.dir.as_path();
@@ -154,7 +130,7 @@ impl Supervisor for TaskSupervisor<'_> {
         {
             command.env("PWD", dir);
         }
-        self.lease.cover(&mut command)?;
+        self.lease.record_child(&mut command)?;
         Ok(command)
     }
 
@@ -170,21 +146,28 @@ impl Supervisor for TaskSupervisor<'_> {
     }
 
     fn look(&mut self) -> Result<Duration> {
-        if self.looked.read() >= LOOK / 2 {
+        if self.looked.read() >= POLL_INTERVAL / 2 {
             self.looked = Stopwatch::start();
             // Losing the record is no reason to cut work off halfway.
             let current = self
                 .store
                 .get(self.task.id)
                 .unwrap_or_else(|_| self.task.clone());
-            if !is_still_wanted(self.store, self.task, current, clock::now())? {
+            let current = deadline::enforce(self.store, current, clock::now())?;
+            if !current.is_still(self.task) {
                 return Err(Error::new(Kind::Withdrawn, "the task has ended"));
             }
         }
-        Ok(LOOK)
+        Ok(POLL_INTERVAL)
     }
 
     fn masked(&self, output: String) -> String {
         Mask::of(&self.environment).apply(&output)
     }
+}
+
+/// Why none of the task's commands can be run, if so.
+pub fn lost_directory(task: &Task) -> Option<String> {
+    let dir = task.dir.as_path();
+    (!dir.is_dir()).then(|| format!("the task's directory, {}, is gone", dir.display()))
 }

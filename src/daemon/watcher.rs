@@ -1,6 +1,6 @@
 //! The watcher is only a clock: it sleeps until a task is due or a file changes, and starts a runner for each step.
 
-use std::{fs::File, io, os::fd::AsFd, time::Duration};
+use std::time::Duration;
 
 use super::{autostart, workload::Workload};
 use crate::{
@@ -58,7 +58,7 @@ pub fn for_user(store: &Store, log: fn(&str)) -> Result<()> {
             )
         };
         // A watcher that was just killed lives on for an instant, in a child that it had not finished starting.
-        let claim = Lock::wait_at_most(autostart::claim_lock(store), Duration::from_secs(1))?
+        let priority = Lock::wait_at_most(autostart::priority_lock(store), Duration::from_secs(1))?
             .ok_or_else(already)?;
         let lock = loop {
             if let Some(lock) = Lock::hold(store.watcher_lock())? {
@@ -69,7 +69,7 @@ pub fn for_user(store: &Store, log: fn(&str)) -> Result<()> {
         };
         log(&format!("watching {}", store.root().display()));
         watch(store, &lock, StartedBy::User, log)?;
-        drop((lock, claim));
+        drop((lock, priority));
         await_store(store, log)?;
     }
 }
@@ -77,9 +77,9 @@ pub fn for_user(store: &Store, log: fn(&str)) -> Result<()> {
 /// Watches whenever no other watcher does.
 pub fn as_service(store: &Store, log: fn(&str)) -> Result<()> {
     loop {
-        files::open(&autostart::claim_lock(store))?
+        files::open(&autostart::priority_lock(store))?
             .lock_shared()
-            .at("lock", &autostart::claim_lock(store))?;
+            .at("lock", &autostart::priority_lock(store))?;
         let path = store.watcher_lock();
         let lock = Lock {
             file: files::open(&path)?,
@@ -106,16 +106,7 @@ fn await_store(store: &Store, log: fn(&str)) -> Result<()> {
 
 /// Watches until nothing is pending. Its starter passes it the watcher's lock as stdin.
 pub fn automatic(store: &Store, log: fn(&str)) -> Result<()> {
-    let file = File::from(
-        io::stdin()
-            .as_fd()
-            .try_clone_to_owned()
-            .doing("take over the lock")?,
-    );
-    let mut lock = Lock {
-        file,
-        path: store.watcher_lock(),
-    };
+    let mut lock = Lock::from_stdin(store.watcher_lock())?;
     loop {
         let exit = watch(store, &lock, StartedBy::Command, log)?;
         lock.file.unlock().at("unlock", &lock.path)?;
@@ -161,7 +152,7 @@ fn watch(store: &Store, lock: &Lock, started_by: StartedBy, log: fn(&str)) -> Re
                 Exit::StoreGone
             });
         }
-        if started_by != StartedBy::User && lock::is_held(&autostart::claim_lock(store)) {
+        if started_by != StartedBy::User && lock::is_held(&autostart::priority_lock(store)) {
             return Ok(Exit::Relieved);
         }
         if news.everything {
@@ -194,7 +185,16 @@ fn start_pruning(store: &Store) -> Result<()> {
 
 /// Does one piece of work, or else sleeps until there may be some.
 fn work_or_sleep(work: &mut Workload<'_>) -> Result<()> {
-    if !(work.review_due() || work.start_one() || work.reap()) {
+    let has_reviewed = work.review_due();
+    if has_reviewed && work.is_empty() {
+        return Ok(());
+    }
+    let has_started = work.start_one();
+    if has_started {
+        return Ok(());
+    }
+    let has_reaped = work.reap();
+    if !has_reaped {
         wakeup::sleep(work.next_look().map(|time| time.since(clock::now())))?;
     }
     Ok(())

@@ -12,7 +12,7 @@ use super::{
     autostart::AUTOSTART_VARIABLE,
     headroom::{Headroom, RECOUNT},
     pool::{Pool, Work},
-    runner::{HEAD_START, Recheck},
+    runner::{HEAD_START, NextLook},
 };
 use crate::{
     error::{IoContext, Kind, Result},
@@ -27,17 +27,17 @@ use crate::{
 
 /// How often to see whether someone else's work on a task has ended.
 const WHILE_BUSY: Duration = Duration::from_millis(500);
-/// How long `Recheck::Soon` is.
+/// How long `NextLook::Soon` is.
 const SOON: Duration = Duration::from_secs(2);
-/// With more wakes held than this, each is looked at less often.
-const MANY_HELD: usize = 100;
+/// With more wakes deferred than this, each is looked at less often.
+const MANY_DEFERRED: usize = 100;
 
 enum Need {
     Runner(Work),
     /// Another look at this time.
     LookAt(Time),
     /// Another process is at work on it, or on its session.
-    Patience,
+    Busy,
 }
 
 /// Changes whenever anyone gets anywhere with a task.
@@ -63,7 +63,7 @@ impl Position {
 }
 
 /// A wake whose runner found nothing to do, for as long as the task stays as it was.
-struct Held {
+struct Deferred {
     position: Position,
     until: Time,
 }
@@ -84,7 +84,7 @@ pub struct Workload<'a> {
     headroom: Headroom,
     /// Where each task stood when its runner was started.
     started_at: HashMap<TaskId, Position>,
-    held: HashMap<TaskId, Held>,
+    deferred: HashMap<TaskId, Deferred>,
     setbacks: HashMap<TaskId, Setback>,
 }
 
@@ -117,9 +117,13 @@ impl<'a> Workload<'a> {
             pool: Pool::default(),
             headroom: Headroom::default(),
             started_at: HashMap::new(),
-            held: HashMap::new(),
+            deferred: HashMap::new(),
             setbacks: HashMap::new(),
         }
+    }
+
+    fn is_once(&self) -> bool {
+        self.horizon.is_some()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -146,16 +150,16 @@ impl<'a> Workload<'a> {
             return Need::LookAt(start);
         }
         if self.store.is_leased(task.id) {
-            return Need::Patience;
+            return Need::Busy;
         }
         let work = work_for(task, now);
         if let Work::Wake(session) = &work {
-            if let Some(until) = self.held_until(task, now) {
+            if let Some(until) = self.deferred_until(task, now) {
                 return Need::LookAt(until);
             }
             // Behind a runner of our own it can queue, which costs nothing.
-            if !self.pool.is_running(&work) && self.store.has_turn(session) {
-                return Need::Patience;
+            if !self.pool.is_running(&work) && self.store.is_session_locked(session) {
+                return Need::Busy;
             }
         }
         match self.setbacks.get(&task.id) {
@@ -164,14 +168,14 @@ impl<'a> Workload<'a> {
         }
     }
 
-    fn held_until(&self, task: &Task, now: Time) -> Option<Time> {
-        let held = self
-            .held
+    fn deferred_until(&self, task: &Task, now: Time) -> Option<Time> {
+        let deferred = self
+            .deferred
             .get(&task.id)
-            .filter(|held| held.position == Position::of(task))?;
+            .filter(|deferred| deferred.position == Position::of(task))?;
         // `watch --once` gives each wake one try. A clock that was set back must not put off the next.
-        let still_holds = self.horizon.is_some() || (now < held.until && held.until <= now + HOUR);
-        still_holds.then_some(held.until)
+        let still_holds = self.is_once() || (now < deferred.until && deferred.until <= now + HOUR);
+        still_holds.then_some(deferred.until)
     }
 
     fn read(&mut self, id: TaskId) -> Option<Task> {
@@ -182,7 +186,7 @@ impl<'a> Workload<'a> {
         };
         (self.log)(&error.message);
         // A damaged file is read again when it changes; a failure to read may pass by itself.
-        if !matches!(error.kind, Kind::Damaged | Kind::NewerFormat) && self.horizon.is_none() {
+        if !matches!(error.kind, Kind::Damaged | Kind::NewerFormat) && !self.is_once() {
             self.agenda.set(id, clock::now() + LONGEST_SLEEP);
         }
         None
@@ -194,9 +198,9 @@ impl<'a> Workload<'a> {
         let mut time = match self.need(task, now) {
             Need::Runner(work) => return Some(work),
             // `watch --once` waits only for work that is under way.
-            Need::LookAt(_) if self.horizon.is_some() => return None,
+            Need::LookAt(_) if self.is_once() => return None,
             Need::LookAt(time) => time,
-            Need::Patience => next_tick(now, WHILE_BUSY),
+            Need::Busy => next_tick(now, WHILE_BUSY),
         };
         if let Some(stale_at) = task.stale_at().filter(|&stale_at| stale_at >= now) {
             time = time.min(stale_at + Duration::from_millis(1));
@@ -213,7 +217,7 @@ impl<'a> Workload<'a> {
                 continue;
             }
             let Some(task) = self.read(id) else {
-                self.held.remove(&id);
+                self.deferred.remove(&id);
                 self.setbacks.remove(&id);
                 continue;
             };
@@ -235,14 +239,11 @@ impl<'a> Workload<'a> {
         Ok(())
     }
 
-    /// Returns whether that emptied the workload.
+    /// Returns whether any task's time had come.
     pub fn review_due(&mut self) -> bool {
         let due = self.agenda.due_by(clock::now());
-        if due.is_empty() {
-            return false;
-        }
-        self.review(due);
-        self.is_empty()
+        self.review(due.iter().copied());
+        !due.is_empty()
     }
 
     /// Starts at most one runner, so that the clock is read between any two. Returns whether there may be more to start.
@@ -268,8 +269,7 @@ impl<'a> Workload<'a> {
             }
             // `watch --once` must end, so it waits only for processes that its own runners will free.
             Err(error)
-                if error.kind == Kind::OutOfResources
-                    && (self.horizon.is_none() || !ages.is_empty()) =>
+                if error.kind == Kind::OutOfResources && (!self.is_once() || !ages.is_empty()) =>
             {
                 self.pool.put_back(id, work);
                 return false;
@@ -284,7 +284,7 @@ impl<'a> Workload<'a> {
 
     fn spawn(&self, id: TaskId) -> Result<Child> {
         let mut command = self.store.command(&["run", id.as_str()])?;
-        if self.horizon.is_some() {
+        if self.is_once() {
             command.env(AUTOSTART_VARIABLE, "0");
         }
         command.spawn().doing("start a runner")
@@ -328,7 +328,7 @@ impl<'a> Workload<'a> {
         let status = status
             .as_ref()
             .map_err(|cause| format!("its runner was lost: {cause}"))?;
-        let Some(recheck) = status.code().and_then(Recheck::from_exit_code) else {
+        let Some(next_look) = status.code().and_then(NextLook::from_exit_code) else {
             return Err(format!(
                 "its runner failed ({status}); see {}",
                 self.store.log_path().display()
@@ -338,18 +338,18 @@ impl<'a> Workload<'a> {
             return Ok(());
         };
         let position = Position::of(&task);
-        let step = match recheck {
-            Recheck::Now if Some(&position) == before.as_ref() && !self.store.is_leased(id) => {
+        let step = match next_look {
+            NextLook::Now if Some(&position) == before.as_ref() && !self.store.is_leased(id) => {
                 return Err("its runner got nowhere".into());
             }
-            Recheck::Now => return Ok(()),
-            Recheck::Soon => SOON,
-            Recheck::Later => LONGEST_SLEEP,
+            NextLook::Now => return Ok(()),
+            NextLook::Soon => SOON,
+            NextLook::Later => LONGEST_SLEEP,
         };
-        let spread = SOON * (1 + self.held.len() / MANY_HELD) as u32;
-        self.held.insert(
+        let spread = SOON * (1 + self.deferred.len() / MANY_DEFERRED) as u32;
+        self.deferred.insert(
             id,
-            Held {
+            Deferred {
                 position,
                 until: next_tick(clock::now(), step.max(spread)),
             },

@@ -41,7 +41,7 @@ impl CourierInfo {
 
     /// It was started before an upgrade, and can't read the tasks that are stored now.
     pub fn is_outdated(&self) -> bool {
-        self.format < Some(FORMAT)
+        self.format.is_none_or(|format| format < FORMAT)
     }
 }
 

@@ -23,7 +23,7 @@ pub struct Facts {
     pub default_home: &'static str,
     /// The variable that names the session in an agent's shell.
     pub session_variable: &'static str,
-    /// Another that is set there.
+    /// A variable that marks an agent's shell even where no session is named.
     pub shell_variable: &'static str,
     /// Those that tie a process to one of its sessions or modes. A name that ends in `_` stands for all that start so.
     pub run_variables: &'static [&'static str],

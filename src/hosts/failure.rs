@@ -20,7 +20,7 @@ pub fn of_model_request(status: Option<u64>, detail: &str, reset: Option<Time>) 
     };
     match (status, reset.or_else(|| reset_in_notice(detail))) {
         (Some(401), _) => no_login(detail),
-        (None | Some(429 | 500..), Some(reset)) => AttemptResult::Limited { why, reset },
+        (None | Some(429 | 500..), Some(reset)) => AttemptResult::UsageLimit { why, reset },
         (None | Some(408 | 409 | 425 | 429 | 500..), _) => AttemptResult::Transient(why),
         _ => AttemptResult::Permanent(why),
     }

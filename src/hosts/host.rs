@@ -20,7 +20,7 @@ use crate::{
 pub struct Host {
     pub facts: &'static Facts,
     pub sessions: &'static dyn Sessions,
-    pub delivery: &'static dyn Delivery,
+    pub routing: &'static dyn Routing,
     pub setup: &'static dyn Setup,
     pub pausing: Option<&'static dyn Pausing>,
     pub judge: Option<&'static dyn Judge>,
@@ -50,7 +50,7 @@ pub trait Sessions: Sync {
 }
 
 /// Gets wakes to its sessions.
-pub trait Delivery: Sync {
+pub trait Routing: Sync {
     /// Which of its running couriers can take a wake to `session`.
     fn couriers_for<'a>(
         &self,

@@ -67,16 +67,14 @@ fn begins_with(session: &Session, typed: &SessionId) -> bool {
         .any(|id| id.to_lowercase().starts_with(&typed))
 }
 
+fn as_flags(session: &Session) -> String {
+    format!("\n  --host {} --session {}", session.host, session.id)
+}
+
 /// One line each, as they would be named on the command line.
 pub fn listed<'a>(candidates: impl IntoIterator<Item = &'a LiveSession>) -> String {
-    let line = |live: &LiveSession| {
-        format!(
-            "\n  --host {} --session {}    in {}",
-            live.session.host,
-            live.session.id,
-            live.dir.display()
-        )
-    };
+    let line =
+        |live: &LiveSession| format!("{}    in {}", as_flags(&live.session), live.dir.display());
     candidates.into_iter().map(line).collect()
 }
 
@@ -141,10 +139,7 @@ impl Choice<'_> {
                 Err(Error::new(Kind::NoSession, message))
             }
             several => {
-                let line = |session: &Session| {
-                    format!("\n  --host {} --session {}", session.host, session.id)
-                };
-                let lines: String = several.iter().take(MAX_LISTED).map(line).collect();
+                let lines: String = several.iter().take(MAX_LISTED).map(as_flags).collect();
                 Err(Error::new(
                     Kind::WhichSession,
                     format!("{id} fits {} sessions:{lines}", several.len()),

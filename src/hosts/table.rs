@@ -72,7 +72,7 @@ pub fn is_in_an_agent() -> bool {
 pub fn environment(session: Option<&Session>, keep: &[String]) -> Result<Environment> {
     let mut environment = capture::environment(keep, owns_variable)?;
     if let Some(session) = session {
-        named(&session.host)?.delivery.prepare(&mut environment);
+        named(&session.host)?.routing.prepare(&mut environment);
     }
     Ok(environment)
 }

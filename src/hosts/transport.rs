@@ -16,7 +16,7 @@ pub enum AttemptStatus {
 
 pub trait Transport {
     /// Gets the session ready for a wake. Gives the reason if none can be sent just now.
-    fn open(&self, task: &Task, session: &Session) -> Option<String>;
+    fn obstacle(&self, session: &Session) -> Option<String>;
 
     /// Returns how the attempt ended, if that is known by the time it returns.
     fn send(

@@ -86,11 +86,11 @@ impl Driver {
                 (Mode::Force, Stage::Pausing) => self.call(session, activity, force),
                 (_, Stage::Resuming) => self.call(session, activity, go_on),
                 (_, Stage::Missed) => {}
-                _ => ends.extend(pause.until),
+                _ => ends.push(pause.until),
             }
         }
         self.show(banners);
-        ends.into_iter().min()
+        ends.into_iter().flatten().min()
     }
 
     fn look(&self, session: &Session, activity: &Activity) -> Option<Pause> {

@@ -159,7 +159,7 @@ impl Plan {
     fn offer(&mut self, path: &Path, text: &str) -> Result<()> {
         let on_disk = digest_of(path)?;
         let written = self.receipt.written.get(path);
-        // What an installation did not write, as in a checkout that has the kit, its removal does not take away.
+        // A file that no installation wrote is never ours to remove, even if its text is the same.
         let is_ours = on_disk.is_none() || on_disk.as_ref() == written;
         if is_ours {
             self.receipt.written.insert(path.into(), text::digest(text));

@@ -4,7 +4,7 @@ use std::{fs, os::unix::fs::symlink, path::Path};
 
 use super::{
     layout::{Dir, Guarded, Store},
-    secrets::quoting,
+    secrets::placeholders,
 };
 use crate::{
     error::{Error, IoContext, Kind, Result, refuse_if},
@@ -86,7 +86,7 @@ impl Store {
     /// The task for `new`, once a keeper has its secrets.
     fn with_keeper(&self, new: &NewTask, id: TaskId) -> Result<Task> {
         let mut task = new.to_task(id);
-        quoting::take_out_secrets(&mut task);
+        placeholders::take_out_secrets(&mut task);
         self.keep(id, &mut task.environment)?;
         Ok(task)
     }

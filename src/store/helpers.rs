@@ -57,7 +57,7 @@ impl Store {
         log.into()
     }
 
-    /// The same for a process that serves other shells too, and so takes nothing along that it does not need.
+    /// Like `command`, for a process that serves other shells too, and so takes nothing along that it does not need.
     pub fn helper(&self, args: &[&str]) -> Result<Command> {
         let mut command = self.command(args)?;
         let is_needed = |name: &str| {

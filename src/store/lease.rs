@@ -41,7 +41,7 @@ impl Store {
         self.path("leases").join(id.as_str())
     }
 
-    fn turn_lock_path(&self, session: &Session) -> PathBuf {
+    fn session_lock_path(&self, session: &Session) -> PathBuf {
         self.path("locks").join(session.file_name())
     }
 
@@ -87,12 +87,12 @@ impl Store {
     }
 
     /// One session gets one wake at a time. `None` while it has another.
-    pub fn take_turn(&self, session: &Session) -> Result<Option<Lock>> {
-        Lock::hold(self.turn_lock_path(session))
+    pub fn lock_session(&self, session: &Session) -> Result<Option<Lock>> {
+        Lock::hold(self.session_lock_path(session))
     }
 
-    pub fn has_turn(&self, session: &Session) -> bool {
-        lock::is_held(&self.turn_lock_path(session))
+    pub fn is_session_locked(&self, session: &Session) -> bool {
+        lock::is_held(&self.session_lock_path(session))
     }
 }
 
@@ -113,7 +113,7 @@ fn orphan(left: &str) -> Option<Pid> {
 impl Lease {
     /// The child signs the lease itself, before it runs anything and while it still shares the lock.
     /// So there is no instant at which the lease is free and a child is unknown.
-    pub fn cover(&self, command: &mut Command) -> Result<()> {
+    pub fn record_child(&self, command: &mut Command) -> Result<()> {
         self.forget_child()?;
         let session = getsid(None).doing("find this process's session")?;
         let head = format!("{} {session} ", platform::process_space());

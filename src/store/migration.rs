@@ -43,7 +43,7 @@ pub fn parse<T: DeserializeOwned, E: DeserializeOwned>(
     record.map_err(|cause| files::damaged(path, cause))
 }
 
-/// Each of these names only what format 2 has otherwise, and keeps the `rest` as it is.
+/// These types list only the fields that format 2 changes. The `rest` is carried over as it is.
 #[derive(Deserialize)]
 struct Record1 {
     state: String,
@@ -62,6 +62,7 @@ struct Record1 {
 struct Wake1 {
     ending: Value,
     launches: u32,
+    spent: u32,
     flight: Option<Flight1>,
     retry_at: Option<Time>,
     #[serde(default)]
@@ -112,7 +113,13 @@ fn from_format_1(mut old: Record1) -> serde_json::Result<Value> {
     new["progress"] = old.progress.into();
     new["environment"] = match old.environment {
         Some(mut environment) => {
-            rename(&mut environment, "allowance", "limits");
+            for (from, to) in [
+                ("allowance", "limits"),
+                ("reserved", "host_only"),
+                ("quoted", "placeholders"),
+            ] {
+                rename(&mut environment, from, to);
+            }
             environment.into()
         }
         None => json!({ "secrets": [], "values": {} }),
@@ -135,7 +142,8 @@ fn wake(old: &Wake1) -> Value {
     let mut new = Value::Object(old.rest.clone());
     new["result"] = old.ending.clone();
     new["attempts"] = old.launches.into();
-    new["excused"] = old.excused.into();
+    new["uncounted_attempts"] = old.excused.into();
+    new["granted_calls"] = old.spent.into();
     new["superseded"] = old.superseded.into();
     new
 }

@@ -72,7 +72,7 @@ impl Store {
         }
     }
 
-    /// `update` for a change that can't fail. Returns the task as it is afterwards.
+    /// `update` for a change that can't fail. Returns the task as `change` left it, which is stored unless it had ended.
     pub fn amend(&self, id: TaskId, change: impl FnOnce(&mut Task)) -> Result<Task> {
         self.update(id, |task| {
             change(task);

@@ -29,7 +29,7 @@ pub const KEPT_ANSWER: usize = 1024 * 1024;
 /// How long a child waits for a free process, and how often it tries.
 const START_TIME: Duration = Duration::from_secs(10);
 const START_AGAIN: Duration = Duration::from_millis(50);
-/// As a shell has them.
+/// The exit codes that a shell gives a command that it can't start.
 pub const NOT_EXECUTABLE: i32 = 126;
 pub const NOT_FOUND: i32 = 127;
 
@@ -82,7 +82,7 @@ pub struct Job {
 }
 
 #[derive(Debug, PartialEq)]
-pub enum End {
+pub enum ChildEnd {
     /// As a shell reports it: a signal is 128 plus its number.
     Exited(i32),
     /// With `NOT_FOUND` or `NOT_EXECUTABLE`. The cause is in `stderr`.
@@ -92,7 +92,7 @@ pub enum End {
 }
 
 pub struct Ran {
-    pub end: End,
+    pub end: ChildEnd,
     /// It was to be stopped, but it or something that it started runs on.
     pub left_running: bool,
     /// As it was written, so that it can be parsed. What is kept of it must be masked, as `stderr` is.
@@ -217,7 +217,7 @@ fn not_started(command: &Command, cause: &io::Error) -> Ran {
         }
     }
     Ran {
-        end: End::NotStarted(code),
+        end: ChildEnd::NotStarted(code),
         left_running: false,
         stdout: String::new(),
         stderr,
@@ -230,7 +230,7 @@ fn follow(
     child: &mut Reaper,
     outputs: &mut Outputs,
     supervisor: &mut dyn Supervisor,
-) -> Result<End> {
+) -> Result<ChildEnd> {
     let watch = Stopwatch::start();
     // It holds our copies of the pipes' write ends.
     drop(job.command);
@@ -242,13 +242,13 @@ fn follow(
         let code = child.exit_code()?;
         outputs.drain(supervisor);
         if job.capture == Capture::Whole && outputs.stdout.has_overflowed() {
-            return Ok(End::Flooded);
+            return Ok(ChildEnd::Flooded);
         }
         if let Some(code) = code {
-            return Ok(End::Exited(code));
+            return Ok(ChildEnd::Exited(code));
         }
         let Some(left) = job.limit.checked_sub(watch.read()) else {
-            return Ok(End::TimedOut);
+            return Ok(ChildEnd::TimedOut);
         };
         input.send(supervisor.allowed_input());
         let pipes = [
@@ -286,7 +286,7 @@ pub fn ask(mut command: Command, limit: Duration) -> Result<Reply> {
         &mut Nobody,
     )?;
     Ok(Reply {
-        succeeded: ran.end == End::Exited(0),
+        succeeded: ran.end == ChildEnd::Exited(0),
         text: evidence(&(ran.stdout + &ran.stderr)),
     })
 }

@@ -3,7 +3,8 @@
 use std::{
     fs,
     fs::{File, TryLockError},
-    os::unix::fs::MetadataExt,
+    io,
+    os::{fd::AsFd, unix::fs::MetadataExt},
     path::{Path, PathBuf},
     thread::sleep,
     time::Duration,
@@ -62,6 +63,18 @@ impl Lock {
             sleep((watch.read() / 8).clamp(Duration::from_micros(100), Duration::from_millis(10)));
         }
         Ok(Some(Self { file, path }))
+    }
+
+    /// The lock that whoever started this process gave it as its stdin.
+    pub fn from_stdin(path: PathBuf) -> Result<Self> {
+        let file = io::stdin()
+            .as_fd()
+            .try_clone_to_owned()
+            .doing("take over the lock")?;
+        Ok(Self {
+            file: file.into(),
+            path,
+        })
     }
 
     /// A lock whose file was deleted or moved keeps nobody out.

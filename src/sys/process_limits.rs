@@ -68,7 +68,7 @@ impl ProcessLimits {
         self.limit("nproc").0
     }
 
-    /// Whether a process with this can give its child `other`. It can only ever give less than it has.
+    /// Whether a process with these limits can give its child `other`. It can only ever give less than it has.
     pub fn covers(&self, other: &Self) -> bool {
         self.nice <= other.nice
             && RESOURCES
@@ -76,7 +76,7 @@ impl ProcessLimits {
                 .all(|(name, _)| self.limit(name).1 >= other.limit(name).1)
     }
 
-    /// Gives `command` this allowance, or as much of it as this process has.
+    /// Gives `command` these limits, or as much of them as this process has.
     pub fn apply(&self, command: &mut Command) {
         let limits: Vec<_> = RESOURCES
             .iter()

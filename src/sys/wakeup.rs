@@ -1,4 +1,4 @@
-//! The one place where a process sleeps. Signals, ending children and other threads end the sleep.
+//! A sleep that signals, ending children and other threads can cut short.
 //!
 //! Only the main thread sleeps here. A sleep may end early, so every caller looks at its clock again.
 

@@ -15,7 +15,7 @@ use crate::{
 /// With `backoff`, retries span about five and a half hours.
 const MAX_ATTEMPTS: u32 = 12;
 /// So that a wake ends even if its host names a new reset every time.
-const MAX_EXCUSED: u32 = 24;
+const MAX_UNCOUNTED: u32 = 24;
 /// The longest usage limits go by the month.
 const FURTHEST_RESET: Duration = DAY.saturating_mul(32);
 pub const AWAITING_RESET: &str = "waiting for a usage limit to reset";
@@ -35,7 +35,7 @@ pub enum AttemptResult {
     /// Not worth one.
     Permanent(String),
     /// The model is not to be had before this time.
-    Limited { why: String, reset: Time },
+    UsageLimit { why: String, reset: Time },
     /// The host has no login, or its login was refused.
     NoLogin(String),
     /// Stopped on purpose, by the user or by a time limit.
@@ -70,7 +70,7 @@ fn end(how: End, why: impl Into<String>) -> Next {
 pub fn not_repeated(why: &str, wake: &Wake) -> String {
     format!(
         "{why}; it had made {}, so it is not repeated",
-        text::count(wake.spent, "granted call")
+        text::count(wake.granted_calls, "granted call")
     )
 }
 
@@ -81,7 +81,7 @@ impl AttemptResult {
             Self::Completed(text)
             | Self::Transient(text)
             | Self::Permanent(text)
-            | Self::Limited { why: text, .. }
+            | Self::UsageLimit { why: text, .. }
             | Self::NoLogin(text)
             | Self::Stopped(text)
             | Self::Lost(text) => Some(text),
@@ -93,9 +93,9 @@ impl AttemptResult {
 impl Attempt<'_> {
     pub fn next(&self, result: AttemptResult, now: Time) -> Next {
         use AttemptResult::{
-            Completed, Deleted, Limited, Lost, NoLogin, Permanent, Stopped, Transient,
+            Completed, Deleted, Lost, NoLogin, Permanent, Stopped, Transient, UsageLimit,
         };
-        let is_excusable = self.wake.excused < MAX_EXCUSED;
+        let may_wait = self.wake.uncounted_attempts < MAX_UNCOUNTED;
         match result {
             Completed(reply) => {
                 let reply = Some(text::head(reply.trim(), KEPT_OUTPUT));
@@ -113,8 +113,8 @@ impl Attempt<'_> {
                 End::Interrupted,
                 format!("{why}; the command may have done its work, so it is not repeated"),
             ),
-            Transient(why) | Permanent(why) | Lost(why) | NoLogin(why) | Limited { why, .. }
-                if self.wake.spent > 0 =>
+            Transient(why) | Permanent(why) | Lost(why) | NoLogin(why) | UsageLimit { why, .. }
+                if self.wake.granted_calls > 0 =>
             {
                 end(End::Interrupted, not_repeated(&why, self.wake))
             }
@@ -123,15 +123,15 @@ impl Attempt<'_> {
                 End::Cancelled { began: None },
                 "its wake failed, and a newer task has its key",
             ),
-            Limited { why, reset }
-                if is_excusable && now < reset && reset <= now + FURTHEST_RESET =>
+            UsageLimit { why, reset }
+                if may_wait && now < reset && reset <= now + FURTHEST_RESET =>
             {
                 Next::Retry {
                     retry: Retry::UsageLimit { reset },
                     why: format!("{AWAITING_RESET}: {why}"),
                 }
             }
-            NoLogin(why) if is_excusable => {
+            NoLogin(why) if may_wait => {
                 let why = format!("waiting for you to log in, as {why}");
                 Next::Retry {
                     retry: Retry::Login {
@@ -142,14 +142,17 @@ impl Attempt<'_> {
                 }
             }
             // A fault that there is no point in waiting for is retried like any other, and so comes to an end.
-            Transient(why) | NoLogin(why) | Limited { why, .. } => self.back_off(&why, now),
+            Transient(why) | NoLogin(why) | UsageLimit { why, .. } => self.back_off(&why, now),
             // The wait counts from the attempt, so that a long outage isn't followed by another wait.
             Lost(why) => self.back_off(&why, self.sent),
         }
     }
 
     fn back_off(&self, why: &str, from: Time) -> Next {
-        let failures = self.wake.attempts.saturating_sub(self.wake.excused);
+        let failures = self
+            .wake
+            .attempts
+            .saturating_sub(self.wake.uncounted_attempts);
         if failures >= MAX_ATTEMPTS {
             return end(
                 End::Undelivered,

@@ -57,13 +57,13 @@ pub struct Environment {
     pub vault: Option<String>,
     /// The names of the variables that only the host itself gets, and no check.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub reserved: Vec<String>,
+    pub host_only: Vec<String>,
     /// The names of the secrets that were taken out of the task's commands.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub quoted: Vec<String>,
+    pub placeholders: Vec<String>,
     /// The secrets, as far as this process has them.
     #[serde(skip)]
-    pub withheld: Secrets,
+    pub secret_values: Secrets,
 }
 
 impl Environment {
@@ -71,7 +71,7 @@ impl Environment {
     pub fn remove(&mut self, is_unwanted: impl Fn(&str) -> bool) {
         self.secrets.retain(|name| !is_unwanted(name));
         self.values.retain(|name, _| !is_unwanted(name));
-        self.withheld.retain(|name, _| !is_unwanted(name));
+        self.secret_values.retain(|name, _| !is_unwanted(name));
     }
 
     pub fn all(&self) -> impl Iterator<Item = (&String, &OsStr)> {
@@ -80,7 +80,7 @@ impl Environment {
             .iter()
             .map(|(name, value)| (name, value.as_os_str()));
         let withheld = self
-            .withheld
+            .secret_values
             .iter()
             .map(|(name, value)| (name, value.as_os_str()));
         written.chain(withheld)
@@ -88,14 +88,14 @@ impl Environment {
 
     pub fn get(&self, name: &str) -> Option<&OsStr> {
         let written = self.values.get(name).map(OsText::as_os_str);
-        written.or_else(|| self.withheld.get(name).map(OsString::as_os_str))
+        written.or_else(|| self.secret_values.get(name).map(OsString::as_os_str))
     }
 
     /// The secrets that are not at hand.
     pub fn missing(&self) -> Vec<String> {
         self.secrets
             .iter()
-            .filter(|name| !self.withheld.contains_key(*name))
+            .filter(|name| !self.secret_values.contains_key(*name))
             .cloned()
             .collect()
     }

@@ -1,4 +1,4 @@
-//! Every change of a task's status. The caller holds the lock, gives the time and saves the result.
+//! Every way from one status to another. The caller holds the lock, gives the time and saves the result.
 
 use std::time::Duration;
 
@@ -43,7 +43,7 @@ impl Task {
             found.answer == Answer::None && self.due.since(self.created) < self.progress.next;
         let is_fired_again = self
             .trace
-            .last_at(Step::Fired)
+            .time_if_last(Step::Fired)
             .is_some_and(|fired| fired > started);
         let from = started.since(self.created);
         let to = now.max(started).since(self.created);
@@ -51,8 +51,8 @@ impl Task {
             .plan
             .schedule
             .advance(&mut self.progress, from, to, found.answer);
-        if is_cut_short {
-            result.get_or_insert_with(|| WaitResult::new(Outcome::Elapsed, ""));
+        if is_cut_short && result.is_none() {
+            result = Some(WaitResult::new(Outcome::Elapsed, ""));
         }
         if found.answer != Answer::None {
             self.trace.add(now, Step::Checked, &found.summary);
@@ -99,8 +99,8 @@ impl Task {
                 .expires
                 .map(|expires| now + expires.saturating_sub(overdue)),
             attempts: 0,
-            excused: 0,
-            spent: 0,
+            uncounted_attempts: 0,
+            granted_calls: 0,
             denied: 0,
             superseded: false,
         };
@@ -120,7 +120,7 @@ impl Task {
         let Status::Due { retry, .. } = &mut self.status else {
             return false;
         };
-        if self.trace.last_at(Step::Fired).is_some() {
+        if self.trace.time_if_last(Step::Fired).is_some() {
             return false;
         }
         *retry = Some(Retry::UsageLimit { reset });
@@ -142,7 +142,7 @@ impl Task {
         if self.ready_at() > now {
             return false;
         }
-        if wake.spent > 0 {
+        if wake.granted_calls > 0 {
             let why = attempt::not_repeated("the host went on with the wake by itself", wake);
             self.end(End::Interrupted, Some(why), now);
             return false;
@@ -167,7 +167,11 @@ impl Task {
         if !self.is_pending() {
             return Err(format!("its task is {}", self.state()));
         }
-        if self.status.wake().is_some_and(|wake| wake.spent > 0) {
+        if self
+            .status
+            .wake()
+            .is_some_and(|wake| wake.granted_calls > 0)
+        {
             return Err("an earlier attempt has made a granted call".into());
         }
         match &self.status {
@@ -232,7 +236,7 @@ impl Task {
             Next::Retry { retry, why } => {
                 let mut wake = wake.clone();
                 if !matches!(retry, Retry::Backoff { .. }) {
-                    wake.excused += 1;
+                    wake.uncounted_attempts += 1;
                 }
                 self.trace.add(now, Step::Failed, &why);
                 self.status = Status::Due {

@@ -167,9 +167,13 @@ impl<T, E> Record<T, E> {
 
     /// The session that its wake is for, from the end of its wait to its own end.
     pub fn session_to_wake(&self) -> Option<&Session> {
-        self.target
-            .session()
-            .filter(|_| self.is_pending() && !self.is_waiting())
+        match self.status {
+            Status::Due { .. }
+            | Status::Sent { .. }
+            | Status::Running { .. }
+            | Status::Unconfirmed { .. } => self.target.session(),
+            Status::Waiting { .. } | Status::Ended { .. } => None,
+        }
     }
 
     /// How its wait ended. A task that ended before its wait did has a result too.
@@ -200,10 +204,13 @@ impl<T, E> Record<T, E> {
 
     /// When there is next something to do for it.
     pub fn ready_at(&self) -> Time {
-        if self.is_waiting() {
-            self.due
-        } else {
-            self.retry_at().unwrap_or(Time::MIN)
+        match self.status {
+            Status::Waiting { .. } => self.due,
+            Status::Due { .. } => self.retry_at().unwrap_or(Time::MIN),
+            Status::Sent { .. }
+            | Status::Running { .. }
+            | Status::Unconfirmed { .. }
+            | Status::Ended { .. } => Time::MIN,
         }
     }
 
@@ -235,6 +242,11 @@ impl<T, E> Record<T, E> {
     /// Whether `attempt` has been sent, and its end is not known yet.
     pub fn is_under_way(&self, attempt: AttemptId) -> bool {
         self.status.sent().is_some() && self.attempt_id() == attempt
+    }
+
+    /// Whether it is pending, and no other task has taken the place of `earlier` by its key.
+    pub fn is_still(&self, earlier: &Self) -> bool {
+        self.is_pending() && self.event_id == earlier.event_id
     }
 
     /// When the turn of `attempt` began, if it may still be running.

@@ -48,9 +48,9 @@ pub struct Wake {
     /// Counted before each attempt, so that a wake that kills its sender is capped too.
     pub attempts: u32,
     /// Attempts that met a usage limit or had no login, and so don't count against the retries.
-    pub excused: u32,
+    pub uncounted_attempts: u32,
     /// Granted calls that were allowed. A wake that has spent one is never repeated.
-    pub spent: u32,
+    pub granted_calls: u32,
     pub denied: u32,
     /// Another task took over its key while it ran, so it is not tried again.
     pub superseded: bool,
@@ -111,6 +111,34 @@ pub enum State {
     Expired,
     Undelivered,
     Interrupted,
+}
+
+impl State {
+    /// The wait was over, but its wake went wrong.
+    pub fn is_failed_wake(self) -> bool {
+        match self {
+            Self::Undelivered | Self::Interrupted => true,
+            Self::Waiting
+            | Self::Due
+            | Self::Running
+            | Self::Done
+            | Self::Cancelled
+            | Self::Expired => false,
+        }
+    }
+
+    /// Its wake is not wanted any more, nor anything that continues it.
+    pub fn is_dropped(self) -> bool {
+        match self {
+            Self::Cancelled | Self::Expired => true,
+            Self::Waiting
+            | Self::Due
+            | Self::Running
+            | Self::Done
+            | Self::Undelivered
+            | Self::Interrupted => false,
+        }
+    }
 }
 
 impl fmt::Display for State {

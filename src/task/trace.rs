@@ -32,7 +32,7 @@ pub enum Step {
     Running,
     /// Its turn runs in another folder than it was set for.
     Elsewhere,
-    /// Its turn runs without the host's plugin.
+    /// Its turn runs without the host's plugin, which the one host that can do so calls a mod.
     #[serde(rename = "no mod")]
     NoPlugin,
     Allowed,
@@ -97,7 +97,7 @@ impl Trace {
     }
 
     /// When `event` happened, if it is the last thing that did.
-    pub fn last_at(&self, event: Step) -> Option<Time> {
+    pub fn time_if_last(&self, event: Step) -> Option<Time> {
         self.0
             .last()
             .filter(|last| last.event == event)

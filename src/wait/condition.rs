@@ -13,7 +13,7 @@ use crate::{
     error::{Error, Result},
     sys::{
         child,
-        child::{Capture, End, Job, KEPT_OUTPUT, NOT_EXECUTABLE, NOT_FOUND, Supervisor},
+        child::{Capture, ChildEnd, Job, KEPT_OUTPUT, NOT_EXECUTABLE, NOT_FOUND, Supervisor},
         stopwatch::Stopwatch,
     },
     text,
@@ -94,22 +94,37 @@ impl Condition {
 
     /// In a few words, for a list.
     pub fn describe(&self) -> String {
-        match self.command() {
-            Some(command) => text::shell_line(command.words()),
-            None => "a prompt".into(),
+        match self {
+            Self::Command(command)
+            | Self::Prompt {
+                evidence: Some(command),
+                ..
+            } => text::shell_line(command.words()),
+            Self::Prompt { evidence: None, .. } => "a prompt".into(),
+        }
+    }
+
+    /// What a follow-up checks. Only a command was approved for that.
+    pub fn for_follow_up(&self) -> Option<Self> {
+        match self {
+            Self::Command(_) => Some(self.clone()),
+            Self::Prompt { evidence, .. } => evidence.clone().map(Self::Command),
         }
     }
 
     /// Refuses now, rather than after the wait, what isn't there to run or can't tell the truth.
     pub fn preflight(&self, path: Option<&OsStr>, dir: &Path) -> Result<()> {
         let path = path.unwrap_or("/bin:/usr/bin".as_ref());
-        if let Some(prompt) = self.prompt() {
-            verdict::preflight(&prompt.judge, path, dir)?;
+        match self {
+            Self::Command(command) => command.preflight(path, dir),
+            Self::Prompt { prompt, evidence } => {
+                verdict::preflight(&prompt.judge, path, dir)?;
+                match evidence {
+                    Some(command) => command.preflight(path, dir),
+                    None => Ok(()),
+                }
+            }
         }
-        if let Some(command) = self.command() {
-            command.preflight(path, dir)?;
-        }
-        Ok(())
     }
 
     /// Looks once, for at most `limit`.
@@ -231,23 +246,23 @@ impl CheckCommand {
             supervisor,
         )?;
         let summary = match ran.end {
-            End::Exited(0) => "the check passed".into(),
-            End::Exited(code @ (NOT_EXECUTABLE | NOT_FOUND)) => {
+            ChildEnd::Exited(0) => "the check passed".into(),
+            ChildEnd::Exited(code @ (NOT_EXECUTABLE | NOT_FOUND)) => {
                 format!("the check can't be run: {} exited {code}", self.program)
             }
-            End::Exited(code) => format!("the check exited {code}"),
-            End::NotStarted(_) => ran.stderr.clone(),
-            End::TimedOut | End::Flooded => {
+            ChildEnd::Exited(code) => format!("the check exited {code}"),
+            ChildEnd::NotStarted(_) => ran.stderr.clone(),
+            ChildEnd::TimedOut | ChildEnd::Flooded => {
                 format!("the check {}", ran.stop_in_words(&duration::rough(limit)))
             }
         };
         let (answer, open_to_judgement) = match ran.end {
-            End::Exited(code) | End::NotStarted(code) => match self.fixed_meaning(code) {
+            ChildEnd::Exited(code) | ChildEnd::NotStarted(code) => match self.fixed_meaning(code) {
                 Some(answer) => (answer, None),
                 None if code == 0 => (Answer::Passed, Some(code)),
                 None => (Answer::NotYet, Some(code)),
             },
-            End::TimedOut | End::Flooded => (Answer::NotYet, None),
+            ChildEnd::TimedOut | ChildEnd::Flooded => (Answer::NotYet, None),
         };
         Ok(Run {
             result: CheckResult::new(answer, summary, &supervisor.masked(ran.stdout)),

@@ -140,7 +140,7 @@ impl Request {
         kind: WaitKind,
         default_judge: impl FnOnce() -> Result<String>,
     ) -> Result<Planned> {
-        self.refuse_idle_options()?;
+        self.refuse_unused_options()?;
         let start = clock::now();
         let mut note = None;
         let first = match &self.first {
@@ -178,6 +178,10 @@ impl Request {
         })
     }
 
+    fn has_condition(&self) -> bool {
+        !self.command.is_empty() || self.prompt.is_some()
+    }
+
     fn name(&self, flag: &str) -> String {
         self.syntax.name(flag)
     }
@@ -191,7 +195,7 @@ impl Request {
     }
 
     /// No option is silently ignored.
-    fn refuse_idle_options(&self) -> Result<()> {
+    fn refuse_unused_options(&self) -> Result<()> {
         let has_command = !self.command.is_empty();
         let has_prompt = self.prompt.is_some();
         if self.every.is_none() {
@@ -203,7 +207,7 @@ impl Request {
                 ("min-interval", self.min_interval.is_some()),
                 (
                     "successes",
-                    (has_command || has_prompt) && self.successes > Some(1),
+                    self.has_condition() && self.successes.is_some_and(|count| count > 1),
                 ),
             ];
             self.refuse_any(&options, &format!("{} INTERVAL", self.name("every")))?;
@@ -221,7 +225,7 @@ impl Request {
             ];
             self.refuse_any(&options, "a command: add -- COMMAND")?;
         }
-        if !has_command && !has_prompt {
+        if !self.has_condition() {
             let options = [
                 ("successes", self.successes.is_some()),
                 ("check-timeout", self.check_timeout.is_some()),
@@ -253,8 +257,8 @@ impl Request {
     }
 
     fn refuse_short_interval(&self, every: Duration) -> Result<()> {
-        let is_command_alone = !self.command.is_empty() && self.prompt.is_none();
-        let default = if is_command_alone {
+        let is_cheap = self.has_condition() && self.prompt.is_none();
+        let default = if is_cheap {
             Duration::from_secs(1)
         } else {
             MINUTE
@@ -363,7 +367,7 @@ impl Request {
             "--check-timeout 0 leaves the check no time; give it some, such as 30s",
         )?;
         refuse_if(
-            timeout > 48 * HOUR || self.grace > Some(48 * HOUR),
+            timeout > 48 * HOUR || self.grace.is_some_and(|grace| grace > 48 * HOUR),
             "--check-timeout and --grace are at most 48h",
         )?;
         let condition = match (self.command()?, &self.prompt) {

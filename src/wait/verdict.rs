@@ -10,7 +10,7 @@ use crate::{
     error::{Error, IoContext, Kind, Result},
     sys::{
         child,
-        child::{Capture, End, Job, KEPT_ANSWER, NOT_EXECUTABLE, NOT_FOUND, Supervisor},
+        child::{Capture, ChildEnd, Job, KEPT_ANSWER, NOT_EXECUTABLE, NOT_FOUND, Supervisor},
     },
     text,
     text::pattern,
@@ -183,7 +183,7 @@ pub fn ask(
     let stdout = supervisor.masked(ran.stdout.clone());
     let cause = last_words(&format!("{}\n{}", text::tail(&stdout, 400), ran.stderr));
     let why = match ran.end {
-        End::Exited(0) => match read(&ran.stdout) {
+        ChildEnd::Exited(0) => match read(&ran.stdout) {
             Ok(verdict) if verdict.message.is_empty() => {
                 return Ok(Verdict {
                     message: "the judge gave no reason".into(),
@@ -201,19 +201,19 @@ pub fn ask(
                 last_words(&stdout)
             ),
         },
-        End::Exited(code @ (NOT_EXECUTABLE | NOT_FOUND)) | End::NotStarted(code) => {
+        ChildEnd::Exited(code @ (NOT_EXECUTABLE | NOT_FOUND)) | ChildEnd::NotStarted(code) => {
             let message = format!("the judge can't be run: {cause}");
             return Ok(Verdict {
                 answer: Answer::Unrunnable(code as u8),
                 message,
             });
         }
-        End::Exited(code) => format!("the judge exited {code}: {cause}"),
-        End::TimedOut => format!(
+        ChildEnd::Exited(code) => format!("the judge exited {code}: {cause}"),
+        ChildEnd::TimedOut => format!(
             "the judge timed out, and {}",
             ran.stop_in_words(&duration::rough(limit))
         ),
-        End::Flooded => format!(
+        ChildEnd::Flooded => format!(
             "the judge was stopped: its output is longer than {} KiB",
             KEPT_ANSWER / 1024
         ),

@@ -1,7 +1,7 @@
 //! One step of a delivery, in each situation that it can meet.
 
 use delay::{
-    daemon::delivery::{Delivery, Stand},
+    daemon::delivery::{Delivery, DeliveryProgress},
     task::{State, TaskId, attempt::AttemptResult, new::NewTask},
     time::clock::{HOUR, MINUTE},
 };
@@ -23,7 +23,7 @@ fn due_task(bench: &Bench) -> TaskId {
 }
 
 /// As a courier does that has just started.
-fn step(bench: &Bench, id: TaskId) -> Stand {
+fn step(bench: &Bench, id: TaskId) -> DeliveryProgress {
     let clock = || bench.now.get();
     Delivery::begin(&bench.store, id, bench, &clock)
         .unwrap()
@@ -33,7 +33,7 @@ fn step(bench: &Bench, id: TaskId) -> Stand {
 }
 
 fn send(bench: &Bench, id: TaskId) {
-    assert_eq!(step(bench, id), Stand::UnderWay);
+    assert_eq!(step(bench, id), DeliveryProgress::UnderWay);
 }
 
 fn run(bench: &Bench, id: TaskId) {
@@ -51,7 +51,7 @@ fn complete(bench: &Bench) {
 
 struct Case {
     situation: fn(&Bench, TaskId),
-    stand: Stand,
+    stand: DeliveryProgress,
     state: State,
     note: &'static str,
     attempts: u32,
@@ -62,14 +62,14 @@ fn each_situation_has_its_step() {
     let cases = [
         Case {
             situation: |_, _| {},
-            stand: Stand::UnderWay,
+            stand: DeliveryProgress::UnderWay,
             state: State::Due,
             note: "not taken it yet",
             attempts: 1,
         },
         Case {
             situation: |bench, _| bench.host.borrow_mut().obstacle = Some("busy".into()),
-            stand: Stand::Held,
+            stand: DeliveryProgress::Deferred,
             state: State::Due,
             note: "busy",
             attempts: 0,
@@ -78,14 +78,14 @@ fn each_situation_has_its_step() {
             situation: |bench, _| {
                 bench.host.borrow_mut().refusal = Some(AttemptResult::Permanent("gone".into()))
             },
-            stand: Stand::Over,
+            stand: DeliveryProgress::Over,
             state: State::Undelivered,
             note: "gone",
             attempts: 1,
         },
         Case {
             situation: |bench, _| pass(bench, 121),
-            stand: Stand::Over,
+            stand: DeliveryProgress::Over,
             state: State::Expired,
             note: "dropped",
             attempts: 0,
@@ -93,14 +93,14 @@ fn each_situation_has_its_step() {
         Case {
             situation: |bench, _| {
                 let other = due_task(bench);
-                let limit = AttemptResult::Limited {
+                let limit = AttemptResult::UsageLimit {
                     why: "429".into(),
                     reset: bench.now.get() + HOUR,
                 };
                 bench.host.borrow_mut().refusal = Some(limit);
                 step(bench, other);
             },
-            stand: Stand::Over,
+            stand: DeliveryProgress::Over,
             state: State::Due,
             note: "usage limit",
             attempts: 0,
@@ -110,7 +110,7 @@ fn each_situation_has_its_step() {
                 send(bench, id);
                 pass(bench, 1);
             },
-            stand: Stand::UnderWay,
+            stand: DeliveryProgress::UnderWay,
             state: State::Due,
             note: "queued behind",
             attempts: 1,
@@ -120,7 +120,7 @@ fn each_situation_has_its_step() {
                 run(bench, id);
                 bench.change(id, |task, now| task.unconfirm(now));
             },
-            stand: Stand::UnderWay,
+            stand: DeliveryProgress::UnderWay,
             state: State::Running,
             note: "",
             attempts: 1,
@@ -130,7 +130,7 @@ fn each_situation_has_its_step() {
                 run(bench, id);
                 bench.host.borrow_mut().turn = None;
             },
-            stand: Stand::Over,
+            stand: DeliveryProgress::Over,
             state: State::Due,
             note: "it will be tried again",
             attempts: 1,
@@ -140,7 +140,7 @@ fn each_situation_has_its_step() {
                 run(bench, id);
                 pass(bench, 30);
             },
-            stand: Stand::Over,
+            stand: DeliveryProgress::Over,
             state: State::Interrupted,
             note: "ran out of time",
             attempts: 1,
@@ -152,7 +152,7 @@ fn each_situation_has_its_step() {
                 complete(bench);
                 pass(bench, 600);
             },
-            stand: Stand::Over,
+            stand: DeliveryProgress::Over,
             state: State::Done,
             note: "",
             attempts: 1,
@@ -187,9 +187,9 @@ fn an_attempt_that_is_no_longer_wanted_is_withdrawn() {
         let mut delivery = Delivery::begin(&bench.store, id, &bench, &clock)
             .unwrap()
             .unwrap();
-        assert_eq!(delivery.step().unwrap(), Stand::UnderWay);
+        assert_eq!(delivery.step().unwrap(), DeliveryProgress::UnderWay);
         reason(&bench, id);
-        assert_eq!(delivery.step().unwrap(), Stand::Over);
+        assert_eq!(delivery.step().unwrap(), DeliveryProgress::Over);
         assert_eq!(bench.host.borrow().withdrawn, [bench.task(id).attempt_id()]);
     }
 }

@@ -66,6 +66,7 @@ fn as_format_1(new: &Value) -> Value {
     if !status["wake"].is_null() {
         old["wake"] = status["wake"].clone();
         old["wake"]["ending"] = status["wake"]["result"].clone();
+        old["wake"]["spent"] = status["wake"]["granted_calls"].clone();
         old["wake"]["launches"] = status["wake"]["attempts"].clone();
         old["wake"]["retry_at"] = status["retry"]["backoff"]["until"].clone();
     }
@@ -134,7 +135,12 @@ fn what_format_1_kept_beside_the_state_becomes_the_status() {
             "/status/unconfirmed/began",
             json!(time),
         ),
-        ("/wake/spent", json!(2), "/status/due/wake/spent", json!(2)),
+        (
+            "/wake/spent",
+            json!(2),
+            "/status/due/wake/granted_calls",
+            json!(2),
+        ),
         (
             "/plan/check",
             check(json!([])),

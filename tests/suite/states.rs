@@ -2,7 +2,7 @@
 
 use delay::{
     agent::gate::Decision,
-    daemon::delivery::{Delivery, Stand},
+    daemon::delivery::{Delivery, DeliveryProgress},
     task::{State, TaskId, attempt::AttemptResult, new::NewTask},
     time::clock::{HOUR, MINUTE, Time},
 };
@@ -45,7 +45,7 @@ fn results(now: Time) -> [AttemptResult; 8] {
         AttemptResult::Completed("ok".into()),
         AttemptResult::Transient("429".into()),
         AttemptResult::Permanent("400".into()),
-        AttemptResult::Limited {
+        AttemptResult::UsageLimit {
             why: "429".into(),
             reset: now + HOUR,
         },
@@ -129,7 +129,7 @@ impl Model<'_> {
             }
         }
         if let Some(delivery) = &mut self.delivery
-            && delivery.step().unwrap() != Stand::UnderWay
+            && delivery.step().unwrap() != DeliveryProgress::UnderWay
         {
             self.delivery = None;
         }

@@ -1,6 +1,6 @@
 use std::path::Path;
 
-use super::{Call, Decision, Limits, decide};
+use super::{Call, Decision, Restrictions, decide};
 use crate::{
     agent::{
         action::{Action, OwnTool},
@@ -51,7 +51,7 @@ fn decision(action: &Action, grant: Option<&Grant>, began: Option<u32>, now: u32
         Path::new("/made-up/store"),
         settings,
     );
-    let limits = Limits {
+    let restrictions = Restrictions {
         grant,
         began: began.map(at),
         places: &places,
@@ -62,7 +62,7 @@ fn decision(action: &Action, grant: Option<&Grant>, began: Option<u32>, now: u32
             tool: "tool",
             action: action.clone(),
         },
-        &limits,
+        &restrictions,
         at(now),
     )
 }

@@ -15,7 +15,6 @@ use crate::{
     time::{clock, clock::MINUTE, duration},
     wait::{
         check::Check,
-        condition::Condition,
         plan::Planned,
         request::{
             First, Request, WaitKind, {self},
@@ -123,10 +122,10 @@ fn inherit(new: &mut NewTask, parent: Task) -> Result<()> {
         return Err(Error::new(Kind::IntervalTooShort, message));
     }
     if let Some(check) = &parent.plan.check
-        && let Some(command) = check.condition.command()
+        && let Some(condition) = check.condition.for_follow_up()
     {
         new.planned.plan.check = Some(Check {
-            condition: Condition::Command(command.clone()),
+            condition,
             timeout: check.timeout,
         });
     }

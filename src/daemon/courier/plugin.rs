@@ -1,4 +1,4 @@
-//! A courier's line to its plugin, and what it asks of that.
+//! The calls that a courier makes to its plugin.
 
 use std::sync::Mutex;
 
@@ -8,7 +8,7 @@ use crate::{
         couriers::{CourierInfo, LiveSession},
         host::Host,
         protocol::{
-            messages::{AttemptEnd, Stage, ToPlugin},
+            messages::{AttemptEnd, AttemptReport, ToPlugin},
             rpc,
             rpc::Rpc,
         },
@@ -101,7 +101,7 @@ impl Agents for Plugin {
 }
 
 impl Transport for Plugin {
-    fn open(&self, _: &Task, session: &Session) -> Option<String> {
+    fn obstacle(&self, session: &Session) -> Option<String> {
         if self
             .activity(session)
             .is_some_and(|activity| hold::is_held(&self.store, session, &activity))
@@ -132,7 +132,7 @@ impl Transport for Plugin {
     }
 
     fn attempt_status(&self, attempt: AttemptId, session: &Session) -> Result<AttemptStatus> {
-        let stage: Stage = self.rpc.call(&ToPlugin::AttemptStatus {
+        let stage: AttemptReport = self.rpc.call(&ToPlugin::AttemptStatus {
             session: &session.id,
             attempt,
         })?;

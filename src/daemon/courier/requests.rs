@@ -1,4 +1,4 @@
-//! Answers what a plugin asks. The plugin only translates; every rule is applied from here.
+//! Answers what a plugin asks. The plugin knows which turns are limited; every other rule is applied from here.
 
 use std::{
     fmt,
@@ -134,11 +134,11 @@ impl Server<'_> {
 
             ToCourier::Sessions(reports) => self.take_sessions(reports),
             ToCourier::Arrived(report) => moves::gather(store, &self.live(report)?)?,
-            ToCourier::Unasked {
+            ToCourier::NeededApproval {
                 attempt,
                 tool,
                 input,
-            } => self.turn(attempt).note_unasked(&tool, &input)?,
+            } => self.turn(attempt).note_needed_approval(&tool, &input)?,
             ToCourier::Ended { attempt, end } => {
                 store.finish_attempt(attempt, end.into(), clock::now())?
             }
@@ -175,11 +175,11 @@ impl Server<'_> {
     }
 
     fn tool(&self, call: OwnToolCall) -> Result<FromCourier> {
-        let delivery = self.0.host.delivery;
+        let routing = self.0.host.routing;
         let tool = OwnTool::named(&call.tool).ok_or_else(|| outdated(self.0, "no such tool"))?;
         let session = self.session(call.session);
         let mut environment = table::environment(Some(&session), &[])?;
-        delivery.confine(&mut environment);
+        routing.confine(&mut environment);
         let caller = Caller {
             environment,
             facts: sessions::facts(self.store(), &session)?,
@@ -195,7 +195,7 @@ impl Server<'_> {
                 Reply::Added { mut text, task } => {
                     // The courier then makes sure that a watcher runs.
                     wakeup::send();
-                    for warning in delivery.warnings(self.store(), &task, &caller.session) {
+                    for warning in routing.warnings(self.store(), &task, &caller.session) {
                         text += &format!("\nTell the user: {warning}");
                     }
                     FromCourier::Text { text }

@@ -34,8 +34,8 @@ const TICK: Duration = Duration::from_secs(10);
 const SHORTEST_REST: Duration = Duration::from_millis(5);
 const LONGEST_REST: Duration = Duration::from_millis(500);
 
-/// Its footing in the store, which it loses if that is deleted.
-struct Post {
+/// What ties it to the store, and is made anew if the store is deleted.
+struct Attachment {
     registration: Registration,
     watch: DirWatch,
 }
@@ -50,7 +50,7 @@ struct Courier {
     plugin: Arc<Plugin>,
     pauses: Driver,
     log: fn(&str),
-    post: Option<Post>,
+    attachment: Option<Attachment>,
     /// The sessions to which a thread is delivering a wake.
     busy: HashSet<SessionId>,
     /// Where such a thread says that it has finished.
@@ -92,7 +92,7 @@ pub fn serve(store: Store, host: &'static Host, log: fn(&str)) -> Result<()> {
     Ok(())
 }
 
-impl Post {
+impl Attachment {
     fn take(store: &Store, host: &str) -> Result<Self> {
         let registration = Registration::new(store, host)?;
         let folders = vec![store.outbox(host), hold::folder(store)];
@@ -120,7 +120,7 @@ impl Courier {
             plugin: Arc::clone(plugin),
             pauses: Driver::new(plugin.store.clone(), plugin.clone(), log),
             log,
-            post: None,
+            attachment: None,
             busy: HashSet::new(),
             on_finish,
             finished,
@@ -131,23 +131,24 @@ impl Courier {
     /// Returns when to go round again at the latest.
     fn round(&mut self) -> Result<Option<Time>> {
         if self
-            .post
+            .attachment
             .as_ref()
-            .is_some_and(|post| !post.registration.is_in_place())
+            .is_some_and(|attachment| !attachment.registration.is_in_place())
         {
-            self.post = None;
+            self.attachment = None;
             // Making it again at once would race with whoever is deleting the store.
             thread::sleep(LONGEST_REST);
         }
-        let post = match &mut self.post {
-            Some(post) => post,
-            None => self
-                .post
-                .insert(Post::take(&self.plugin.store, self.plugin.host.facts.name)?),
+        let attachment = match &mut self.attachment {
+            Some(attachment) => attachment,
+            None => self.attachment.insert(Attachment::take(
+                &self.plugin.store,
+                self.plugin.host.facts.name,
+            )?),
         };
-        post.watch.take();
+        attachment.watch.take();
         let own = self.plugin.info();
-        post.registration.show(&own)?;
+        attachment.registration.show(&own)?;
         let pause_ends = self.pauses.advance();
         let wake_is_ready = self.start_deliveries(&own)?;
         autostart::revive_watcher(&self.plugin.store)?;
@@ -212,11 +213,7 @@ impl Courier {
             } else if route::awaited_login(store, task).is_some() {
                 // It must not hold up the session's other wakes.
                 waits.push(now + LONGEST_REST);
-            } else if host
-                .delivery
-                .couriers_for(&couriers, session)
-                .contains(&own)
-            {
+            } else if host.routing.couriers_for(&couriers, session).contains(&own) {
                 self.start_delivery(task.id, session.clone());
             }
         }

@@ -45,7 +45,7 @@ pub static FACTS: Facts = Facts {
         "CLAUDE_CODE_CHILD_",
         "CLAUDE_CODE_PERSONS_",
     ],
-    // Short of its key, Claude Code sends the user's subscription to the address.
+    // Without its key, Claude Code sends the user's subscription to the address.
     dependents: &[Dependent {
         name: "ANTHROPIC_BASE_URL",
         family: "ANTHROPIC_",

@@ -16,7 +16,7 @@ pub const GREETING: &str = "{\"type\":\"control_request\",\"request_id\":\"delay
 const ANSWER: &str = "\"control_response\"";
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Stage {
+pub enum HandshakeStep {
     Greeting,
     Claimed,
     /// In these two, the process is stopped with nothing said to the model, and nothing left in the history.
@@ -29,7 +29,7 @@ pub struct Handshake<'a> {
     is_claimed: &'a dyn Fn() -> bool,
     age: Stopwatch,
     heard: String,
-    pub stage: Stage,
+    pub stage: HandshakeStep,
 }
 
 impl<'a> Handshake<'a> {
@@ -39,7 +39,7 @@ impl<'a> Handshake<'a> {
             is_claimed,
             age: Stopwatch::start(),
             heard: String::new(),
-            stage: Stage::Greeting,
+            stage: HandshakeStep::Greeting,
         }
     }
 
@@ -58,20 +58,20 @@ impl<'a> Handshake<'a> {
 
 impl Supervisor for Handshake<'_> {
     fn look(&mut self) -> Result<Duration> {
-        if self.stage != Stage::Greeting
+        if self.stage != HandshakeStep::Greeting
             || (!self.heard.contains(ANSWER) && self.age.read() < MINUTE)
         {
             return self.supervisor.look();
         }
         self.stage = if self.has_no_login() {
-            Stage::NoLogin
+            HandshakeStep::NoLogin
         } else if (self.is_claimed)() {
-            Stage::Claimed
+            HandshakeStep::Claimed
         } else {
-            Stage::NoMod
+            HandshakeStep::NoMod
         };
         match self.stage {
-            Stage::Claimed => Ok(Duration::ZERO),
+            HandshakeStep::Claimed => Ok(Duration::ZERO),
             _ => Err(Error::new(Kind::Withdrawn, "the wake was not claimed")),
         }
     }
@@ -81,7 +81,7 @@ impl Supervisor for Handshake<'_> {
     }
 
     fn allowed_input(&self) -> usize {
-        if self.stage == Stage::Claimed {
+        if self.stage == HandshakeStep::Claimed {
             usize::MAX
         } else {
             GREETING.len()
@@ -89,7 +89,7 @@ impl Supervisor for Handshake<'_> {
     }
 
     fn output(&mut self, bytes: &[u8]) {
-        if self.stage == Stage::Greeting {
+        if self.stage == HandshakeStep::Greeting {
             self.heard += &String::from_utf8_lossy(bytes);
         }
     }

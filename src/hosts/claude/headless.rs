@@ -12,10 +12,9 @@ use serde_json::json;
 
 use super::{
     facts::ATTEMPT_VARIABLE,
-    handshake::{GREETING, Handshake, Stage},
-    headless_result, install, login, place,
-    place::WorkingDirs,
-    program, sessions, transcript,
+    handshake::{GREETING, Handshake, HandshakeStep},
+    headless_result, install, login, program, sessions, transcript, working_dirs,
+    working_dirs::WorkingDirs,
 };
 use crate::{
     agent::{
@@ -30,7 +29,7 @@ use crate::{
     store::{Store, layout::HOME_VARIABLE},
     sys::{
         child,
-        child::{Capture, End, Job, KEPT_ANSWER, Ran, Supervisor},
+        child::{Capture, ChildEnd, Job, KEPT_ANSWER, Ran, Supervisor},
         executable,
     },
     task::{
@@ -89,8 +88,10 @@ pub fn why_not_resumable(
         return Some(why);
     }
     // This is asked again and again, so the whole transcript is read only when there is cause.
-    turn::lost_dir(task)?;
-    place::last(session)?.usable_dir().err()
+    match turn::lost_dir(task) {
+        Some(_) => working_dirs::last(session)?.usable_dir().err(),
+        None => None,
+    }
 }
 
 fn prompt(text: &str) -> String {
@@ -204,9 +205,9 @@ impl Resume<'_> {
             &mut handshake,
         );
         match handshake.stage {
-            Stage::NoLogin => Ok(Some(failure::no_login("run `claude auth login`"))),
-            Stage::NoMod => Ok(None),
-            Stage::Greeting | Stage::Claimed => {
+            HandshakeStep::NoLogin => Ok(Some(failure::no_login("run `claude auth login`"))),
+            HandshakeStep::NoMod => Ok(None),
+            HandshakeStep::Greeting | HandshakeStep::Claimed => {
                 let ran = ran?;
                 Ok(is_claimed().then(|| headless_result::read(&ran, attempt, self.session)))
             }
@@ -254,7 +255,7 @@ impl Resume<'_> {
         };
         let mut flags = program::READ_ONLY_FLAGS.to_vec();
         let mut ran = run_with(&flags)?;
-        if ran.end == End::Exited(1) && ran.stderr.contains(NO_SERVERS) {
+        if ran.end == ChildEnd::Exited(1) && ran.stderr.contains(NO_SERVERS) {
             flags.retain(|flag| *flag != NO_SERVERS);
             flags.extend(["--disallowedTools", "mcp__*"]);
             ran = run_with(&flags)?;
@@ -279,7 +280,7 @@ impl Headless {
         last: &'a WorkingDirs,
     ) -> Result<Resume<'a>, AttemptResult> {
         let dir = last.usable_dir().map_err(AttemptResult::Transient)?;
-        let environment = self.store.recall(&task.environment);
+        let environment = self.store.with_secret_values(&task.environment);
         let program = program_in(&environment).map_err(AttemptResult::Transient)?;
         let environment =
             login::for_wake(session, dir, environment).map_err(AttemptResult::NoLogin)?;
@@ -296,7 +297,7 @@ impl Headless {
 }
 
 impl Transport for Headless {
-    fn open(&self, _: &Task, session: &Session) -> Option<String> {
+    fn obstacle(&self, session: &Session) -> Option<String> {
         if let Some(transcript) = transcript::path(session).and_then(|path| File::open(path).ok()) {
             if matches!(transcript.try_lock(), Err(TryLockError::WouldBlock)) {
                 return Some("waiting for another store's wake of its session to finish".into());
@@ -313,7 +314,7 @@ impl Transport for Headless {
         session: &Session,
         supervisor: &mut dyn Supervisor,
     ) -> Result<Option<AttemptResult>> {
-        let Some(last) = place::last(session) else {
+        let Some(last) = working_dirs::last(session) else {
             let why = format!(
                 "Claude Code has no such session in {}",
                 session.home.display()

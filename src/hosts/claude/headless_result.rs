@@ -8,7 +8,7 @@ use crate::{
     hosts::failure,
     sys::{
         child,
-        child::{End, NOT_EXECUTABLE, NOT_FOUND, Ran},
+        child::{ChildEnd, NOT_EXECUTABLE, NOT_FOUND, Ran},
     },
     task::{AttemptId, Session, attempt::AttemptResult},
     text,
@@ -79,10 +79,12 @@ fn without_result(ran: &Ran, attempt: AttemptId, session: &Session) -> AttemptRe
     let said = text::tail(&child::evidence(&ran.stderr), 300);
     match ran.end {
         // It is being replaced, say, or is a script whose interpreter is.
-        End::Exited(NOT_EXECUTABLE | NOT_FOUND) | End::NotStarted(_) => AttemptResult::Transient(
-            format!("`claude` could not be started; install it again: {said}"),
-        ),
-        End::Exited(code @ 1..128) => {
+        ChildEnd::Exited(NOT_EXECUTABLE | NOT_FOUND) | ChildEnd::NotStarted(_) => {
+            AttemptResult::Transient(format!(
+                "`claude` could not be started; install it again: {said}"
+            ))
+        }
+        ChildEnd::Exited(code @ 1..128) => {
             AttemptResult::Permanent(format!("Claude Code exited {code}: {said}"))
         }
         _ => transcript::result_of(session, attempt),

@@ -36,7 +36,7 @@ impl Judge for ClaudeJudge {
         words.push(&claude);
         words.extend(FLAGS);
         words.extend(program::READ_ONLY_FLAGS);
-        // Short of its login, it would use another.
+        // Without its login, it would use another.
         let mut demands = String::new();
         for name in &environment.secrets {
             if login::is_login(name, &environment) && is_shell_name(name) {

@@ -1,6 +1,6 @@
 //! Makes sure that a closed session is resumed under its own login, or not at all.
 //!
-//! Short of a key or token, Claude Code falls back to the subscription on disk, and sends that to whatever address it has.
+//! Without a key or token, Claude Code falls back to the subscription on disk, and sends that to whatever address it has.
 
 use std::{path::Path, process::Command, time::Duration};
 
@@ -97,16 +97,13 @@ fn reconcile(
     let key = KEYS
         .into_iter()
         .find(|name| environment.get(name).is_some_and(|value| !value.is_empty()));
-    match (
-        route["credential"].as_str(),
-        route["provider"] == "customEndpoint",
-        key,
-    ) {
-        (Some("login"), false, _) => Ok([&KEYS[..], &[ADDRESS]].concat()),
-        (Some("login"), true, Some(key)) => Err(format!(
+    let is_at_gateway = route["provider"] == "customEndpoint";
+    match (route["credential"].as_str(), key) {
+        (Some("login"), _) if !is_at_gateway => Ok([&KEYS[..], &[ADDRESS]].concat()),
+        (Some("login"), Some(key)) => Err(format!(
             "the session uses a subscription, and the task was set with {key}"
         )),
-        (Some(kind @ ("key" | "token")), _, None) => {
+        (Some(kind @ ("key" | "token")), None) => {
             if status().has_key_or_token() {
                 Ok(Vec::new())
             } else {
@@ -168,9 +165,9 @@ mod tests {
 
     #[test]
     fn a_subscription_is_never_swapped_for_a_key_or_sent_to_a_new_address() {
-        let withheld = [(KEYS[0].to_owned(), "declined".into())].into();
+        let secret_values = [(KEYS[0].to_owned(), "declined".into())].into();
         let environment = Environment {
-            withheld,
+            secret_values,
             ..Environment::default()
         };
         let route = |provider| json!({ "credential": "login", "provider": provider });

@@ -4,9 +4,9 @@ use std::{path::PathBuf, time::Duration};
 
 use super::{
     facts::FACTS,
-    install, place,
+    install,
     registry::{Registry, Use},
-    retention, transcript,
+    retention, transcript, working_dirs,
 };
 use crate::{
     hosts::{couriers, couriers::LiveSession, host::Sessions},
@@ -16,7 +16,7 @@ use crate::{
     time::{clock, clock::Time},
 };
 
-/// A move is on record before the process that takes the conversation over has started, so that looks closed at first.
+/// A move is on record before the process that takes the conversation over has started, so the new session looks closed at first.
 const ARRIVAL_TIME: Duration = Duration::from_secs(30);
 
 pub struct ClaudeSessions;
@@ -98,7 +98,7 @@ impl Sessions for ClaudeSessions {
     }
 
     fn last_dir(&self, session: &Session) -> Option<PathBuf> {
-        Some(place::last(session)?.dir)
+        Some(working_dirs::last(session)?.dir)
     }
 
     fn deletion(&self, session: &Session) -> Option<Deletion> {

@@ -1,9 +1,9 @@
 //! DeepSeek Harness. A plugin in its web profile keeps a courier, and every wake happens inside the running DSH.
 
-mod delivery;
 mod facts;
 mod patch;
 mod pausing;
+mod routing;
 mod sessions;
 mod setup;
 
@@ -12,7 +12,7 @@ use super::host::Host;
 pub static HOST: Host = Host {
     facts: &facts::FACTS,
     sessions: &sessions::DshSessions,
-    delivery: &delivery::DshDelivery,
+    routing: &routing::DshRouting,
     setup: &setup::DshSetup,
     pausing: Some(&pausing::DshPausing),
     judge: None,

@@ -17,15 +17,15 @@ use crate::{
 #[derive(Serialize)]
 #[serde(tag = "method", content = "params", rename_all = "camelCase")]
 pub enum ToPlugin<'a> {
-    /// Null, or why no wake can be sent just now.
+    /// Before each wake: null, or why none can be sent just now.
     Open { session: &'a SessionId },
-    /// Null once `line` is queued, or an `AttemptEnd`.
+    /// Starts a turn with `line`: null once that is queued, or an `AttemptEnd`.
     Wake {
         session: &'a SessionId,
         attempt: AttemptId,
         line: String,
     },
-    /// A `Stage`.
+    /// How an attempt stands: an `AttemptReport`.
     AttemptStatus {
         session: &'a SessionId,
         attempt: AttemptId,
@@ -67,7 +67,7 @@ pub enum ToCourier {
     /// Before each call of a limited turn.
     Gate(ToolCall),
     /// A call that the gate let through, but that the host would only run after asking.
-    Unasked {
+    NeededApproval {
         attempt: AttemptId,
         tool: String,
         #[serde(default)]
@@ -111,7 +111,7 @@ pub enum ToCourier {
 
 #[derive(Deserialize)]
 pub struct SessionReport {
-    /// As the host has it, so that one that is no id to us hides no other.
+    /// Not parsed yet, so that one bad id doesn't spoil a whole list.
     pub session: String,
     #[serde(default)]
     pub dir: PathBuf,
@@ -200,18 +200,18 @@ impl From<AttemptEnd> for AttemptResult {
 
 #[derive(Deserialize)]
 #[serde(tag = "stage", rename_all = "snake_case")]
-pub enum Stage {
+pub enum AttemptReport {
     Queued,
     Running,
     Ended(AttemptEnd),
 }
 
-impl From<Stage> for AttemptStatus {
-    fn from(stage: Stage) -> Self {
+impl From<AttemptReport> for AttemptStatus {
+    fn from(stage: AttemptReport) -> Self {
         match stage {
-            Stage::Queued => Self::Queued,
-            Stage::Running => Self::Running,
-            Stage::Ended(end) => Self::Ended(end.into()),
+            AttemptReport::Queued => Self::Queued,
+            AttemptReport::Running => Self::Running,
+            AttemptReport::Ended(end) => Self::Ended(end.into()),
         }
     }
 }

@@ -9,7 +9,7 @@ use crate::{
     sys::executable,
 };
 
-/// The plugin's half of the bookkeeping of calls.
+/// What `rpc.rs` does, for the plugin.
 pub const CALLS_JS: &str = include_str!("calls.js");
 
 /// What a plugin must know before it has a courier.

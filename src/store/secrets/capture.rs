@@ -51,9 +51,9 @@ pub fn environment(keep: &[String], is_hosts: impl Fn(&str) -> bool) -> Result<E
         if kept.contains(&name.as_str()) || harmless::is_harmless(&name, &value.to_string_lossy()) {
             environment.values.insert(name, OsText::new(value));
         } else {
-            environment.withheld.insert(name, value);
+            environment.secret_values.insert(name, value);
         }
     }
-    environment.secrets = environment.withheld.keys().cloned().collect();
+    environment.secrets = environment.secret_values.keys().cloned().collect();
     Ok(environment)
 }

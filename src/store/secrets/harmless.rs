@@ -236,7 +236,7 @@ pub fn in_short(names: &[String]) -> String {
 }
 
 pub fn is_harmless(name: &str, value: &str) -> bool {
-    // Without the four that are named nothing would run, and they are places, whatever those are called.
+    // These four hold only folders, whatever the folders' names look like, and nothing runs without them.
     if SWITCHES.contains(&value.to_lowercase().as_str())
         || ["PATH", "HOME", "PWD", "OLDPWD"].contains(&name)
     {

@@ -4,5 +4,5 @@ pub mod capture;
 mod fingerprints;
 pub mod harmless;
 pub mod mask;
-pub mod quoting;
+pub mod placeholders;
 pub mod vault;

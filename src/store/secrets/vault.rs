@@ -210,7 +210,7 @@ impl Store {
         if environment.vault.is_some() {
             return Ok(());
         }
-        if environment.withheld.is_empty() && !self.is_beyond_the_watcher(environment) {
+        if environment.secret_values.is_empty() && !self.is_beyond_the_watcher(environment) {
             return Ok(());
         }
         let kind = format!(
@@ -220,16 +220,19 @@ impl Store {
         let _lock = self.lock_vaults()?;
         let is_same = |vault: &Vault| {
             vault.name.starts_with(&kind)
-                && held_by(&vault.keeper(WHOLE)).as_ref() == Some(&environment.withheld)
+                && held_by(&vault.keeper(WHOLE)).as_ref() == Some(&environment.secret_values)
         };
         if let Some(vault) = self.vaults().into_iter().find(is_same) {
             files::open(&vault.tasks().join(id.as_str()))?;
             environment.vault = Some(vault.name);
             return Ok(());
         }
-        let vault = self.new_vault(&format!("{kind}{}", Word::random()), &environment.withheld)?;
+        let vault = self.new_vault(
+            &format!("{kind}{}", Word::random()),
+            &environment.secret_values,
+        )?;
         files::open(&vault.tasks().join(id.as_str()))?;
-        if let Err(error) = self.start_keeper(&vault, WHOLE, &environment.withheld) {
+        if let Err(error) = self.start_keeper(&vault, WHOLE, &environment.secret_values) {
             let _ = vault.remove();
             return Err(error);
         }
@@ -248,19 +251,19 @@ impl Store {
 
     /// What hides the task's secrets in text that is to be kept.
     pub fn mask(&self, task: &Task) -> Mask {
-        Mask::of(&self.recall(&task.environment))
+        Mask::of(&self.with_secret_values(&task.environment))
     }
 
     /// `environment` with as many of its secrets as are to be had.
-    pub fn recall(&self, environment: &Environment) -> Environment {
-        let mut withheld = match &environment.vault {
+    pub fn with_secret_values(&self, environment: &Environment) -> Environment {
+        let mut secret_values = match &environment.vault {
             Some(vault) => self.vault(vault).secrets(),
             // Version 0.1.0 kept no secrets, and left it to the user's own watcher to have them.
             None => capture::variables().collect(),
         };
-        withheld.retain(|name, _| environment.secrets.contains(name));
+        secret_values.retain(|name, _| environment.secrets.contains(name));
         Environment {
-            withheld,
+            secret_values,
             ..environment.clone()
         }
     }

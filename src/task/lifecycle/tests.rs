@@ -128,7 +128,7 @@ fn each_result_of_an_attempt_has_its_consequence() {
             "undelivered interrupted undelivered undelivered",
         ),
         (
-            Limited {
+            UsageLimit {
                 why: why(),
                 reset: at(60),
             },
@@ -144,7 +144,7 @@ fn each_result_of_an_attempt_has_its_consequence() {
     ];
     for (result, expected) in table {
         let mut tasks = [running(), running(), running(), running()];
-        tasks[1].status.wake_mut().unwrap().spent = 1;
+        tasks[1].status.wake_mut().unwrap().granted_calls = 1;
         tasks[2].status.wake_mut().unwrap().superseded = true;
         tasks[3].target = Target::Exec("true".into());
         let after = tasks.map(|mut task| {
@@ -157,7 +157,7 @@ fn each_result_of_an_attempt_has_its_consequence() {
 
 #[test]
 fn each_failure_says_what_the_next_attempt_waits_for() {
-    let limited = |reset| AttemptResult::Limited {
+    let limited = |reset| AttemptResult::UsageLimit {
         why: "why".into(),
         reset,
     };
@@ -187,7 +187,11 @@ fn each_failure_says_what_the_next_attempt_waits_for() {
         let mut task = running();
         finish(&mut task, result.clone());
         assert_eq!(task.status.retry(), Some(&retry), "{result:?}");
-        assert_eq!(task.status.wake().unwrap().excused, excused, "{result:?}");
+        assert_eq!(
+            task.status.wake().unwrap().uncounted_attempts,
+            excused,
+            "{result:?}"
+        );
     }
 }
 
@@ -212,7 +216,7 @@ fn gaps(result: impl Fn(crate::time::clock::Time) -> AttemptResult) -> Vec<u64> 
 fn retries_back_off_and_end() {
     let backoff = [2, 6, 18, 54, 162, 486, 1458, 3600, 3600, 3600, 3600];
     assert_eq!(gaps(|_| transient()), backoff);
-    let limited = gaps(|now| AttemptResult::Limited {
+    let limited = gaps(|now| AttemptResult::UsageLimit {
         why: "why".into(),
         reset: now + MINUTE,
     });
@@ -257,12 +261,12 @@ fn only_the_latest_attempt_counts() {
 #[test]
 fn a_wake_that_has_acted_is_neither_sent_nor_claimed_again() {
     let mut task = due();
-    task.status.wake_mut().unwrap().spent = 1;
+    task.status.wake_mut().unwrap().granted_calls = 1;
     assert!(!task.start_attempt("a", at(11)));
     assert_eq!(task.state(), State::Interrupted);
 
     let mut task = sent();
-    task.status.wake_mut().unwrap().spent = 1;
+    task.status.wake_mut().unwrap().granted_calls = 1;
     assert_eq!(
         task.claim(task.attempt_id(), at(11)).unwrap_err(),
         "an earlier attempt has made a granted call"
@@ -353,7 +357,7 @@ fn an_ended_task_keeps_its_reply_and_no_environment() {
     task.environment.secrets.push("TOKEN".into());
     finish(&mut task, AttemptResult::Completed(" merged\n".into()));
     assert_eq!(task.status.reply(), Some("merged"));
-    assert_eq!(task.trace.last_at(Step::Done), Some(at(11)));
+    assert_eq!(task.trace.time_if_last(Step::Done), Some(at(11)));
     assert!(task.environment.secrets.is_empty());
 
     let mut task = Task {

@@ -189,7 +189,7 @@ impl Bench {
 }
 
 impl Transport for Bench {
-    fn open(&self, _: &Task, _: &Session) -> Option<String> {
+    fn obstacle(&self, _: &Session) -> Option<String> {
         self.host.borrow().obstacle.clone()
     }
 

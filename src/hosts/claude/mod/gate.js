@@ -69,7 +69,7 @@ export async function gate($, e, run) {
     return await withNothingLeft($, await run())
   } finally {
     granted.delete(e.tool_use_id)
-    if (unasked.delete(e.tool_use_id)) await call($, 'unasked', question).catch(() => {})
+    if (unasked.delete(e.tool_use_id)) await call($, 'neededApproval', question).catch(() => {})
   }
 }
 

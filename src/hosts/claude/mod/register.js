@@ -1,4 +1,4 @@
-// The delay mod for Claude Code. It translates between Claude Code's API and the courier; the rules live in the courier.
+// The delay mod for Claude Code. It translates between Claude Code's API and the courier; it knows only which turns are limited, and the other rules live in the courier.
 //
 // A mod may hook an event only once, so every hook is here, and calls on the modules that care. Claude Code reads the
 // source to see what a mod does: `$` may only be passed to function declarations, and never kept in a variable.

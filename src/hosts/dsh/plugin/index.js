@@ -1,4 +1,4 @@
-// The delay plugin for DSH. It translates between DSH's API and the courier; the rules live in the courier.
+// The delay plugin for DSH. It translates between DSH's API and the courier; it knows only which turns are limited, and the other rules live in the courier.
 
 import { readFileSync } from 'node:fs'
 import { Courier } from './courier.js'

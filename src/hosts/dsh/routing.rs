@@ -5,7 +5,7 @@ use crate::{
     hosts::{
         couriers,
         couriers::CourierInfo,
-        host::{Delivery, Fallback},
+        host::{Fallback, Routing},
     },
     store::Store,
     sys::files,
@@ -17,7 +17,7 @@ const LOGIN_FILES: [&str; 2] = [".credentials.yaml", ".env"];
 /// DSH keeps a variable with one of these in its name from the commands that it runs.
 const SECRET_PARTS: [&str; 4] = ["KEY", "PASSWORD", "SECRET", "TOKEN"];
 
-pub struct DshDelivery;
+pub struct DshRouting;
 
 fn why_away(store: &Store, session: &Session) -> &'static str {
     if !setup::has_plugin(&session.home) {
@@ -34,7 +34,7 @@ fn why_away(store: &Store, session: &Session) -> &'static str {
     }
 }
 
-impl Delivery for DshDelivery {
+impl Routing for DshRouting {
     fn couriers_for<'a>(
         &self,
         running: &'a [CourierInfo],
@@ -62,7 +62,7 @@ impl Delivery for DshDelivery {
         Fallback::Away(why_away(store, session).into())
     }
 
-    /// A key is saved in its home, or is a variable of a DSH that has been started anew. A session that has gone on has one.
+    /// The signs of a new key: a changed file in DSH's home, a restarted DSH, or new entries in the session's log.
     fn has_new_login(&self, store: &Store, session: &Session, since: Time) -> bool {
         let logins = LOGIN_FILES.iter().map(|name| session.home.join(name));
         let logs = sessions::folders(&session.home, &session.id)

@@ -25,7 +25,7 @@ fn texts(task: &mut Task) -> Vec<&mut String> {
 /// Puts a mark wherever the task's texts hold one of its secrets.
 pub fn take_out_secrets(task: &mut Task) {
     let mut secrets = Vec::new();
-    for (name, value) in &task.environment.withheld {
+    for (name, value) in &task.environment.secret_values {
         if let Some(value) = value
             .to_str()
             .filter(|value| harmless::is_unmistakable(name, value))
@@ -41,21 +41,18 @@ pub fn take_out_secrets(task: &mut Task) {
             is_quoted = true;
         }
         if is_quoted {
-            task.environment.quoted.push(name);
+            task.environment.placeholders.push(name);
         }
     }
 }
 
-/// A copy to run commands from, with the secrets of `environment` back in place. It must never be stored.
-pub fn with_secrets(task: &Task, environment: &Environment) -> Task {
-    let mut task = task.clone();
-    for name in &environment.quoted {
-        let Some(value) = environment.get(name) else {
-            continue;
-        };
-        for text in texts(&mut task) {
-            *text = text.replace(&mark(name), &value.to_string_lossy());
+/// `text` with the secrets of `environment` back in place. It must never be stored.
+pub fn fill(text: &str, environment: &Environment) -> String {
+    let mut text = text.to_owned();
+    for name in &environment.placeholders {
+        if let Some(value) = environment.get(name) {
+            text = text.replace(&mark(name), &value.to_string_lossy());
         }
     }
-    task
+    text
 }

@@ -11,7 +11,7 @@ use crate::{
     hosts::{
         couriers,
         couriers::CourierInfo,
-        host::{Delivery, Fallback},
+        host::{Fallback, Routing},
     },
     store::Store,
     sys::files,
@@ -19,7 +19,7 @@ use crate::{
     time::{clock, clock::Time},
 };
 
-pub struct ClaudeDelivery;
+pub struct ClaudeRouting;
 
 fn why_blocked(store: &Store, task: &Task, session: &Session) -> Option<String> {
     if task.moved_at().is_some_and(sessions::may_be_arriving) {
@@ -28,7 +28,7 @@ fn why_blocked(store: &Store, task: &Task, session: &Session) -> Option<String> 
     if let Some(why) = sessions::why_not_closed(store, session) {
         return Some(why);
     }
-    let environment = store.recall(&task.environment);
+    let environment = store.with_secret_values(&task.environment);
     if let Some(why) = login::lost(&environment) {
         return Some(why);
     }
@@ -57,7 +57,7 @@ fn why_without_mod(store: &Store, task: &Task, session: &Session) -> Option<Stri
     ))
 }
 
-impl Delivery for ClaudeDelivery {
+impl Routing for ClaudeRouting {
     fn couriers_for<'a>(
         &self,
         running: &'a [CourierInfo],
@@ -100,7 +100,8 @@ impl Delivery for ClaudeDelivery {
             ));
         }
         let dir = task.session_dir.as_ref().unwrap_or(&task.dir).as_path();
-        if let Err(why) = login::for_wake(session, dir, store.recall(&task.environment)) {
+        if let Err(why) = login::for_wake(session, dir, store.with_secret_values(&task.environment))
+        {
             warnings.push(format!(
                 "while the session is closed, its wake will wait, as {why}"
             ));
@@ -114,7 +115,7 @@ impl Delivery for ClaudeDelivery {
 
     fn confine(&self, environment: &mut Environment) {
         if environment.get(login::OWN_TOKEN).is_some() {
-            environment.reserved.push(login::OWN_TOKEN.into());
+            environment.host_only.push(login::OWN_TOKEN.into());
         }
     }
 }
