@@ -1,4 +1,4 @@
-//! The rules that every host shares, through the courier protocol alone.
+//! The courier protocol spoken by hand, for what turns on the order of its messages.
 
 use serde_json::{Value, json};
 
@@ -9,21 +9,22 @@ fn world() -> World {
 }
 
 fn with(turn: &Value, more: Value) -> Value {
-    Value::Object(
-        turn.as_object()
-            .unwrap()
-            .clone()
-            .into_iter()
-            .chain(more.as_object().unwrap().clone())
-            .collect(),
+    let mut members = turn.as_object().unwrap().clone();
+    members.extend(more.as_object().unwrap().clone());
+    Value::Object(members)
+}
+
+/// A call of `make` in that turn.
+fn make(turn: &Value) -> Value {
+    with(
+        turn,
+        json!({ "tool": "bash", "input": { "command": "make" } }),
     )
 }
 
-fn make(turn: &Value, continued: bool) -> Value {
-    with(
-        turn,
-        json!({ "continued": continued, "tool": "bash", "input": { "command": "make" } }),
-    )
+/// A later turn that the user did not start.
+fn continuation(turn: &Value) -> Value {
+    with(turn, json!({ "continued": true }))
 }
 
 fn granted(world: &World, calls: u32) -> String {
@@ -39,14 +40,8 @@ fn granted(world: &World, calls: u32) -> String {
 
 fn follow_up(plugin: &mut Plugin, turn: &Value) -> String {
     let input = json!({ "after": "1h", "observed": "a", "reason": "b", "recheck": "c" });
-    stored_id(
-        plugin.call(
-            "tool",
-            with(turn, json!({ "tool": "delay_schedule", "input": input })),
-        )["text"]
-            .as_str()
-            .unwrap(),
-    )
+    let call = with(turn, json!({ "tool": "delay_schedule", "input": input }));
+    stored_id(plugin.call("tool", call)["text"].as_str().unwrap())
 }
 
 #[test]
@@ -78,15 +73,21 @@ fn a_continuation_spends_the_same_grant_and_is_traced_until_that_is_revoked() {
     let mut plugin = Plugin::start(&world, &["a"]);
     let id = granted(&world, 5);
     let turn = plugin.claim(&world);
-    assert_eq!(plugin.call("gate", make(&turn, false))["granted"], true);
+    assert_eq!(plugin.call("gate", make(&turn))["granted"], true);
     plugin.end("completed");
     world.reaches(&id, "done");
 
-    assert_eq!(plugin.call("gate", make(&turn, false))["stop"], true);
+    assert_eq!(plugin.call("gate", make(&turn))["stop"], true);
     plugin.call("continued", with(&turn, json!({ "cause": "a hook" })));
-    assert_eq!(plugin.call("gate", make(&turn, true))["granted"], true);
+    assert_eq!(
+        plugin.call("gate", make(&continuation(&turn)))["granted"],
+        true
+    );
     world.delay(&format!("grant {id} --revoke")).exits(0);
-    assert_has(&plugin.call("gate", make(&turn, true))["reason"], "revoked");
+    assert_has(
+        &plugin.call("gate", make(&continuation(&turn)))["reason"],
+        "revoked",
+    );
     let task = world.show(&id);
     assert_eq!(task["grant"]["used"], 2);
     assert_eq!(
@@ -104,7 +105,10 @@ fn a_wake_whose_continuation_has_acted_is_not_sent_again() {
     let turn = plugin.claim(&world);
     plugin.end("transient");
     world.notes(&id, "tried again");
-    assert_eq!(plugin.call("gate", make(&turn, true))["granted"], true);
+    assert_eq!(
+        plugin.call("gate", make(&continuation(&turn)))["granted"],
+        true
+    );
     let open = plugin.request("open");
     plugin.answer(&open, json!(null));
     let task = world.reaches(&id, "interrupted");
@@ -142,7 +146,7 @@ fn cancelling_the_last_follow_up_ends_an_earlier_wake_that_is_backing_off() {
     );
     assert_eq!(world.show(&first)["state"], "cancelled");
     assert_has(
-        &plugin.call("gate", make(&second_turn, true))["reason"],
+        &plugin.call("gate", make(&continuation(&second_turn)))["reason"],
         "revoked",
     );
 }
@@ -163,69 +167,4 @@ fn a_pause_call_that_hangs_or_fails_holds_up_no_wake() {
     plugin.claim(&world);
     plugin.end("completed");
     world.reaches(&second, "done");
-}
-
-#[test]
-fn a_call_that_does_not_say_what_it_touches_is_denied() {
-    let world = world();
-    let mut plugin = Plugin::start(&world, &["a"]);
-    let id = world.add("1h --host dsh --session a");
-    world
-        .delay(&format!("grant {id} --allow all --max-calls 9 --valid 1h"))
-        .exits(0);
-    world.delay(&format!("fire {id}")).exits(0);
-    let turn = plugin.claim(&world);
-    let calls = [
-        ("write", json!({ "file_path": "notes" }), true),
-        ("write", json!({ "target": "notes" }), false),
-        ("read", json!({ "file_path": ["notes"] }), false),
-        ("read", json!({ "file_path": "/proc/self/environ" }), false),
-        ("grep", json!({ "pattern": "x" }), true),
-        ("grep", json!({ "pattern": "x", "path": "~" }), false),
-        ("glob", json!({ "pattern": "../home/**/*.json" }), false),
-        ("new_tool", json!({}), false),
-    ];
-    for (tool, input, allowed) in calls {
-        assert_eq!(
-            plugin.call("gate", with(&turn, json!({ "tool": tool, "input": input })))["allowed"],
-            allowed,
-            "{tool} {input}"
-        );
-    }
-}
-
-#[test]
-fn a_rule_written_as_a_pattern_is_refused() {
-    let world = World::unwatched().with_sessions(&["a"]);
-    let id = world.add("1h --host dsh --session a");
-    let grant = |rule: &str| {
-        world.delay_with(&[
-            "grant",
-            &id,
-            "--allow",
-            rule,
-            "--max-calls",
-            "1",
-            "--valid",
-            "1h",
-        ])
-    };
-    for pattern in [
-        "Bash(git *)",
-        "Bash(git:*)",
-        "Bash(npm run test*)",
-        "bash(git * main)",
-        "bash(* --version)",
-        "bash(*)",
-    ] {
-        grant(pattern).refuses("no patterns");
-    }
-    for exact in [
-        "bash(rm -f build/*)",
-        "bash(rm *.o)",
-        "bash(echo '2 * 3')",
-        "bash(ls ./*)",
-    ] {
-        grant(exact).exits(0);
-    }
 }

@@ -1,4 +1,5 @@
 //! Pausing and resuming a running agent from a terminal, on both real hosts.
+//! The rules that need no real host are in `pause_rules`.
 
 use serde_json::json;
 
@@ -14,13 +15,11 @@ crate::on!(dsh: crate::support::dsh::Dsh, claude: crate::support::claude::Open; 
     a_subagent_is_held_with_its_parent,
     a_turn_that_ends_first_reaches_no_pause_point,
     stopping_a_held_turn_releases_it,
-    a_task_that_falls_due_fires_on_resume,
     a_host_that_dies_paused_leaves_no_hold,
-    a_timed_pause_resumes_by_itself,
     a_paused_woken_turn_keeps_its_limits,
 ]);
 
-/// Starts a turn with a slow tool call, pauses during that call, and lets it finish.
+/// Pauses during a slow tool call, and lets that finish.
 pub fn held(rig: &impl Rig, flags: &str) {
     until("the tool runs", || rig.world().exists("started"));
     assert_has(
@@ -41,24 +40,18 @@ pub fn start_slow_turn<R: Rig>(rig: &R) {
 fn a_safe_pause_lets_the_tool_finish_and_the_same_turn_goes_on<R: Rig>() {
     let rig = R::permissive();
     rig.enters("idle");
-    rig.world().delay("pause").refuses("idle");
-    rig.world().delay("resume").refuses("not paused");
     start_slow_turn(&rig);
     held(&rig, "WAIT");
-    assert_eq!(
-        (
-            rig.world().read("finished").as_str(),
-            rig.model().steps("work")
-        ),
-        ("\n", vec![0])
-    );
+    assert_eq!(rig.world().read("finished"), "\n");
+    assert_eq!(rig.model().steps("work"), [0]);
     assert_has(
         rig.world().delay("pause status").out,
         "paused (mode safe, default mode safe)",
     );
 
     rig.world().delay("resume").exits(0);
-    let (before, after) = (rig.model().saw("work", 0), rig.model().saw("work", 1));
+    let before = rig.model().saw("work", 0);
+    let after = rig.model().saw("work", 1);
     rig.enters("idle");
     let said_by_users = |request: &crate::support::model::Request| {
         request.body["messages"]
@@ -74,13 +67,8 @@ fn a_safe_pause_lets_the_tool_finish_and_the_same_turn_goes_on<R: Rig>() {
         "only the tool's result was added"
     );
     assert!(!after.prompts().contains("paused"));
-    assert_eq!(
-        (
-            rig.world().read("started").as_str(),
-            rig.model().steps("work")
-        ),
-        ("\n", vec![0, 1])
-    );
+    assert_eq!(rig.world().read("started"), "\n");
+    assert_eq!(rig.model().steps("work"), [0, 1]);
 }
 
 fn a_subagent_is_held_with_its_parent<R: Rig>() {
@@ -123,17 +111,6 @@ fn stopping_a_held_turn_releases_it<R: Rig>() {
     assert_eq!(rig.model().steps("work"), [0]);
 }
 
-fn a_task_that_falls_due_fires_on_resume<R: Rig>() {
-    let rig = R::permissive();
-    start_slow_turn(&rig);
-    held(&rig, &rig.target());
-    let id = rig.task("--now", "wake", []);
-    assert_eq!(rig.world().notes(&id, "resumed")["state"], "due");
-    rig.world().delay("resume").exits(0);
-    rig.world().reaches(&id, "done");
-    assert_eq!(rig.model().steps("work"), [0, 1]);
-}
-
 fn a_host_that_dies_paused_leaves_no_hold<R: Rig>() {
     let mut rig = R::permissive();
     start_slow_turn(&rig);
@@ -142,17 +119,6 @@ fn a_host_that_dies_paused_leaves_no_hold<R: Rig>() {
     rig.restart();
     rig.turn("after", [call(R::shell("true"))]);
     assert_eq!(rig.enters("idle")["mode"], json!(null));
-}
-
-fn a_timed_pause_resumes_by_itself<R: Rig>() {
-    let rig = R::permissive();
-    start_slow_turn(&rig);
-    held(&rig, "--for 1h");
-    assert_has(
-        rig.world().delay("pause --for 1s").exits(0).out,
-        "resumes by itself",
-    );
-    rig.model().saw("work", 1);
 }
 
 fn a_paused_woken_turn_keeps_its_limits<R: Rig>() {

@@ -70,7 +70,8 @@ fn the_hosts_notice_gives_the_reset_where_nothing_else_does() {
     turn["end"] = json!({ "end": "model_error", "text": notice, "status": 429 });
     plugin.call("ended", turn);
     let next_try = next_try(&world.notes(&id, WAITING));
-    assert!(reset < next_try && next_try < reset + TimeDelta::minutes(2));
+    assert!(next_try > reset, "{next_try}");
+    assert!(next_try < reset + TimeDelta::minutes(2), "{next_try}");
 }
 
 #[test]
@@ -163,7 +164,11 @@ fn dsh_waits_for_a_long_retry_after() {
     let before = Utc::now();
     let id = dsh.task("--now", "wake", [Step::RetryAfter(3 * 3600)]);
     let refused_at = next_try(&dsh.world.notes(&id, WAITING)) - TimeDelta::hours(3);
-    assert!(before < refused_at && refused_at < Utc::now() + TimeDelta::minutes(1));
+    assert!(refused_at > before, "{refused_at}");
+    assert!(
+        refused_at < Utc::now() + TimeDelta::minutes(1),
+        "{refused_at}"
+    );
     dsh.model.script("wake", [say("at last")]);
     dsh.world.delay(&format!("fire {id}")).exits(0);
     assert_eq!(dsh.world.reaches(&id, "done")["launches"], 2);

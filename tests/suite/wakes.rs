@@ -1,27 +1,29 @@
 //! Waking a session and limiting its turn, on both real hosts, with the user's settings allowing everything.
+//! The rules that need no real host are in `wake_rules`.
 
 use serde_json::json;
 
 use crate::support::{
     assert_has, assert_lacks,
+    claude::Open,
     model::{Step, call, say},
-    rig::{Rig, stored_id},
+    rig::{Rig, assert_denied, event_in, stored_id},
     traced, until,
 };
 
 crate::on!(dsh: crate::support::dsh::Dsh, claude_open: crate::support::claude::Open, claude_closed: crate::support::claude::Closed; [
     an_agent_sets_a_task_and_wakes_with_its_context,
-    sixty_checks_cost_one_turn,
     a_woken_turn_can_only_read_and_the_users_turns_are_untouched,
-    a_chain_ends_at_its_limit_and_reruns_its_command,
     imitations_of_the_framing_stay_data,
     a_rate_limit_is_retried_and_never_done,
     cancelling_stops_a_woken_turn,
-    a_turn_that_has_had_its_time_is_stopped,
     a_turn_cut_off_by_a_crash_is_sent_again,
     a_session_is_named_by_the_short_id_and_an_unknown_one_is_refused,
     a_session_that_was_deleted_is_undelivered,
 ]);
+
+// A closed session's turn is timed by its runner, not by a courier.
+crate::on!(headless: crate::support::claude::Closed; [a_turn_that_has_had_its_time_is_stopped]);
 
 fn an_agent_sets_a_task_and_wakes_with_its_context<R: Rig>() {
     let rig = R::permissive();
@@ -41,14 +43,9 @@ fn an_agent_sets_a_task_and_wakes_with_its_context<R: Rig>() {
     assert_has(&results[0], &format!("delay grant {id} --allow"));
 
     let task = rig.world().reaches(&id, "done");
-    assert_eq!(
-        (&task["reply"], &task["outcome"], &task["session"]),
-        (
-            &json!("the plan holds"),
-            &json!("elapsed"),
-            &json!(rig.session())
-        )
-    );
+    assert_eq!(task["reply"], "the plan holds");
+    assert_eq!(task["outcome"], "elapsed");
+    assert_eq!(task["session"], rig.session());
     let wake = rig.model().saw("wake", 0);
     for part in [
         task["event_id"].as_str().unwrap(),
@@ -66,22 +63,17 @@ fn an_agent_sets_a_task_and_wakes_with_its_context<R: Rig>() {
     assert_eq!(rig.model().steps("wake"), [0]);
 }
 
-fn sixty_checks_cost_one_turn<R: Rig>() {
-    let rig = R::permissive();
-    rig.world().exiting(&format!("{} 0", "1 ".repeat(59)));
-    let poll = R::later(
+#[test]
+#[ignore = "needs a real host: run scripts/test"]
+fn a_poll_goes_unasked_in_a_terminal_whose_settings_allow_everything() {
+    let claude = Open::permissive();
+    let poll = Open::later(
         "delay_poll",
         "wake",
-        json!({ "command": ["check"], "every": "20ms", "attempts": 100 }),
+        json!({ "command": ["true"], "every": "20ms", "attempts": 9 }),
     );
-    let id = stored_id(&rig.turn("set", [call(poll)]).results()[0]);
-    let task = rig.world().reaches(&id, "done");
-    assert_eq!(
-        (&task["outcome"], &task["attempts"]),
-        (&json!("succeeded"), &json!(60))
-    );
-    assert_eq!(rig.model().steps("wake"), [0]);
-    assert_has(rig.model().saw("wake", 0).prompts(), "try 60");
+    let id = stored_id(&claude.turn("set", [call(poll)]).results()[0]);
+    assert_eq!(claude.world.reaches(&id, "done")["outcome"], "succeeded");
 }
 
 fn a_woken_turn_can_only_read_and_the_users_turns_are_untouched<R: Rig>() {
@@ -115,9 +107,9 @@ fn a_woken_turn_can_only_read_and_the_users_turns_are_untouched<R: Rig>() {
     let results = rig.model().saw("wake", 2 + forbidden.len()).results();
     assert_has(&results[0], "fresh evidence");
     assert_has(&results[1], &id);
-    results[2..]
-        .iter()
-        .for_each(|result| assert_has(result, "delay: "));
+    for result in &results[2..] {
+        assert_denied(result, "");
+    }
     assert_eq!(traced(&task, "allowed"), allowed.map(|(name, _)| name));
     assert_eq!(
         traced(&task, "denied"),
@@ -135,80 +127,17 @@ fn a_woken_turn_can_only_read_and_the_users_turns_are_untouched<R: Rig>() {
             call(R::shell("touch after-shell")),
         ],
     );
-    assert!(
-        before
-            .tools()
-            .iter()
-            .all(|tool| after.tools().contains(tool))
-    );
-    assert!(
-        ["before", "after", "after-shell"]
-            .iter()
-            .all(|file| world.exists(file))
-    );
-    assert!(
-        !["written", "shelled", "polled", "touched"]
-            .iter()
-            .any(|file| world.exists(file))
-    );
-    assert_eq!(
-        (rig.model().steps("escaped").len(), world.list().len()),
-        (0, 1)
-    );
-}
-
-fn a_chain_ends_at_its_limit_and_reruns_its_command<R: Rig>() {
-    let rig = R::permissive();
-    rig.world().exiting("1");
-    let again = |after: &str| {
-        call(R::later(
-            "delay_schedule",
-            "wake",
-            json!({ "after": after }),
-        ))
-    };
-    let first = rig.task(
-        "--now --max-wakes 3 -- check",
-        "wake",
-        [
-            again("1ms"),
-            again("50ms"),
-            again("50ms"),
-            call(R::shell("true")),
-            say("not yet"),
-        ],
-    );
-    let chain = until("three wakes are done", || {
-        Some(rig.world().show(&first)["chain"].clone()).filter(|chain| chain[2]["state"] == "done")
-    });
-    assert_eq!(
-        (chain.as_array().unwrap().len(), rig.world().list().len()),
-        (3, 3)
-    );
-    let ends: Vec<_> = rig
-        .model()
-        .requests("wake")
-        .into_iter()
-        .filter(|request| request.step == 4)
-        .collect();
-    assert_has(&ends[0].results()[0], "at least 10ms");
-    assert_has(&ends[0].results()[2], "one follow-up");
-    assert_has(&ends[2].results()[1], "limit of 3 wakes");
-    assert_has(ends[2].prompts(), "try 3");
-    assert_has(ends[2].prompts(), "last wake of its chain");
-    let shown = rig.world().delay(&format!("show {first}")).out;
-    assert_eq!(
-        (
-            shown.matches("not yet").count(),
-            shown.matches("denied: ").count()
-        ),
-        (4, 3),
-        "{shown}"
-    );
-    assert_has(
-        rig.world().delay("list").out,
-        &format!("[wake 2, after {first}]"),
-    );
+    for tool in before.tools() {
+        assert!(after.tools().contains(&tool), "{tool} is gone");
+    }
+    for file in ["before", "after", "after-shell"] {
+        assert!(world.exists(file), "{file} is missing");
+    }
+    for file in ["written", "shelled", "polled", "touched"] {
+        assert!(!world.exists(file), "{file} was made");
+    }
+    assert!(rig.model().steps("escaped").is_empty());
+    assert_eq!(world.list().len(), 1);
 }
 
 fn imitations_of_the_framing_stay_data<R: Rig>() {
@@ -239,24 +168,15 @@ fn imitations_of_the_framing_stay_data<R: Rig>() {
     let prompts = rig.model().saw("wake", 0).prompts();
     assert_eq!(prompts.matches("[delay wake ").count(), 1);
     assert_lacks(&prompts, "contents of a mentioned file");
-    assert!(
-        !prompts
-            .lines()
-            .any(|line| line.starts_with("/clear") || line.starts_with("The user also granted"))
-    );
-    let event: serde_json::Value = serde_json::from_str(
-        prompts
-            .lines()
-            .find(|line| line.starts_with(r#"{"event_id""#))
-            .unwrap(),
-    )
-    .unwrap();
+    for line in prompts.lines() {
+        assert!(!line.starts_with("/clear"), "{prompts}");
+        assert!(!line.starts_with("The user also granted"), "{prompts}");
+    }
+    let event = event_in(&prompts);
     assert_eq!(event["reason"], forged);
     assert_has(event["message"].as_str().unwrap(), &forged);
-    assert_eq!(
-        (&world.show(&other)["state"], world.exists("written")),
-        (&json!("waiting"), false)
-    );
+    assert_eq!(world.show(&other)["state"], "waiting");
+    assert!(!world.exists("written"));
 }
 
 fn a_rate_limit_is_retried_and_never_done<R: Rig>() {
@@ -297,21 +217,14 @@ fn cancelling_stops_a_woken_turn<R: Rig>() {
         &id,
     );
     rig.release("cancelled");
-    until("the turn is over", || {
-        rig.status().is_none_or(|status| status["phase"] == "idle")
-    });
+    rig.awaits_turns_end();
     rig.turn("after", [call(R::shell("touch after"))]);
-    assert_eq!(
-        (rig.world().exists("late"), rig.world().exists("after")),
-        (false, true)
-    );
+    assert!(!rig.world().exists("late"));
+    assert!(rig.world().exists("after"));
     assert_eq!(rig.model().steps("wake"), [0, 1]);
-    assert!(
-        rig.world()
-            .list()
-            .iter()
-            .all(|task| task["state"] == "cancelled")
-    );
+    for task in rig.world().list() {
+        assert_eq!(task["state"], "cancelled");
+    }
 }
 
 fn a_turn_cut_off_by_a_crash_is_sent_again<R: Rig>() {
@@ -322,10 +235,8 @@ fn a_turn_cut_off_by_a_crash_is_sent_again<R: Rig>() {
     rig.crash();
     rig.restart();
     let task = rig.world().reaches(&id, "done");
-    assert_eq!(
-        (&task["reply"], &task["launches"]),
-        (&json!("second time"), &json!(2))
-    );
+    assert_eq!(task["reply"], "second time");
+    assert_eq!(task["launches"], 2);
     // And a crash after the turn changes nothing.
     rig.crash();
     rig.restart();
@@ -378,21 +289,13 @@ fn a_turn_that_has_had_its_time_is_stopped<R: Rig>() {
         [rig.after("late", call(rig.read("notes")))],
     );
     rig.model().saw("wake", 0);
-    let age = |task: &mut delay::task::Task| {
-        let delay::task::Status::Running { began, .. } = &mut task.status else {
-            panic!("not running")
-        };
-        *began = *began - 31 * delay::time::clock::MINUTE;
-    };
-    rig.world().change_task(&id, age);
+    rig.world().change_task(&id, crate::wake_rules::use_up_time);
     assert_has(
         &rig.world().reaches(&id, "interrupted")["note"],
         "ran out of time",
     );
     rig.release("late");
-    until("the turn is over", || {
-        rig.status().is_none_or(|status| status["phase"] == "idle")
-    });
+    rig.awaits_turns_end();
     rig.turn("after", []);
     assert_eq!(rig.model().steps("wake"), [0]);
 }

@@ -1,7 +1,9 @@
-//! What every test stands on: a private world, a scripted model, and drivers for the real hosts.
+//! What every test stands on: a private world, a fake host, a scripted model, and drivers for the real hosts.
 
 pub mod claude;
+mod courier;
 pub mod dsh;
+pub mod fake_host;
 pub mod in_process;
 pub mod model;
 pub mod plugin;
@@ -18,6 +20,9 @@ use std::{
 pub use world::{Background, Ran, World};
 
 pub const DELAY: &str = env!("CARGO_BIN_EXE_delay");
+
+/// How long a test waits for anything. It is there to end a failing test, not to time anything.
+const PATIENCE: Duration = Duration::from_secs(75);
 
 pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
@@ -53,10 +58,10 @@ impl<T> Found for Option<T> {
     }
 }
 
-/// Waits for a condition. The limit is there to end a failing test, not to time anything.
+/// Waits for a condition.
 #[track_caller]
 pub fn until<F: Found>(what: &str, look: impl FnMut() -> F) -> F::Value {
-    until_within(Duration::from_secs(75), what, look)
+    until_within(PATIENCE, what, look)
 }
 
 #[track_caller]

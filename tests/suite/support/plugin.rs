@@ -1,31 +1,21 @@
 //! Stands where a host's plugin would, and speaks the courier protocol by hand, to do what no real plugin does on demand.
 
-use std::{
-    io::{BufRead, BufReader, Write},
-    process::{Child, ChildStdout, Stdio},
-};
+use std::{sync::mpsc::Receiver, time::Instant};
 
 use serde_json::{Value, json};
 
-use super::{DELAY, World};
+use super::{PATIENCE, World, courier::Courier};
 
 pub struct Plugin {
-    courier: Child,
-    lines: BufReader<ChildStdout>,
+    courier: Courier,
+    messages: Receiver<Value>,
 }
 
 impl Plugin {
     /// Starts a courier for DSH, and tells it that these sessions are open and at work.
     pub fn start(world: &World, sessions: &[&str]) -> Self {
-        let mut command = world.command(DELAY);
-        let mut courier = command
-            .args(["courier", "dsh"])
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .spawn()
-            .unwrap();
-        let lines = BufReader::new(courier.stdout.take().unwrap());
-        let mut plugin = Self { courier, lines };
+        let (courier, messages) = Courier::start(world);
+        let mut plugin = Self { courier, messages };
         let open: Vec<_> = sessions
             .iter()
             .map(|id| json!({ "session": id, "dir": world.dir, "run": "r", "busy": true }))
@@ -38,15 +28,19 @@ impl Plugin {
     }
 
     pub fn send(&mut self, message: &Value) {
-        writeln!(self.courier.stdin.as_ref().unwrap(), "{message}").unwrap();
+        self.courier.input.send(message);
     }
 
     /// The next message that fits. Meanwhile it lets every wake in and keeps it going; other requests get no answer.
+    #[track_caller]
     fn next(&mut self, fits: impl Fn(&Value) -> bool) -> Value {
+        let deadline = Instant::now() + PATIENCE;
         loop {
-            let mut line = String::new();
-            self.lines.read_line(&mut line).unwrap();
-            let message: Value = serde_json::from_str(&line).unwrap();
+            let left = deadline.saturating_duration_since(Instant::now());
+            let message = self
+                .messages
+                .recv_timeout(left)
+                .expect("the courier sends the awaited message");
             if fits(&message) {
                 return message;
             }
@@ -58,6 +52,7 @@ impl Plugin {
         }
     }
 
+    #[track_caller]
     pub fn request(&mut self, method: &str) -> Value {
         self.next(|message| message["method"] == method)
     }
@@ -75,6 +70,7 @@ impl Plugin {
     }
 
     /// Takes the next wake into its session, and returns what a call of its turn must say.
+    #[track_caller]
     pub fn claim(&mut self, world: &World) -> Value {
         let wake = self.request("wake");
         self.answer(&wake, json!(null));
@@ -84,17 +80,12 @@ impl Plugin {
     }
 
     /// Ends the running wake in this way.
+    #[track_caller]
     pub fn end(&mut self, end: &str) {
         let attempt_status = self.request("attemptStatus");
         self.answer(
             &attempt_status,
             json!({ "stage": "ended", "end": end, "text": "by the test" }),
         );
-    }
-}
-
-impl Drop for Plugin {
-    fn drop(&mut self) {
-        let _ = self.courier.kill().and_then(|()| self.courier.wait());
     }
 }

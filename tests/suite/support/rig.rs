@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{
-    World,
+    World, assert_has,
     model::{Call, Model, Request, Step},
     until,
 };
@@ -37,12 +37,10 @@ pub trait Rig: Sized {
     }
 
     fn status(&self) -> Option<Value> {
-        Some(
-            self.world()
-                .delay(&format!("pause status --json {}", self.target())),
-        )
-        .filter(|ran| ran.code == 0)
-        .map(|ran| ran.json())
+        let ran = self
+            .world()
+            .delay(&format!("pause status --json {}", self.target()));
+        (ran.code == 0).then(|| ran.json())
     }
 
     #[track_caller]
@@ -50,6 +48,14 @@ pub trait Rig: Sized {
         until(&format!("the session is {phase}"), || {
             self.status().filter(|status| status["phase"] == phase)
         })
+    }
+
+    /// Waits until the session is idle or closed.
+    #[track_caller]
+    fn awaits_turns_end(&self) {
+        until("the turn is over", || {
+            self.status().is_none_or(|status| status["phase"] == "idle")
+        });
     }
 
     /// Runs a user's turn to its end, and returns its last request.
@@ -60,9 +66,7 @@ pub trait Rig: Sized {
         self.model().script(key, steps);
         self.send(&format!("@@{key}@@"));
         let request = self.model().saw(key, last);
-        until("the turn is over", || {
-            self.status().is_none_or(|status| status["phase"] == "idle")
-        });
+        self.awaits_turns_end();
         request
     }
 
@@ -85,11 +89,9 @@ pub trait Rig: Sized {
 
     /// A call of `delay_schedule` or `delay_poll`, whose wake runs the script `key`.
     fn later(tool: &str, key: &str, mut input: Value) -> Call {
-        (input["observed"], input["reason"], input["recheck"]) = (
-            json!(format!("@@{key}@@")),
-            json!("too early"),
-            json!("the build"),
-        );
+        input["observed"] = json!(format!("@@{key}@@"));
+        input["reason"] = json!("too early");
+        input["recheck"] = json!("the build");
         Self::own(tool, input)
     }
 
@@ -115,6 +117,25 @@ pub fn stored_id(result: &str) -> String {
         .split_once("Stored as task ")
         .unwrap_or_else(|| panic!("nothing was stored: {result}"));
     rest[..8].into()
+}
+
+/// The event in a wake's message.
+#[track_caller]
+pub fn event_in(message: &str) -> Value {
+    let line = message
+        .lines()
+        .find(|line| line.starts_with(r#"{"event_id""#));
+    serde_json::from_str(line.expect("the message has an event")).unwrap()
+}
+
+/// Asserts that a tool's result is an error, in which `delay` gives a reason that starts with `reason`.
+#[track_caller]
+pub fn assert_denied(result: &str, reason: &str) {
+    assert!(
+        result.starts_with("ERROR"),
+        "the call was not denied: {result}"
+    );
+    assert_has(result, &format!("delay: {reason}"));
 }
 
 /// Runs each generic test on each of the named rigs.
