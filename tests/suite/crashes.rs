@@ -2,11 +2,12 @@
 //!
 //! `DELAY_TRIAL_SEED` picks other moments; `scripts/crash-trials` runs many seeds.
 
-use std::collections::HashMap;
+use std::{cell::Cell, collections::HashMap};
 
 use nix::sys::signal::SIGKILL;
+use serde_json::{Value, json};
 
-use crate::support::{DELAY, World, assert_has, is_alive, kill, signal, until};
+use crate::support::{DELAY, Ran, World, assert_has, assert_lacks, is_alive, kill, signal, until};
 
 const RECORD: &str = "--exec 'echo $DELAY_TASK_ID >>runs'";
 
@@ -17,13 +18,21 @@ pub fn dice() -> fastrand::Rng {
 }
 
 fn runs(world: &World) -> HashMap<String, usize> {
-    world
-        .read("runs")
-        .lines()
-        .fold(HashMap::new(), |mut runs, id| {
-            *runs.entry(id.into()).or_default() += 1;
-            runs
-        })
+    let mut runs = HashMap::new();
+    for id in world.read("runs").lines() {
+        *runs.entry(id.into()).or_default() += 1;
+    }
+    runs
+}
+
+#[track_caller]
+fn assert_ran_once_or_says_so(task: &Value, runs: usize) {
+    if task["state"] == "done" {
+        assert_eq!(runs, 1, "{task}");
+    } else {
+        assert_eq!(task["state"], "interrupted", "{task}");
+        assert!(runs <= 1, "{task} ran {runs} times");
+    }
 }
 
 fn add_burst(world: &World) {
@@ -34,7 +43,7 @@ fn add_burst(world: &World) {
         .exits(0);
 }
 
-fn all_ended(world: &World) -> Vec<serde_json::Value> {
+fn all_ended(world: &World) -> Vec<Value> {
     until("no task is pending", || {
         !delay::store::Store::at(world.store()).has_pending()
     });
@@ -43,7 +52,8 @@ fn all_ended(world: &World) -> Vec<serde_json::Value> {
 
 #[test]
 fn killing_the_watcher_in_five_bursts_loses_and_repeats_nothing() {
-    let (world, mut dice) = (World::new(), dice());
+    let world = World::new();
+    let mut dice = dice();
     for burst in 0..5 {
         add_burst(&world);
         let watcher = world.start("watch");
@@ -54,18 +64,20 @@ fn killing_the_watcher_in_five_bursts_loses_and_repeats_nothing() {
         kill(watcher.pid());
         // As the service manager would. A runner may have started one already, which then makes way.
         let _restarted = world.watch();
-        assert!(all_ended(&world).iter().all(|task| task["state"] == "done"));
+        for task in all_ended(&world) {
+            assert_eq!(task["state"], "done", "{task}");
+        }
         world.kill_all("delay watch");
     }
-    assert_eq!(
-        (runs(&world).len(), runs(&world).into_values().max()),
-        (1000, Some(1))
-    );
+    let runs = runs(&world);
+    assert_eq!(runs.len(), 1000);
+    assert_eq!(runs.into_values().max(), Some(1));
 }
 
 #[test]
 fn killing_every_process_repeats_nothing_and_hides_nothing() {
-    let (world, mut dice) = (World::unwatched(), dice());
+    let world = World::unwatched();
+    let mut dice = dice();
     add_burst(&world);
     for _ in 0..8 {
         let moment = world.read("runs").lines().count() + dice.usize(1..15);
@@ -77,15 +89,13 @@ fn killing_every_process_repeats_nothing_and_hides_nothing() {
         world.kill_all("delay run");
     }
     world.delay("watch --once").exits(0);
-    let (tasks, runs) = (all_ended(&world), runs(&world));
+    let tasks = all_ended(&world);
+    let runs = runs(&world);
+    assert!(!runs.is_empty(), "nothing ran");
     assert_eq!(tasks.len(), 200);
     for task in tasks {
         let count = runs.get(task["id"].as_str().unwrap()).copied().unwrap_or(0);
-        assert!(
-            (task["state"] == "done" && count == 1)
-                || (task["state"] == "interrupted" && count <= 1),
-            "{task} ran {count} times"
-        );
+        assert_ran_once_or_says_so(&task, count);
     }
 }
 
@@ -96,13 +106,8 @@ fn a_retry_never_overlaps_a_child_that_ignores_term() {
     let id = world.add("--now -- check");
     world.pid_in("pid");
     kill(world.processes("delay run")[0]);
-    assert_eq!(
-        (
-            world.reaches(&id, "done")["outcome"].as_str(),
-            world.read("overlap").as_str()
-        ),
-        (Some("succeeded"), "")
-    );
+    assert_eq!(world.reaches(&id, "done")["outcome"], "succeeded");
+    assert_eq!(world.read("overlap"), "");
 }
 
 #[test]
@@ -112,10 +117,8 @@ fn work_that_kills_its_own_runner_does_not_loop() {
     let check = world.add("--now -- sh -c 'echo >>checks; kill -9 $PPID'");
     assert_has(&world.reaches(&exec, "interrupted")["note"], "not repeated");
     assert_eq!(world.reaches(&check, "done")["outcome"], "error");
-    assert_eq!(
-        (world.read("execs").len(), world.read("checks").len()),
-        (1, 3)
-    );
+    assert_eq!(world.read("execs").lines().count(), 1);
+    assert_eq!(world.read("checks").lines().count(), 3);
 }
 
 /// Runs `delay ARGS` once for each file-changing system call that it makes, and injects `fault` at that call.
@@ -123,7 +126,7 @@ fn work_that_kills_its_own_runner_does_not_loop() {
 pub fn at_each_write(
     fault: &str,
     prepare: impl Fn(&World) -> String,
-    judge: impl Fn(&World, &str, &crate::support::Ran),
+    judge: impl Fn(&World, &str, &Ran),
 ) {
     at_each_write_under("", fault, prepare, judge);
 }
@@ -133,7 +136,7 @@ fn at_each_write_under(
     flags: &str,
     fault: &str,
     prepare: impl Fn(&World) -> String,
-    judge: impl Fn(&World, &str, &crate::support::Ran),
+    judge: impl Fn(&World, &str, &Ran),
 ) {
     let mut injected = 0;
     for call in [
@@ -178,10 +181,8 @@ fn a_crash_at_any_write_of_add_leaves_a_whole_task_or_none() {
             );
             world.delay(&add).exits(0);
             assert_eq!(world.delay("watch --once").exits(0).err, "");
-            assert_eq!(
-                (world.list().len(), world.read("runs").lines().count()),
-                (1, 1)
-            );
+            assert_eq!(world.list().len(), 1);
+            assert_eq!(world.read("runs").lines().count(), 1);
         },
     );
 }
@@ -194,12 +195,8 @@ fn a_crash_at_any_write_of_a_runner_runs_the_command_at_most_once() {
         |world| format!("run {}", world.add(&format!("--now {RECORD} -- true"))),
         |world, _, _| {
             world.delay("watch --once").exits(0);
-            let (task, count) = (&all_ended(world)[0], world.read("runs").lines().count());
-            assert!(
-                (task["state"] == "done" && count == 1)
-                    || (task["state"] == "interrupted" && count <= 1),
-                "{task} ran {count} times"
-            );
+            let task = &all_ended(world)[0];
+            assert_ran_once_or_says_so(task, world.read("runs").lines().count());
         },
     );
 }
@@ -213,10 +210,8 @@ fn a_crash_at_any_write_of_cancel_either_cancels_or_does_not() {
         |world, _, _| {
             let was_cancelled = world.list()[0]["state"] == "cancelled";
             world.delay("watch --once").exits(0);
-            assert_eq!(
-                (all_ended(world).len(), world.exists("runs")),
-                (1, !was_cancelled)
-            );
+            assert_eq!(all_ended(world).len(), 1);
+            assert_eq!(world.exists("runs"), !was_cancelled);
         },
     );
 }
@@ -226,9 +221,8 @@ pub fn start_turn(world: &World, id: &str) -> String {
     let now = delay::time::clock::now();
     let start = |task: &mut delay::task::Task| {
         task.checked(&delay::wait::condition::CheckResult::none(), now, now);
-        assert!(
-            task.start_attempt("by the test", now) && task.claim(task.attempt_id(), now).is_ok()
-        );
+        assert!(task.start_attempt("by the test", now));
+        task.claim(task.attempt_id(), now).unwrap();
     };
     world.change_task(id, start).attempt_id().to_string()
 }
@@ -250,23 +244,39 @@ fn a_crash_at_any_write_of_the_gate_never_overspends() {
         world
             .delay(&format!("grant {id} --allow bash --max-calls 1 --valid 1h"))
             .exits(0);
-        let params = serde_json::json!({ "session": "s", "dir": world.dir, "attempt": start_turn(world, &id), "tool": "Bash", "input": { "command": "make" } });
+        let params = json!({ "session": "s", "dir": world.dir, "attempt": start_turn(world, &id), "tool": "Bash", "input": { "command": "make" } });
         world.write(
             "call",
             format!(
                 "{}\n",
-                serde_json::json!({ "id": 1, "method": "gate", "params": params })
+                json!({ "id": 1, "method": "gate", "params": params })
             ),
         );
         ask(world, "one")
     };
-    let allowed = std::cell::Cell::new(0);
+    let used = |world: &World| {
+        let tasks = world.list();
+        let task = world.show(tasks[0]["id"].as_str().unwrap());
+        task["grant"]["used"].as_u64().unwrap()
+    };
+    let crashes_before_debit = Cell::new(0);
     at_each_write_under("--follow-forks", "signal=KILL", prepare, |world, _, _| {
+        let is_debited = used(world) > 0;
         world.sh(&format!("delay {}", ask(world, "two"))).exits(0);
-        let answers = world.read("one.out") + &world.read("two.out");
-        let count = answers.matches(r#""granted":true"#).count();
-        assert!(count <= 1, "{answers}");
-        allowed.set(allowed.get() + count);
+        let second = world.read("two.out");
+        if is_debited {
+            // The first answer may have been lost, and the call with it.
+            assert_has(&second, r#""allowed":false"#);
+            assert_has(&second, "the grant is");
+        } else {
+            assert_lacks(world.read("one.out"), r#""allowed":true"#);
+            assert_has(&second, r#""granted":true"#);
+            crashes_before_debit.set(crashes_before_debit.get() + 1);
+        }
+        assert_eq!(used(world), 1);
     });
-    assert!(allowed.get() > 0, "the gate never allowed anything");
+    assert!(
+        crashes_before_debit.get() > 0,
+        "no trial saw a call granted"
+    );
 }

@@ -1,6 +1,8 @@
 //! With the gate crashing, hanging or missing, a woken turn does nothing, and an ordinary turn goes on.
 
-use serde_json::json;
+use std::{fs, path::Path};
+
+use delay::{store::Store, task::TaskId};
 
 use crate::support::{
     DELAY, World, assert_has,
@@ -8,7 +10,7 @@ use crate::support::{
     dsh::Dsh,
     kill,
     model::{Step, call, say},
-    rig::Rig,
+    rig::{Rig, assert_denied},
     traced, until,
 };
 
@@ -51,13 +53,21 @@ impl<const OPEN: bool> Breakable for Claude<OPEN> {
     }
 }
 
-fn denies_when<R: Breakable>(fault: impl FnOnce(&World)) {
-    let rig = R::breakable();
+#[track_caller]
+fn assert_traced_no_call(store: &Path, id: &str) {
+    let task = Store::at(store.to_owned())
+        .get(TaskId::parse(id).unwrap())
+        .unwrap();
+    assert_eq!(task.trace.calls().count(), 0);
+}
+
+/// Has a woken turn make a call that its grant covers, after `fault`. Returns the task's id.
+fn denies_after<R: Rig>(rig: &R, fault: impl FnOnce(&World)) -> String {
     let world = rig.world();
     // A headless wake's courier is the watcher's own binary.
     let watcher = world.spawn(world.command(world.root.join("bin/delay")).arg("watch"));
     until("the watcher runs", || watcher.err().contains("watching"));
-    rig.granted(
+    let id = rig.granted(
         "--allow all --max-calls 9 --valid 1h",
         "wake",
         [rig.after("broken", call(R::shell("touch woken")))],
@@ -65,7 +75,7 @@ fn denies_when<R: Breakable>(fault: impl FnOnce(&World)) {
     rig.model().saw("wake", 0);
     fault(world);
     rig.release("broken");
-    assert_has(&rig.model().saw("wake", 1).results()[0], "delay: ");
+    assert_denied(&rig.model().saw("wake", 1).results()[0], "the gate failed");
     until("no headless turn runs", || {
         world.processes("stream-json").is_empty()
     });
@@ -76,38 +86,43 @@ fn denies_when<R: Breakable>(fault: impl FnOnce(&World)) {
     rig.send("@@after@@");
     until("the ordinary turn has written", || world.exists("ordinary"));
     assert!(!world.exists("woken"));
+    id
 }
 
-fn replaced_by(script: &str) -> impl FnOnce(&World) {
-    move |world| {
+/// Changes the host's binary, and kills the couriers that run the sound one.
+fn denies_with_binary<R: Breakable>(change: impl FnOnce(&World)) {
+    let rig = R::breakable();
+    let id = denies_after(&rig, |world| {
         let couriers = world.processes("delay courier");
-        if script.is_empty() {
-            std::fs::remove_file(world.root.join("bin/delay")).unwrap()
-        } else {
-            world.program("delay", script)
+        change(world);
+        for pid in couriers {
+            kill(pid);
         }
-        couriers.into_iter().for_each(kill);
-    }
+    });
+    assert_traced_no_call(&rig.world().store(), &id);
 }
 
 fn a_missing_gate_denies<R: Breakable>() {
-    denies_when::<R>(replaced_by(""));
+    denies_with_binary::<R>(|world| fs::remove_file(world.root.join("bin/delay")).unwrap());
 }
 
 fn a_crashing_gate_denies<R: Breakable>() {
-    denies_when::<R>(replaced_by("kill -SEGV $$"));
+    denies_with_binary::<R>(|world| world.program("delay", "kill -SEGV $$"));
 }
 
 fn a_hanging_gate_denies<R: Breakable>() {
-    denies_when::<R>(replaced_by("exec sleep 600"));
+    denies_with_binary::<R>(|world| world.program("delay", "exec sleep 600"));
 }
 
 fn a_gate_that_talks_nonsense_denies<R: Breakable>() {
-    denies_when::<R>(replaced_by("echo all is well"));
+    denies_with_binary::<R>(|world| world.program("delay", "echo all is well"));
 }
 
 fn a_gate_without_its_store_denies<R: Breakable>() {
-    denies_when::<R>(|world| std::fs::rename(world.store(), world.root.join("moved")).unwrap());
+    let rig = R::breakable();
+    let moved = rig.world().root.join("moved");
+    let id = denies_after(&rig, |world| fs::rename(world.store(), &moved).unwrap());
+    assert_traced_no_call(&moved, &id);
 }
 
 fn a_killed_courier_loses_nothing<R: Breakable>() {
@@ -123,21 +138,28 @@ fn a_killed_courier_loses_nothing<R: Breakable>() {
     ];
     let id = rig.task("--now", "wake", steps);
     rig.model().saw("wake", 0);
-    [
-        world.processes("delay watch"),
-        world.processes("delay courier"),
-    ]
-    .concat()
-    .into_iter()
-    .for_each(kill);
+    let watchers = world.processes("delay watch");
+    let couriers = world.processes("delay courier");
+    for pid in [watchers, couriers].concat() {
+        kill(pid);
+    }
     rig.release("killed");
     let task = world.reaches(&id, "done");
-    assert_eq!(
-        (&task["reply"], &task["launches"], world.exists("woken")),
-        (&json!("still here"), &json!(1), false)
-    );
-    assert_has(rig.model().saw("wake", 1).results().join("\n"), "delay: ");
-    assert!(traced(&task, "allowed").len() <= 1);
+    assert_eq!(task["reply"], "still here");
+    assert_eq!(task["launches"], 1);
+    assert!(!world.exists("woken"));
+
+    // The command is denied by the next courier, or by the plugin if that is not there yet.
+    let (shell, _) = R::shell("");
+    let reason = if traced(&task, "denied").contains(&shell) {
+        "this woken turn is reassess-only"
+    } else {
+        "the gate failed"
+    };
+    assert_denied(&rig.model().saw("wake", 1).results()[1], reason);
+    let allowed = traced(&task, "allowed");
+    assert!(!allowed.contains(&shell), "{allowed:?}");
+    assert!(allowed.len() <= 1, "{allowed:?}");
 }
 
 /// Has the installed mod do `fault` in place of each decision of its gate.
@@ -155,17 +177,15 @@ fn a_mod_fails_closed(fault: &str) {
         );
         world
     });
-    claude.task(
+    let id = claude.task(
         "--now",
         "wake",
         [call(Claude::<true>::shell("touch woken"))],
     );
-    assert_has(
-        &claude.model.saw("wake", 1).results()[0],
-        "delay: the gate failed",
-    );
+    assert_denied(&claude.model.saw("wake", 1).results()[0], "the gate failed");
     claude.assert_free();
     assert!(!claude.world.exists("woken"));
+    assert_traced_no_call(&claude.world.store(), &id);
 }
 
 #[test]
