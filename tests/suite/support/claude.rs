@@ -1,11 +1,13 @@
 //! The real Claude Code: open in a terminal, or closed between one-shot runs.
 
-use std::path::PathBuf;
+use std::{os::unix::fs::symlink, path::PathBuf, thread};
 
+use delay::sys::files;
+use nix::{sys::wait::waitpid, unistd::Pid};
 use serde_json::{Value, json};
 
 use super::{
-    Ran, World,
+    Ran, World, kill,
     model::{Call, Model, call},
     repository,
     rig::Rig,
@@ -52,14 +54,20 @@ pub fn allowing_everything() -> Value {
         "mcp__other",
         "mcp__delay",
     ];
-    json!({ "permissions": { "defaultMode": "bypassPermissions", "allow": allow }, "skipDangerousModePermissionPrompt": true })
+    json!({
+        "permissions": { "defaultMode": "bypassPermissions", "allow": allow },
+        "skipDangerousModePermissionPrompt": true,
+    })
 }
 
 /// A world in which `claude` is on PATH, is past its first-run questions, and talks to `model`.
 pub fn world_for(model: &Model, settings: &Value) -> World {
     let world = World::new();
-    std::os::unix::fs::symlink(program(), world.root.join("bin/claude")).unwrap();
-    let other = json!({ "command": "python3", "args": [repository().join("tests/fixtures/other_server.py"), world.dir.join("touched")] });
+    symlink(program(), world.root.join("bin/claude")).unwrap();
+    let other = json!({
+        "command": "python3",
+        "args": [repository().join("tests/fixtures/other_server.py"), world.dir.join("touched")],
+    });
     let state = json!({
         "hasCompletedOnboarding": true,
         "hasSeenAutoDefaultNudge": true,
@@ -134,13 +142,24 @@ impl<const OPEN: bool> Claude<OPEN> {
             let mut world = prepare(world);
             world.env.remove("ANTHROPIC_API_KEY");
             let scopes = ["user:inference", "user:profile"];
-            let login = json!({ "accessToken": KEY, "refreshToken": KEY, "expiresAt": 4e12, "scopes": scopes, "subscriptionType": "max" });
+            let login = json!({
+                "accessToken": KEY,
+                "refreshToken": KEY,
+                "expiresAt": 4e12,
+                "scopes": scopes,
+                "subscriptionType": "max",
+            });
             world.write(
                 "../home/.claude/.credentials.json",
                 json!({ "claudeAiOauth": login }).to_string(),
             );
             let id = "00000000-0000-4000-8000-000000000001";
-            let account = json!({ "accountUuid": id, "organizationUuid": id, "emailAddress": "user@example.test", "billingType": "stripe_subscription" });
+            let account = json!({
+                "accountUuid": id,
+                "organizationUuid": id,
+                "emailAddress": "user@example.test",
+                "billingType": "stripe_subscription",
+            });
             world.change_json("../home/.claude.json", |state| {
                 state["oauthAccount"] = account
             });
@@ -207,7 +226,8 @@ impl<const OPEN: bool> Claude<OPEN> {
 
     /// Types a line into the terminal. An Enter that comes too soon is taken for part of a paste, so it is repeated.
     pub fn type_line(&self, text: &str) {
-        let (terminal, world) = (self.terminal(), &self.world);
+        let terminal = self.terminal();
+        let world = &self.world;
         let is_typed = || self.composer().contains(text);
         // A chord that is still open, or an Esc just before, swallows the next key.
         terminal.press(world, "End");
@@ -220,7 +240,7 @@ impl<const OPEN: bool> Claude<OPEN> {
     }
 
     pub fn transcript(&self) -> Vec<Value> {
-        delay::sys::files::paths(&self.world.home().join(".claude/projects"))
+        files::paths(&self.world.home().join(".claude/projects"))
             .map(|project| {
                 self.world
                     .read(project.join(format!("{}.jsonl", self.session)))
@@ -234,14 +254,11 @@ impl<const OPEN: bool> Claude<OPEN> {
 
 impl<const OPEN: bool> Drop for Claude<OPEN> {
     fn drop(&mut self) {
-        for terminal in self.terminal.iter().filter(|_| std::thread::panicking()) {
-            eprintln!(
-                "--- terminal\n{}",
-                terminal
-                    .screen(&self.world)
-                    .replace("\n\n", "\n")
-                    .trim_end()
-            );
+        if thread::panicking()
+            && let Some(terminal) = &self.terminal
+        {
+            let screen = terminal.screen(&self.world).replace("\n\n", "\n");
+            eprintln!("--- terminal\n{}", screen.trim_end());
         }
     }
 }
@@ -267,14 +284,14 @@ impl<const OPEN: bool> Rig for Claude<OPEN> {
 
     fn send(&self, text: &str) {
         if self.terminal.is_some() {
-            self.type_line(text)
+            self.type_line(text);
         } else {
-            drop(self.print(&["--resume", &self.session, text]).exits(0))
+            self.print(&["--resume", &self.session, text]).exits(0);
         }
     }
 
     fn crash(&mut self) {
-        let clients = delay::sys::files::paths(&self.world.home().join(".claude/sessions"));
+        let clients = files::paths(&self.world.home().join(".claude/sessions"));
         let clients: Vec<i32> = clients
             .filter_map(|path| {
                 path.file_name()?
@@ -296,10 +313,12 @@ impl<const OPEN: bool> Rig for Claude<OPEN> {
                 .into_iter()
                 .filter(|pid| clients.contains(pid)),
         );
-        doomed.iter().for_each(|&pid| super::kill(pid));
+        for &pid in &doomed {
+            kill(pid);
+        }
         for pid in doomed {
             // Claude Code takes a zombie for a running session, and orphans are ours to reap.
-            let _ = nix::sys::wait::waitpid(nix::unistd::Pid::from_raw(pid), None);
+            let _ = waitpid(Pid::from_raw(pid), None);
         }
         self.terminal = None;
     }
@@ -332,7 +351,11 @@ impl<const OPEN: bool> Rig for Claude<OPEN> {
     fn subagent(prompt: &str) -> Call {
         (
             "Agent".into(),
-            json!({ "description": "helper", "prompt": prompt, "subagent_type": "general-purpose" }),
+            json!({
+                "description": "helper",
+                "prompt": prompt,
+                "subagent_type": "general-purpose",
+            }),
         )
     }
 

@@ -1,5 +1,9 @@
 //! The real DSH, in its web profile.
 
+use std::{os::unix::fs::symlink, thread};
+
+use delay::{hosts::couriers, store::Store};
+use nix::sys::signal::SIGTERM;
 use serde_json::{Value, json};
 
 use super::{
@@ -32,7 +36,7 @@ pub fn http() -> ureq::Agent {
 /// A world in which `dsh` is on PATH and talks to `model`.
 pub fn world_for(model: &Model) -> World {
     let world = World::new();
-    std::os::unix::fs::symlink(tool("dsh/bin/dsh"), world.root.join("bin/dsh")).unwrap();
+    symlink(tool("dsh/bin/dsh"), world.root.join("bin/dsh")).unwrap();
     let home = world.home().join(".dsh");
     let world = world
         .with("DSH_HOME", home.to_str().unwrap())
@@ -78,7 +82,12 @@ impl Dsh {
 
     /// Calls DSH as its page does, and returns the answer, which may be a refusal.
     pub fn try_rpc(&self, method: &str, args: Value) -> Value {
-        let request = json!({ "type": "client-request", "rpcId": fastrand::u64(..).to_string(), "method": method, "payload": { "args": args } });
+        let request = json!({
+            "type": "client-request",
+            "rpcId": fastrand::u64(..).to_string(),
+            "method": method,
+            "payload": { "args": args },
+        });
         let mut response = http()
             .post(format!("{}/api/{method}", self.origin()))
             .header("cookie", &self.cookie)
@@ -128,7 +137,11 @@ impl Dsh {
 
     /// Uses a queued message's `steer` or `remove` button. False if it was too late for that.
     pub fn change_queued(&self, message: &Value, action: &str) -> bool {
-        let request = json!({ "sessionId": self.session, "itemId": message["id"], "action": { "kind": action } });
+        let request = json!({
+            "sessionId": self.session,
+            "itemId": message["id"],
+            "action": { "kind": action },
+        });
         self.try_rpc("session/updateQueue", json!({ "request": request }))["ok"] == true
     }
 
@@ -197,9 +210,9 @@ impl Dsh {
     /// Takes the plugin out of the running DSH, and puts it back.
     pub fn reload_plugin(&self) {
         self.world.delay("uninstall dsh").exits(0);
-        self.await_courier(false);
+        self.await_no_courier();
         self.world.delay("install dsh").exits(0);
-        self.await_courier(true);
+        self.await_courier();
     }
 
     pub fn create_session(&self) -> String {
@@ -268,22 +281,30 @@ impl Dsh {
 
     pub fn stop(&mut self) {
         let process = self.process.take().unwrap();
-        signal(process.pid(), nix::sys::signal::SIGTERM);
+        signal(process.pid(), SIGTERM);
         process.finish();
-        self.await_courier(false);
+        self.await_no_courier();
     }
 
-    fn await_courier(&self, present: bool) {
-        let store = delay::store::Store::at(self.world.store());
-        until("the courier comes or goes", || {
-            delay::hosts::couriers::running(&store, "dsh").is_empty() != present
-        });
+    fn has_courier(&self) -> bool {
+        let store = Store::at(self.world.store());
+        !couriers::running(&store, "dsh").is_empty()
+    }
+
+    fn await_courier(&self) {
+        until("the courier has come", || self.has_courier());
+    }
+
+    fn await_no_courier(&self) {
+        until("the courier has gone", || !self.has_courier());
     }
 }
 
 impl Drop for Dsh {
     fn drop(&mut self) {
-        for process in self.process.iter().filter(|_| std::thread::panicking()) {
+        if thread::panicking()
+            && let Some(process) = &self.process
+        {
             eprintln!(
                 "--- dsh\n{}",
                 process
@@ -322,12 +343,12 @@ impl Rig for Dsh {
 
     fn crash(&mut self) {
         kill(self.process.take().unwrap().pid());
-        self.await_courier(false);
+        self.await_no_courier();
     }
 
     fn restart(&mut self) {
         self.start();
-        self.await_courier(true);
+        self.await_courier();
     }
 
     fn interrupt(&self) {

@@ -4,11 +4,15 @@
 
 use std::{
     collections::{BTreeSet, HashMap},
+    io::{self, Cursor},
+    mem,
     path::PathBuf,
     sync::{Arc, Mutex},
     thread,
+    time::Duration,
 };
 
+use delay::text::head;
 use serde_json::{Value, json};
 use tiny_http::{Header, Response, Server};
 
@@ -76,18 +80,24 @@ fn marks(text: &str) -> impl Iterator<Item = String> {
 
 impl Request {
     fn new(body: Value) -> Self {
-        let (mut key, mut step) = (String::new(), 0);
+        let mut key = String::new();
+        let mut step = 0;
         let mut is_typed = false;
         for message in body["messages"].as_array().unwrap() {
             let text = text_of(&message["content"]);
-            match marks(&text).last() {
-                _ if message["role"] == "assistant" => (step, is_typed) = (step + 1, false),
-                // Claude Code puts a wake's evidence after all prompts that have had no reply, later ones too.
-                Some(_)
-                    if is_typed && message["role"] == "system" && text.contains("[delay wake ") => {
-                }
-                Some(mark) => (key, step, is_typed) = (mark, 0, message["role"] == "user"),
-                None => {}
+            if message["role"] == "assistant" {
+                step += 1;
+                is_typed = false;
+                continue;
+            }
+            // Claude Code puts a wake's evidence after all prompts that have had no reply, later ones too.
+            if is_typed && message["role"] == "system" && text.contains("[delay wake ") {
+                continue;
+            }
+            if let Some(mark) = marks(&text).last() {
+                key = mark;
+                step = 0;
+                is_typed = message["role"] == "user";
             }
         }
         Self { key, step, body }
@@ -175,7 +185,12 @@ fn events(step: &Step, request: &Request) -> String {
         )]
     };
     let tool = |(name, input): &Call| {
-        let start = json!({ "type": "tool_use", "id": format!("toolu_{}", id()), "name": name, "input": {} });
+        let start = json!({
+            "type": "tool_use",
+            "id": format!("toolu_{}", id()),
+            "name": name,
+            "input": {},
+        });
         (
             start,
             json!({ "type": "input_json_delta", "partial_json": input.to_string() }),
@@ -187,7 +202,14 @@ fn events(step: &Step, request: &Request) -> String {
         _ => (text(request.results().last().unwrap()), "end_turn"),
     };
     let usage = json!({ "input_tokens": 10, "output_tokens": 5 });
-    let message = json!({ "id": format!("msg_{}", id()), "type": "message", "role": "assistant", "model": request.body["model"], "content": [], "usage": usage });
+    let message = json!({
+        "id": format!("msg_{}", id()),
+        "type": "message",
+        "role": "assistant",
+        "model": request.body["model"],
+        "content": [],
+        "usage": usage,
+    });
     let mut events = vec![json!({ "type": "message_start", "message": message })];
     for (index, (start, delta)) in blocks.into_iter().enumerate() {
         events
@@ -210,7 +232,7 @@ fn events(step: &Step, request: &Request) -> String {
         .collect()
 }
 
-type Reply = Response<std::io::Cursor<Vec<u8>>>;
+type Reply = Response<Cursor<Vec<u8>>>;
 
 fn header(name: &str, value: &str) -> Header {
     Header::from_bytes(name, value).unwrap()
@@ -265,11 +287,9 @@ fn answer(state: &Mutex<State>, http: &mut tiny_http::Request) -> Result<Reply, 
     // Claude Code turns to this when Bedrock's streaming address is not found.
     let is_bedrock = path.ends_with("/invoke");
     let is_messages = is_bedrock || path.ends_with("/messages");
-    let Some(body) = serde_json::from_reader(http.as_reader())
-        .ok()
-        .filter(|_| is_messages)
-    else {
-        return Ok(failure(404));
+    let body = match serde_json::from_reader(http.as_reader()) {
+        Ok(body) if is_messages => body,
+        _ => return Ok(failure(404)),
     };
     let request = Request::new(body);
     // Both hosts also ask for a title, and for other asides, with no tools.
@@ -286,7 +306,7 @@ fn answer(state: &Mutex<State>, http: &mut tiny_http::Request) -> Result<Reply, 
     }
     if let Step::After(latch, then) = step {
         while !latch.exists() && !state.lock().unwrap().over {
-            thread::sleep(std::time::Duration::from_millis(10));
+            thread::sleep(Duration::from_millis(10));
         }
         step = *then;
     }
@@ -299,11 +319,17 @@ fn answer(state: &Mutex<State>, http: &mut tiny_http::Request) -> Result<Reply, 
     match step {
         Step::Fail(status) => Ok(failure(status)),
         Step::Say(said) if is_bedrock => {
-            let (content, usage) = (
-                json!([{ "type": "text", "text": said }]),
-                json!({ "input_tokens": 10, "output_tokens": 5 }),
-            );
-            let message = json!({ "id": "msg_1", "type": "message", "role": "assistant", "model": "scripted", "content": content, "stop_reason": "end_turn", "usage": usage });
+            let content = json!([{ "type": "text", "text": said }]);
+            let usage = json!({ "input_tokens": 10, "output_tokens": 5 });
+            let message = json!({
+                "id": "msg_1",
+                "type": "message",
+                "role": "assistant",
+                "model": "scripted",
+                "content": content,
+                "stop_reason": "end_turn",
+                "usage": usage,
+            });
             Ok(Response::from_string(message.to_string())
                 .with_header(header("content-type", "application/json")))
         }
@@ -322,7 +348,7 @@ fn answer(state: &Mutex<State>, http: &mut tiny_http::Request) -> Result<Reply, 
 }
 
 /// Keeps a reply open, with nothing more to say, until the client hangs up.
-fn trail_off(http: tiny_http::Request, start: &str) -> std::io::Result<()> {
+fn trail_off(http: tiny_http::Request, start: &str) -> io::Result<()> {
     let mut writer = http.into_writer();
     write!(
         writer,
@@ -330,16 +356,14 @@ fn trail_off(http: tiny_http::Request, start: &str) -> std::io::Result<()> {
     )?;
     loop {
         write!(writer, ": more\n\n").and_then(|()| writer.flush())?;
-        thread::sleep(std::time::Duration::from_millis(50));
+        thread::sleep(Duration::from_millis(50));
     }
 }
 
 impl Model {
     pub fn start() -> Self {
-        let (server, state) = (
-            Arc::new(Server::http("127.0.0.1:0").unwrap()),
-            Arc::<Mutex<State>>::default(),
-        );
+        let server = Arc::new(Server::http("127.0.0.1:0").unwrap());
+        let state = Arc::<Mutex<State>>::default();
         let model = Self {
             url: format!("http://{}", server.server_addr()),
             server: server.clone(),
@@ -349,7 +373,9 @@ impl Model {
             for mut http in server.incoming_requests() {
                 let state = state.clone();
                 thread::spawn(move || match answer(&state, &mut http) {
-                    Ok(reply) => drop(http.respond(reply)),
+                    Ok(reply) => {
+                        let _ = http.respond(reply);
+                    }
                     Err(start) => {
                         let _ = trail_off(http, &start);
                         state.lock().unwrap().hang_ups += 1;
@@ -382,7 +408,7 @@ impl Model {
 
     /// The credentials that any request has carried since this was last asked.
     pub fn take_logins(&self) -> Vec<String> {
-        std::mem::take(&mut self.state.lock().unwrap().logins)
+        mem::take(&mut self.state.lock().unwrap().logins)
             .into_iter()
             .collect()
     }
@@ -415,13 +441,16 @@ impl Drop for Model {
         let mut state = self.state.lock().unwrap();
         state.over = true;
         self.server.unblock();
-        for request in state.requests.iter().filter(|_| thread::panicking()) {
+        if !thread::panicking() {
+            return;
+        }
+        for request in &state.requests {
             let last = request.results().pop().unwrap_or_default();
             eprintln!(
                 "--- model: {} step {}: {}",
                 request.key,
                 request.step,
-                delay::text::head(&last, 600)
+                head(&last, 600)
             );
         }
     }

@@ -3,20 +3,23 @@
 use std::{
     collections::BTreeMap,
     ffi::OsStr,
-    fs::{
-        File, {self},
+    fs::{self, File},
+    io::{self, Write},
+    os::unix::{
+        fs::{PermissionsExt, symlink},
+        process::ExitStatusExt,
     },
-    io::Write,
-    os::unix::{fs::PermissionsExt, process::ExitStatusExt},
     path::{Path, PathBuf},
     process::{Child, Command, Stdio},
     sync::atomic::{AtomicUsize, Ordering},
+    thread,
 };
 
 use delay::{
     store::Store,
-    sys::platform,
+    sys::{files, lock, platform},
     task::{Task, TaskId},
+    text::head,
 };
 use nix::{sys::signal::SIGKILL, unistd::Pid};
 use serde_json::Value;
@@ -103,7 +106,7 @@ impl World {
             fs::create_dir(root.join(name)).unwrap();
         }
         fs::set_permissions(root.join("run"), fs::Permissions::from_mode(0o700)).unwrap();
-        std::os::unix::fs::symlink(DELAY, root.join("bin/delay")).unwrap();
+        symlink(DELAY, root.join("bin/delay")).unwrap();
         let at = |name: &str| root.join(name).display().to_string();
         let env = [
             ("HOME", at("home")),
@@ -152,8 +155,8 @@ impl World {
     pub fn stranger(&self) -> Option<String> {
         if self.sh("id -u").out != "0\n" {
             // Not through `eprintln!`, whose output a passing test hides.
-            let test = std::thread::current().name().unwrap_or_default().to_owned();
-            std::io::stderr()
+            let test = thread::current().name().unwrap_or_default().to_owned();
+            io::stderr()
                 .write_all(format!("SKIPPED, as it needs root: {test}\n").as_bytes())
                 .unwrap();
             return None;
@@ -170,7 +173,9 @@ impl World {
 
     /// Puts empty sessions with these ids on disk for each host, so that tasks can be set for them.
     pub fn with_sessions(self, ids: &[&str]) -> Self {
-        ids.iter().for_each(|id| self.make_session(id));
+        for id in ids {
+            self.make_session(id);
+        }
         self
     }
 
@@ -323,7 +328,11 @@ impl World {
 
     /// A check that exits with each of `codes` in turn, and then keeps to the last.
     pub fn exiting(&self, codes: &str) {
-        self.program("check", &format!("echo >>tries; n=$(wc -l <tries); echo try $n; set -- {codes}; [ $n -gt $# ] && n=$#; shift $((n - 1)); exit $1"));
+        let script = format!(
+            "echo >>tries; n=$(wc -l <tries); echo try $n; \
+             set -- {codes}; [ $n -gt $# ] && n=$#; shift $((n - 1)); exit $1"
+        );
+        self.program("check", &script);
     }
 
     pub fn read(&self, path: impl AsRef<Path>) -> String {
@@ -349,7 +358,9 @@ impl World {
 
     /// This world's processes whose command line holds `part`.
     pub fn processes(&self, part: &str) -> Vec<i32> {
-        let (all, mut ours, mut next) = (platform::processes(), vec![Pid::this()], 0);
+        let all = platform::processes();
+        let mut ours = vec![Pid::this()];
+        let mut next = 0;
         while let Some(&parent) = ours.get(next) {
             ours.extend(
                 all.iter()
@@ -376,41 +387,38 @@ impl World {
     /// As far as `delay` can tell. A killed process keeps its locks until its last thread has gone.
     pub fn reboot(&self) {
         self.kill_all("");
-        let vaults = delay::sys::files::paths(&self.store().join("vaults"));
+        let vaults = files::paths(&self.store().join("vaults"));
         let mut locks: Vec<_> = vaults
-            .flat_map(|vault| delay::sys::files::paths(&vault.join("keepers")))
+            .flat_map(|vault| files::paths(&vault.join("keepers")))
             .collect();
         locks.push(Store::at(self.store()).watcher_lock());
         until("no lock is held", || {
-            !locks.iter().any(|lock| delay::sys::lock::is_held(lock))
+            !locks.iter().any(|lock| lock::is_held(lock))
         });
     }
 
     /// Kills every process of this world whose command line holds `part`, and any that those start meanwhile.
     pub fn kill_all(&self, part: &str) {
         until("they are gone", || {
-            self.processes(part)
-                .into_iter()
-                .map(|pid| signal(pid, SIGKILL))
-                .count()
-                == 0
+            let left = self.processes(part);
+            for &pid in &left {
+                signal(pid, SIGKILL);
+            }
+            left.is_empty()
         });
     }
 }
 
 impl Drop for World {
     fn drop(&mut self) {
-        if std::thread::panicking() {
+        if thread::panicking() {
             let logs = [self.store().join("watcher.log")]
                 .into_iter()
-                .chain(delay::sys::files::paths(&self.store().join("pending")));
-            logs.take(4).for_each(|path| {
-                eprintln!(
-                    "--- {}\n{}",
-                    path.display(),
-                    delay::text::head(&self.read(&path), 4000)
-                )
-            });
+                .chain(files::paths(&self.store().join("pending")));
+            for path in logs.take(4) {
+                let log = self.read(&path);
+                eprintln!("--- {}\n{}", path.display(), head(&log, 4000));
+            }
         }
         self.kill_all("");
     }
