@@ -1,13 +1,15 @@
 //! What is particular to Claude Code: open and closed sessions, its permission prompt, and settings that fight the gate.
 
-use serde_json::json;
+use std::collections::HashSet;
+
+use serde_json::{Value, json};
 
 use crate::{
-    pauses::start_slow_turn,
+    pauses::{held, start_slow_turn},
     support::{
         assert_has,
         claude::{Closed, Open, allowing_everything},
-        kill,
+        is_alive, kill,
         model::{call, say},
         rig::{Rig, stored_id},
         traced, until,
@@ -44,10 +46,8 @@ fn a_closed_session_is_woken_in_its_own_directory_with_nothing_installed() {
     world.delay(&format!("fire {id}")).exits(0);
     assert_eq!(traced(&world.reaches(&id, "done"), "denied"), ["Write"]);
     assert_has(&claude.model.saw("wake", 1).results()[0], "sub/notes");
-    assert_eq!(
-        (world.read("where").trim(), world.exists("written")),
-        (world.dir.to_str().unwrap(), false)
-    );
+    assert_eq!(world.read("where").trim(), world.dir.to_str().unwrap());
+    assert!(!world.exists("written"));
 }
 
 #[test]
@@ -86,26 +86,22 @@ fn a_busy_session_finishes_first_and_the_history_stays_one_line() {
     ];
     claude.world.notes(&ids[0], "to finish its turn");
     claude.release("go");
-    ids.iter()
-        .for_each(|id| drop(claude.world.reaches(id, "done")));
+    for id in &ids {
+        claude.world.reaches(id, "done");
+    }
     assert_eq!(
         claude.turn("after", []).history(),
         ["hello", "work", "one", "two", "after"]
     );
-    let said = || {
-        claude
-            .transcript()
-            .into_iter()
-            .filter(|entry| entry["type"] == "user" || entry["type"] == "assistant")
-    };
-    let parents: Vec<_> = said()
+    let parents: Vec<_> = claude
+        .transcript()
+        .into_iter()
+        .filter(|entry| entry["type"] == "user" || entry["type"] == "assistant")
         .map(|entry| entry["parentUuid"].to_string())
         .collect();
+    assert!(!parents.is_empty());
     assert_eq!(
-        parents
-            .iter()
-            .collect::<std::collections::HashSet<_>>()
-            .len(),
+        parents.iter().collect::<HashSet<_>>().len(),
         parents.len(),
         "no message has two children"
     );
@@ -132,10 +128,8 @@ fn after_clear_each_wake_lands_in_its_own_conversation() {
     let old = set(&claude, "old");
     claude.type_line("/clear");
     claude.session = until("the session has a new id", || {
-        let status = serde_json::from_str::<serde_json::Value>(
-            &claude.world.delay("pause status --json").out,
-        )
-        .ok()?;
+        let status =
+            serde_json::from_str::<Value>(&claude.world.delay("pause status --json").out).ok()?;
         status["session"]
             .as_str()
             .filter(|id| *id != claude.session)
@@ -167,13 +161,8 @@ fn a_grant_answers_the_prompt_but_not_the_users_deny_rules() {
             &rig.granted("--allow Bash --max-calls 5 --valid 1h", "wake", calls),
             "done",
         );
-        assert_eq!(
-            (
-                rig.world().exists("allowed"),
-                rig.world().exists("forbidden")
-            ),
-            (true, false)
-        );
+        assert!(rig.world().exists("allowed"));
+        assert!(!rig.world().exists("forbidden"));
     }
     run(Open::installed(&settings));
     run(Closed::installed(&settings));
@@ -286,7 +275,7 @@ fn a_killed_runner_has_its_headless_turn_stopped_before_the_retry() {
     until("the wake is sent again", || {
         claude.model.steps("wake") == [0, 0]
     });
-    assert!(!crate::support::is_alive(orphan));
+    assert!(!is_alive(orphan));
     claude.release("go");
     assert_eq!(claude.world.reaches(&id, "done")["reply"], "second time");
 }
@@ -297,7 +286,10 @@ fn a_huge_ordinary_call_is_never_blocked() {
     let claude = Open::permissive();
     let huge = (
         "Write".into(),
-        json!({ "file_path": claude.world.dir.join("huge"), "content": "line of text\n".repeat(1_400_000) }),
+        json!({
+            "file_path": claude.world.dir.join("huge"),
+            "content": "line of text\n".repeat(1_400_000),
+        }),
     );
     claude.model.script("huge", [call(huge)]);
     claude.send("@@huge@@");
@@ -325,7 +317,7 @@ fn a_command_in_the_background_neither_blocks_a_wake_nor_ends_a_pause() {
         .script("parent", [call(Open::subagent("@@child@@"))]);
     claude.send("@@parent@@");
     claude.model.saw("parent", 1);
-    crate::pauses::held(&claude, "");
+    held(&claude, "");
     claude.release("stop");
     until("the notification is held too", || {
         claude
@@ -333,13 +325,8 @@ fn a_command_in_the_background_neither_blocks_a_wake_nor_ends_a_pause() {
             .screen(&claude.world)
             .contains("completed (exit code 0)")
     });
-    assert_eq!(
-        (
-            &claude.status().unwrap()["phase"],
-            claude.model.steps("parent")
-        ),
-        (&json!("paused"), vec![0, 1])
-    );
+    assert_eq!(claude.status().unwrap()["phase"], "paused");
+    assert_eq!(claude.model.steps("parent"), [0, 1]);
     claude.world.delay("resume").exits(0);
     claude.model.saw("child", 1);
 }
@@ -349,11 +336,14 @@ fn a_command_in_the_background_neither_blocks_a_wake_nor_ends_a_pause() {
 fn a_woken_turn_opens_no_dialog_and_is_done_only_at_its_real_end() {
     let again =
         r#"[ -e armed ] && rm armed && echo '{"decision":"block","reason":"look again"}'; exit 0"#;
-    let settings = json!({ "permissions": { "defaultMode": "default" }, "hooks": { "Stop": [{ "hooks": [{ "type": "command", "command": again }] }] } });
+    let settings = json!({
+        "permissions": { "defaultMode": "default" },
+        "hooks": { "Stop": [{ "hooks": [{ "type": "command", "command": again }] }] },
+    });
     let claude = Open::installed(&settings);
-    ["armed", "notes", "../home/outside"]
-        .iter()
-        .for_each(|file| claude.world.write(file, "text"));
+    for file in ["armed", "notes", "../home/outside"] {
+        claude.world.write(file, "text");
+    }
     let steps = [
         call(claude.read("../home/outside")),
         say("too early"),
@@ -393,8 +383,6 @@ fn a_granted_command_is_stopped_at_the_hosts_own_timeout() {
         claude.world.processes("until [ -e go ]").is_empty()
     });
     claude.turn("after", []);
-    assert_eq!(
-        (claude.model.steps("wake"), claude.world.exists("escaped")),
-        (vec![0, 1], false)
-    );
+    assert_eq!(claude.model.steps("wake"), [0, 1]);
+    assert!(!claude.world.exists("escaped"));
 }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use delay::sys::files;
 use serde_json::{Value, json};
 
 use crate::support::{
@@ -18,8 +19,11 @@ const MINUTES: Duration = Duration::from_secs(240);
 /// Settings with a hook that wakes the session after a turn, once, with the text of the file `rewake`.
 fn with_rewake() -> Value {
     let mut settings = allowing_everything();
-    let command = "[ -e rewake ] || exit 0; until [ -e now ]; do sleep 0.05; done; cat rewake >&2; rm rewake; exit 2";
-    settings["hooks"] = json!({ "Stop": [{ "hooks": [{ "type": "command", "command": command, "asyncRewake": true }] }] });
+    let command = "[ -e rewake ] || exit 0; until [ -e now ]; do sleep 0.05; done; \
+        cat rewake >&2; rm rewake; exit 2";
+    settings["hooks"] = json!({
+        "Stop": [{ "hooks": [{ "type": "command", "command": command, "asyncRewake": true }] }],
+    });
     settings
 }
 
@@ -120,10 +124,8 @@ fn a_hook_that_wakes_the_session_continues_the_wake_even_in_a_jobs_name() {
         &claude.model.saw("again", 2).results()[1],
         "the grant is spent",
     );
-    assert_eq!(
-        ["granted", "escaped"].map(|file| claude.world.exists(file)),
-        [true, false]
-    );
+    assert!(claude.world.exists("granted"));
+    assert!(!claude.world.exists("escaped"));
     let task = claude.world.show(&id);
     assert_eq!(
         traced(&task, "continued"),
@@ -150,7 +152,11 @@ fn the_limits_outlive_compaction_and_the_process() {
 
     let mut settings = allowing_everything();
     let command = "sleep 1; echo @@again@@ >&2; exit 2";
-    settings["hooks"] = json!({ "SessionStart": [{ "hooks": [{ "type": "command", "command": command, "asyncRewake": true }] }] });
+    settings["hooks"] = json!({
+        "SessionStart": [
+            { "hooks": [{ "type": "command", "command": command, "asyncRewake": true }] },
+        ],
+    });
     claude
         .world
         .write("../home/.claude/settings.json", settings.to_string());
@@ -366,7 +372,7 @@ fn two_stores_wake_a_closed_session_one_at_a_time() {
 #[ignore = "needs a real host: run scripts/test"]
 fn a_session_that_may_be_open_is_not_resumed() {
     let claude = Open::new(&allowing_everything(), |world| world);
-    let entry = delay::sys::files::paths(&claude.world.home().join(".claude/sessions"))
+    let entry = files::paths(&claude.world.home().join(".claude/sessions"))
         .find(|path| path.extension().is_some_and(|kind| kind == "json"))
         .unwrap();
     until("it is idle", || {

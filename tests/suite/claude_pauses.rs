@@ -5,6 +5,7 @@ use crate::{
     support::{
         assert_has, assert_lacks,
         claude::Open,
+        kill,
         model::{Step, call, say},
         rig::Rig,
         until,
@@ -143,7 +144,7 @@ fn a_hold_outlasts_a_hooks_time_and_its_courier() {
     let claude = Open::permissive();
     start_slow_turn(&claude);
     held(&claude, "--for 50s");
-    crate::support::kill(claude.world.processes("delay courier")[0]);
+    kill(claude.world.processes("delay courier")[0]);
     until("another courier runs", || {
         !claude.world.processes("delay courier").is_empty()
     });

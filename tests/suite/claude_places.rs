@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::support::{
-    World, assert_has,
+    World, assert_has, assert_lacks,
     claude::{Closed, Open, allowing_everything},
     model::{call, say},
     rig::{Rig, stored_id},
@@ -75,9 +75,9 @@ fn a_closed_session_is_woken_where_cd_took_it() {
 fn a_closed_session_keeps_its_added_directories() {
     let mut claude = Open::installed(&json!({ "permissions": { "defaultMode": "default" } }));
     let files = ["../flag/notes", "../typed/notes", "../never/notes"];
-    files
-        .iter()
-        .for_each(|file| claude.world.write(file, "needle"));
+    for file in files {
+        claude.world.write(file, "needle");
+    }
     claude.exit();
     // It rewrites the same file as it leaves.
     until("the process has gone", || {
@@ -100,14 +100,11 @@ fn a_closed_session_keeps_its_added_directories() {
             &claude.task("--now", key, files.map(|file| call(claude.read(file)))),
             "done",
         );
-        let read: Vec<_> = claude
-            .model
-            .saw(key, 3)
-            .results()
-            .iter()
-            .map(|result| result.contains("needle"))
-            .collect();
-        assert_eq!(read, [true, true, false]);
+        let results = claude.model.saw(key, 3).results();
+        assert_eq!(results.len(), 3);
+        assert_has(&results[0], "needle");
+        assert_has(&results[1], "needle");
+        assert_lacks(&results[2], "needle");
     }
 }
 
@@ -214,13 +211,8 @@ fn a_conclusion_that_the_conversation_has_is_not_told_again() {
     }
     claude.open(&format!("--resume {}", claude.session));
     let told = claude.turn("after", []).body.to_string();
-    assert_eq!(
-        (
-            told.matches("first finding").count(),
-            told.matches("second finding").count()
-        ),
-        (1, 1)
-    );
+    assert_eq!(told.matches("first finding").count(), 1);
+    assert_eq!(told.matches("second finding").count(), 1);
 }
 
 #[test]
@@ -242,15 +234,10 @@ fn a_wake_waits_for_a_directory_that_is_gone() {
 #[test]
 #[ignore = "needs a real host: run scripts/test"]
 fn a_read_outside_the_sessions_directories_is_traced_as_denied() {
-    let claude = Closed::installed(&serde_json::json!({}));
+    let claude = Closed::installed(&json!({}));
     claude.world.write("../out/notes", "text");
     let id = claude.task("--now", "wake", [call(claude.read("../out/notes"))]);
     let task = claude.world.reaches(&id, "done");
-    assert_eq!(
-        (
-            crate::support::traced(&task, "allowed").len(),
-            &task["denied"]
-        ),
-        (0, &1.into())
-    );
+    assert_eq!(traced(&task, "allowed").len(), 0);
+    assert_eq!(task["denied"], 1);
 }
