@@ -26,10 +26,8 @@ fn logged_in_by(variables: &[(&str, &str)]) -> Closed {
 #[ignore = "needs a real host: run scripts/test"]
 fn the_gateway_sees_only_its_own_token_before_and_after_a_reboot() {
     let mut claude = logged_in_by(&[("ANTHROPIC_AUTH_TOKEN", "gateway")]);
-    let (before, after) = (
-        claude.task("1h", "before", []),
-        claude.task("1h", "after", []),
-    );
+    let before = claude.task("1h", "before", []);
+    let after = claude.task("1h", "after", []);
     let script = claude
         .world
         .add("1h --exec 'echo ${ANTHROPIC_BASE_URL-no address}'");
@@ -90,6 +88,7 @@ fn a_task_from_a_shell_without_the_sessions_token_does_not_fall_back_to_the_subs
 fn a_key_that_the_user_has_declined_is_not_used() {
     let claude = Closed::subscribed();
     let subscription = claude.model.take_logins();
+    assert!(!subscription.is_empty());
     let declined = json!({ "rejected": ["end-of-the-other-key"] });
     claude.world.change_json("../home/.claude.json", |state| {
         state["customApiKeyResponses"] = declined
@@ -122,11 +121,11 @@ fn a_token_from_the_settings_needs_none_in_the_shell() {
         claude
             .world
             .reaches(&claude.task("--now", "wake", []), "done");
-        claude
-            .model
-            .take_logins()
-            .iter()
-            .for_each(|login| assert_has(login, "gateway"));
+        let logins = claude.model.take_logins();
+        assert!(!logins.is_empty());
+        for login in logins {
+            assert_has(login, "gateway");
+        }
     }
 }
 
@@ -193,10 +192,8 @@ fn a_session_on_bedrock_has_its_keys_and_waits_for_them_after_a_reboot() {
         .env
         .extend(variables.map(|(name, value)| (name.into(), value.into())));
     claude.turn("switch", []);
-    let (before, after) = (
-        claude.task("1h", "before", []),
-        claude.task("1h", "after", []),
-    );
+    let before = claude.task("1h", "before", []);
+    let after = claude.task("1h", "after", []);
     claude
         .world
         .env

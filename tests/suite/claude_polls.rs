@@ -1,5 +1,7 @@
 //! `delay_poll` asks, unless Claude Code itself says that this very command would run unasked and unconfined.
 
+use std::fs;
+
 use serde_json::{Value, json};
 
 use crate::support::{
@@ -87,8 +89,13 @@ fn a_rule_sandbox_or_hook_counts_wherever_the_host_has_it_from() {
     claude.world.sh("git init -q . && mkdir sub").exits(0);
     let root = claude.world.dir.clone();
     claude.world.dir = root.join("sub");
-    let ask = r#"grep -q polled && echo '{"hookSpecificOutput":{"hookEventName":"PreToolUse","permissionDecision":"ask"}}'; true"#;
-    let hooks = json!({ "PreToolUse": [{ "matcher": "Bash", "hooks": [{ "type": "command", "command": ask }] }] });
+    let answer = json!({
+        "hookSpecificOutput": { "hookEventName": "PreToolUse", "permissionDecision": "ask" },
+    });
+    let ask = format!("grep -q polled && echo '{answer}'; true");
+    let hooks = json!({
+        "PreToolUse": [{ "matcher": "Bash", "hooks": [{ "type": "command", "command": ask }] }],
+    });
     let plugin = claude.world.home().join(".claude/skills/guard");
     claude.world.write(
         plugin.join(".claude-plugin/plugin.json"),
@@ -113,7 +120,7 @@ fn a_rule_sandbox_or_hook_counts_wherever_the_host_has_it_from() {
             .results()
             .remove(0);
         assert_has(result, "nothing was stored");
-        std::fs::remove_file(file).unwrap();
+        fs::remove_file(file).unwrap();
     }
     stored_id(
         &claude

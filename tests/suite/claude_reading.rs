@@ -1,5 +1,8 @@
 //! What a wake can read and search in Claude Code, under the mod and where mods are off.
 
+use std::os::unix::fs::symlink;
+
+use delay::sys::files;
 use serde_json::{Value, json};
 
 use crate::support::{
@@ -50,8 +53,7 @@ fn mods_off(mut world: World) -> World {
 
 fn no_search_reaches_a_secret<const OPEN: bool>() {
     let claude = Claude::<OPEN>::new(&allowing_everything(), at_home);
-    std::os::unix::fs::symlink(claude.world.store(), claude.world.dir.join("project/link"))
-        .unwrap();
+    symlink(claude.world.store(), claude.world.dir.join("project/link")).unwrap();
     let steps = [
         search(json!({ "pattern": "TOKEN (in|x)|GH_TOKEN\":" })),
         search(json!({ "pattern": "GH_TOKEN", "path": "project/link" })),
@@ -120,10 +122,8 @@ fn a_search_keeps_to_what_the_user_lets_the_agent_read() {
 #[test]
 #[ignore = "needs a real host: run scripts/test"]
 fn output_that_mentions_a_file_stays_text_with_and_without_the_mod() {
-    for (turns_without_mod, prepare) in [|world| world, mods_off as fn(World) -> World]
-        .into_iter()
-        .enumerate()
-    {
+    let mods_on: fn(World) -> World = |world| world;
+    for (prepare, turns_without_mod) in [(mods_on, 0), (mods_off, 1)] {
         let claude = Closed::new(&allowing_everything(), prepare);
         claude
             .world
@@ -160,7 +160,7 @@ fn output_that_mentions_a_file_stays_text_with_and_without_the_mod() {
 fn with_mods_off_an_open_session_waits_and_a_closed_one_can_only_read() {
     let claude = Open::new(&allowing_everything(), |world| mods_off(at_home(world)));
     let pending = claude.world.store().join("pending");
-    let record = delay::sys::files::paths(&pending).next().unwrap();
+    let record = files::paths(&pending).next().unwrap();
     let steps = [
         host_search(json!({ "pattern": "TOKEN (in|x)|GH_TOKEN\":", "output_mode": "content" })),
         call(claude.read(record.to_str().unwrap())),
@@ -196,9 +196,7 @@ fn with_mods_off_an_open_session_waits_and_a_closed_one_can_only_read() {
     assert_has(request.prompts(), "reassess-only");
     assert_has(&request.results()[0], "in plain sight");
     assert_lacks(request.results().join("\n"), SECRET);
-    assert!(
-        !["shelled", "written", "../work/touched"]
-            .iter()
-            .any(|file| claude.world.exists(file))
-    );
+    for file in ["shelled", "written", "../work/touched"] {
+        assert!(!claude.world.exists(file), "{file}");
+    }
 }

@@ -1,10 +1,14 @@
 //! From what version 0.1.0 installed: ten hooks in the user's settings, an MCP server, and the command `/delay`.
 
+use delay::{task::Task, text::digest, time::clock, wait::condition::CheckResult};
 use serde_json::{Value, json};
 
-use crate::support::{
-    DELAY, World, assert_has, assert_lacks, claude::Open, model::call, repository, rig::Rig,
-    traced, until,
+use crate::{
+    crashes,
+    support::{
+        DELAY, World, assert_has, assert_lacks, claude::Open, model::call, repository, rig::Rig,
+        traced, until,
+    },
 };
 
 const SETTINGS: &str = "../home/.claude/settings.json";
@@ -18,13 +22,20 @@ fn as_installed_by_the_first_release(world: World) -> World {
             .replace("PROGRAM", DELAY)
             .replace("HOME_FOLDER", world.home().to_str().unwrap()),
     );
-    let server = json!({ "type": "stdio", "command": DELAY, "args": ["courier", "claude", "--default-home", world.store()] });
+    let server = json!({
+        "type": "stdio",
+        "command": DELAY,
+        "args": ["courier", "claude", "--default-home", world.store()],
+    });
     world.change_json("../home/.claude.json", |state| {
         state["mcpServers"]["delay"] = server
     });
     world.write(COMMAND, "the command");
     let command = world.home().join(".claude/commands/delay.md");
-    let receipt = json!({ "written": { command.to_str().unwrap(): delay::text::digest("the command") }, "made": [] });
+    let receipt = json!({
+        "written": { command.to_str().unwrap(): digest("the command") },
+        "made": [],
+    });
     world.write("../home/.claude/delay-receipt.json", receipt.to_string());
     world
 }
@@ -80,7 +91,11 @@ fn the_reinstall_takes_out_only_what_was_ours() {
     let settings = world.read(SETTINGS);
     assert!(settings.starts_with("\u{feff}// mine\r\n"));
     let settings: Value = serde_json::from_str(settings.split_once('\n').unwrap().1).unwrap();
-    let own = json!({ "PostToolUse": [{ "hooks": [{ "type": "command", "command": "echo >>\"$TMPDIR/users-hook\"" }] }] });
+    let own = json!({
+        "PostToolUse": [
+            { "hooks": [{ "type": "command", "command": "echo >>\"$TMPDIR/users-hook\"" }] },
+        ],
+    });
     assert_eq!(settings["hooks"], own);
     assert_lacks(world.read("../home/.claude.json"), "delay");
     assert_has(world.read("../home/.claude.json"), "other");
@@ -111,7 +126,7 @@ fn the_old_hooks_stay_while_they_gate_a_turn() {
     world.write("../home/.claude.json", "{}");
     let world = as_installed_by_the_first_release(world);
     let id = world.add("--now --host claude --session s");
-    let attempt = crate::crashes::start_turn(&world, &id);
+    let attempt = crashes::start_turn(&world, &id);
     world.write("../home/.claude/delay/s.turn", format!("p {attempt}"));
     world
         .delay("install claude")
@@ -133,10 +148,10 @@ fn an_older_watcher_is_replaced_and_a_wake_that_it_has_sent_is_kept_for_a_retry(
     world.delay("install claude").exits(0);
     until("it has made way", || watchers() != first);
 
-    let now = delay::time::clock::now();
-    let send = |task: &mut delay::task::Task| {
+    let now = clock::now();
+    let send = |task: &mut Task| {
         task.due = now;
-        task.checked(&delay::wait::condition::CheckResult::none(), now, now);
+        task.checked(&CheckResult::none(), now, now);
         assert!(task.start_attempt("by the older watcher", now));
     };
     world.change_task(&id, send);

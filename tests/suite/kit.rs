@@ -93,7 +93,12 @@ fn both_subagents_run_the_binary_and_return_its_json() {
                 Step::Echo,
             ],
         );
-        let input = json!({ "description": "wait", "prompt": format!("@@{agent}@@"), "subagent_type": agent, "run_in_background": false });
+        let input = json!({
+            "description": "wait",
+            "prompt": format!("@@{agent}@@"),
+            "subagent_type": agent,
+            "run_in_background": false,
+        });
         let result = claude
             .turn(&format!("ask-{agent}"), [call(("Agent".into(), input))])
             .results()
@@ -103,11 +108,9 @@ fn both_subagents_run_the_binary_and_return_its_json() {
             .next()
             .unwrap()
             .unwrap();
-        expected
-            .as_object()
-            .unwrap()
-            .iter()
-            .for_each(|(name, value)| assert_eq!(&reply[name], value));
+        for (name, value) in expected.as_object().unwrap() {
+            assert_eq!(&reply[name], value, "{name}");
+        }
         let request = claude.model.saw(agent, 0);
         assert_has(&request.body["system"], "## Inputs");
         assert!(!request.tools().contains(&"Write".into()));
@@ -156,11 +159,9 @@ fn the_default_judge_gives_a_verdict_and_cannot_write() {
     );
     assert_has(&request.results()[0], "all green");
     assert_has(request.prompts(), r#""output":"evidence""#);
-    assert!(
-        !["written", "shelled", "touched"]
-            .iter()
-            .any(|file| inside_an_agent.exists(file))
-    );
+    for file in ["written", "shelled", "touched"] {
+        assert!(!inside_an_agent.exists(file), "{file}");
+    }
 }
 
 #[test]
