@@ -53,10 +53,8 @@ fn browse(dsh: &Dsh, scenario: &str) {
 fn the_button_pauses_and_resumes_and_has_its_four_looks() {
     let dsh = with_page();
     browse(&dsh, "looks");
-    assert_eq!(
-        (dsh.model.steps("work"), dsh.world.read("finished")),
-        (vec![0, 1], "\n".into())
-    );
+    assert_eq!(dsh.model.steps("work"), [0, 1]);
+    assert_eq!(dsh.world.read("finished"), "\n");
     browse(&dsh, "hidden");
 }
 
@@ -205,10 +203,8 @@ fn a_declined_poll_stores_nothing_and_an_approved_one_runs() {
         &dsh.model.saw("declined", 1).results()[0],
         "nothing was stored",
     );
-    assert_eq!(
-        (dsh.world.list().len(), dsh.world.exists("declined")),
-        (1, false)
-    );
+    assert_eq!(dsh.world.list().len(), 1);
+    assert!(!dsh.world.exists("declined"));
 }
 
 #[test]
@@ -238,13 +234,8 @@ fn the_routes_refuse_a_request_with_no_cookie_or_from_another_origin() {
                 .status()
                 .as_u16()
         };
-        assert_eq!(
-            [
-                status("", dsh.origin()),
-                status(&dsh.cookie, "http://elsewhere.test"),
-                status(&dsh.cookie, dsh.origin())
-            ],
-            [401, 403, allowed]
-        );
+        assert_eq!(status("", dsh.origin()), 401);
+        assert_eq!(status(&dsh.cookie, "http://elsewhere.test"), 403);
+        assert_eq!(status(&dsh.cookie, dsh.origin()), allowed);
     }
 }

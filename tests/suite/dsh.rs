@@ -1,15 +1,18 @@
 //! What is particular to DSH: cold sessions, its sandbox, its slash commands and forced pauses.
 
+use nix::sys::signal::SIGSTOP;
 use serde_json::json;
 
 use crate::{
+    manual,
     pauses::{held, start_slow_turn},
     support::{
         assert_has, assert_lacks,
         dsh::{Dsh, world_for},
+        kill,
         model::{Model, call, say},
         rig::{Rig, stored_id},
-        traced, until,
+        signal, traced, until,
     },
 };
 
@@ -36,22 +39,14 @@ fn a_task_waits_for_dsh_and_then_wakes_its_cold_session_once() {
     dsh.restart();
     let task = dsh.world.reaches(&id, "done");
     assert_eq!(task["reply"], "all is well");
-    assert_eq!(
-        (traced(&task, "allowed"), traced(&task, "denied").join(" ")),
-        (vec!["read".into()], "write bash web_fetch".into())
-    );
+    assert_eq!(traced(&task, "allowed"), ["read"]);
+    assert_eq!(traced(&task, "denied"), ["write", "bash", "web_fetch"]);
     let after = dsh.turn("after", [call(dsh.write("after"))]);
-    assert_eq!(
-        (after.history(), after.tools()),
-        (
-            ["hello", "wake", "after"].map(String::from).into(),
-            dsh.model.saw("hello", 0).tools()
-        )
-    );
-    assert_eq!(
-        ["written", "shelled", "after"].map(|file| dsh.world.exists(file)),
-        [false, false, true]
-    );
+    assert_eq!(after.history(), ["hello", "wake", "after"]);
+    assert_eq!(after.tools(), dsh.model.saw("hello", 0).tools());
+    assert!(!dsh.world.exists("written"));
+    assert!(!dsh.world.exists("shelled"));
+    assert!(dsh.world.exists("after"));
     dsh.session = neighbour;
     assert_eq!(dsh.turn("neighbour", []).history(), ["neighbour"]);
 }
@@ -64,10 +59,8 @@ fn a_busy_session_finishes_its_own_turn_first_ungated() {
         .script("work", [dsh.after("go", call(dsh.write("own")))]);
     dsh.send("@@work@@");
     dsh.model.saw("work", 0);
-    let (cancelled, id) = (
-        dsh.task("--now", "cancelled", []),
-        dsh.task("--now", "wake", []),
-    );
+    let cancelled = dsh.task("--now", "cancelled", []);
+    let id = dsh.task("--now", "wake", []);
     dsh.world.notes(&cancelled, "queued");
     dsh.world.delay(&format!("cancel {cancelled}")).exits(0);
     dsh.world.notes(&id, "queued");
@@ -115,7 +108,7 @@ fn a_turn_that_completed_unseen_is_done_and_not_sent_again() {
     let id = dsh.task("--now", "wake", [dsh.after("go", say("finished unseen"))]);
     dsh.model.saw("wake", 0);
     let courier = dsh.world.processes("delay courier")[0];
-    crate::support::signal(courier, nix::sys::signal::SIGSTOP);
+    signal(courier, SIGSTOP);
     dsh.release("go");
     dsh.send("@@after@@");
     dsh.model.saw("after", 0);
@@ -123,7 +116,7 @@ fn a_turn_that_completed_unseen_is_done_and_not_sent_again() {
         dsh.saved().contains("@@after@@")
     });
     dsh.world.kill_all("--profile web");
-    crate::support::kill(courier);
+    kill(courier);
     dsh.restart();
     assert_eq!(dsh.world.reaches(&id, "done")["reply"], "finished unseen");
     assert_eq!(dsh.model.steps("wake"), [0]);
@@ -147,8 +140,8 @@ fn in_the_sandbox_the_tool_works_and_delay_add_names_it() {
 
     let (tool, mut input) = Dsh::shell("touch $HOME/outside");
     let plain = call((tool.clone(), input.clone()));
-    (input["sandbox_permissions"], input["justification"]) =
-        (json!("danger-full-access"), json!("please"));
+    input["sandbox_permissions"] = json!("danger-full-access");
+    input["justification"] = json!("please");
     let id = dsh.granted(
         "--allow bash --max-calls 5 --valid 1h",
         "granted",
@@ -235,10 +228,8 @@ fn force_stops_the_tool_and_resuming_adds_one_message() {
             .count(),
         1
     );
-    assert_eq!(
-        (dsh.model.steps("work"), dsh.world.exists("finished")),
-        (vec![0, 1], false)
-    );
+    assert_eq!(dsh.model.steps("work"), [0, 1]);
+    assert!(!dsh.world.exists("finished"));
 }
 
 #[test]
@@ -259,10 +250,9 @@ fn a_forced_woken_turn_goes_on_under_the_same_limits() {
     assert_eq!(dsh.world.show(&id)["state"], "running");
     assert_has(dsh.slash("/pause resume"), "success");
     let task = dsh.world.reaches(&id, "done");
-    assert_eq!(
-        (&task["reply"], &task["denied"], dsh.world.exists("more")),
-        (&json!("went on"), &json!(1), false)
-    );
+    assert_eq!(task["reply"], "went on");
+    assert_eq!(task["denied"], 1);
+    assert!(!dsh.world.exists("more"));
 }
 
 #[test]
@@ -272,7 +262,7 @@ fn typing_takes_over_from_a_forced_pause_and_a_hold_outlives_its_courier() {
     start_slow_turn(&dsh);
     held(&dsh, "");
     let courier = dsh.world.processes("delay courier")[0];
-    crate::support::kill(courier);
+    kill(courier);
     until("another courier runs", || {
         !dsh.world.processes("delay courier").is_empty()
     });
@@ -313,16 +303,14 @@ fn the_documented_dsh_judge_gives_a_verdict_and_has_no_tools_that_act() {
             say(r#"{"Success": true, "Message": "green"}"#),
         ],
     );
-    let recipe = crate::manual::example("prompt-checks.md", "dsh --profile headless");
+    let recipe = manual::example("prompt-checks.md", "dsh --profile headless");
     let judged = world
         .sh(&format!(
             "{recipe}\ndelay --now --json --stop-on-success --prompt-text @@judge@@"
         ))
         .exits(0);
-    assert_eq!(
-        (&judged.json()["message"], world.exists("acted")),
-        (&json!("green"), false)
-    );
+    assert_eq!(judged.json()["message"], "green");
+    assert!(!world.exists("acted"));
     assert!(
         model
             .saw("judge", 0)
@@ -350,10 +338,8 @@ fn a_turn_that_loses_its_plugin_or_its_host_is_stopped_and_sent_again() {
     });
     dsh.release("unloaded");
     dsh.turn("after", []);
-    assert_eq!(
-        (dsh.model.steps("wake"), dsh.world.exists("escaped")),
-        (vec![0], false)
-    );
+    assert_eq!(dsh.model.steps("wake"), [0]);
+    assert!(!dsh.world.exists("escaped"));
 
     dsh.model.script("wake", [dsh.after("never", say(""))]);
     dsh.world.delay("install dsh").exits(0);

@@ -1,5 +1,7 @@
 //! In DSH, limits stay with a conversation that took a wake, until the user or the user's work begins a turn.
 
+use delay::store::Store;
+use nix::sys::signal::SIGSTOP;
 use serde_json::json;
 
 use crate::{
@@ -10,7 +12,7 @@ use crate::{
         kill,
         model::{Call, call, say},
         rig::Rig,
-        traced, until,
+        signal, traced, until,
     },
 };
 
@@ -230,7 +232,7 @@ fn a_wake_that_is_cancelled_in_a_forced_pause_is_not_taken_up_again() {
     dsh.send("@@own@@");
     dsh.world.delay("pause force --wait").exits(0);
     dsh.world.delay(&format!("cancel {id}")).exits(0);
-    let store = delay::store::Store::at(dsh.world.store());
+    let store = Store::at(dsh.world.store());
     until("the wake is withdrawn", || {
         !store.is_leased(dsh.world.task(&id).id)
     });
@@ -267,7 +269,7 @@ fn the_users_turn_after_a_wake_needs_no_courier() {
     let dsh = Dsh::permissive();
     finished_wake(&dsh);
     let courier = dsh.world.processes("delay courier")[0];
-    crate::support::signal(courier, nix::sys::signal::SIGSTOP);
+    signal(courier, SIGSTOP);
     dsh.model.script("own", [call(dsh.write("own"))]);
     dsh.send("@@own@@");
     dsh.model.saw("own", 1);

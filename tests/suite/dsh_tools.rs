@@ -1,6 +1,6 @@
 //! In DSH, what `delay`'s tools, slash command and gate take from the host: its directory and its permissions.
 
-use std::path::Path;
+use std::{fs, os::unix::fs::symlink, path::Path};
 
 use serde_json::json;
 
@@ -95,7 +95,7 @@ fn a_wake_whose_folder_vanishes_is_gated_in_the_folder_that_dsh_falls_back_to() 
         [dsh.after("gone", call(write))],
     );
     dsh.model.saw("wake", 0);
-    std::fs::remove_dir_all(dsh.world.dir.join("deep")).unwrap();
+    fs::remove_dir_all(dsh.world.dir.join("deep")).unwrap();
     dsh.release("gone");
     assert_eq!(traced(&dsh.world.reaches(&id, "done"), "denied"), ["write"]);
     assert!(!dsh.world.exists("../home/.dsh/planted"));
@@ -112,7 +112,7 @@ fn no_search_of_a_wake_in_home_reaches_another_tasks_secret() {
         .out;
     dsh.world
         .write("../home/project/notes", "TOKEN is in the vault");
-    std::os::unix::fs::symlink(dsh.world.store(), dsh.world.home().join("project/link")).unwrap();
+    symlink(dsh.world.store(), dsh.world.home().join("project/link")).unwrap();
     enter(&dsh, &dsh.world.home());
     let searches = [
         ("grep", json!({ "pattern": "TOKEN" })),
