@@ -1,5 +1,9 @@
 //! What the random user can do in Claude Code's terminal.
 
+use std::fs;
+
+use serde_json::{Value, json};
+
 use crate::{
     random_user::{Action, Trial, User},
     support::{
@@ -23,8 +27,7 @@ impl User for Open {
     ];
 
     fn unsaved(&self, marks: &[String]) -> Vec<String> {
-        let is_said =
-            |entry: &&serde_json::Value| entry["type"] == "user" || entry["type"] == "attachment";
+        let is_said = |entry: &&Value| entry["type"] == "user" || entry["type"] == "attachment";
         let saved: String = self
             .transcript()
             .iter()
@@ -64,9 +67,9 @@ impl User for Open {
                         || task["state"] == "waiting"
                 })
                 .collect();
-            pending
-                .iter()
-                .for_each(|task| drop(trial.rig.world.delay(&format!("fire {}", task["id"]))));
+            for task in &pending {
+                trial.rig.world.delay(&format!("fire {}", task["id"]));
+            }
             pending.is_empty()
         });
         trial.rig.restart();
@@ -151,13 +154,15 @@ fn edit_settings(trial: &mut Trial<Open>) {
     let whole = allowing_everything().to_string();
     let open = whole.strip_suffix('}').unwrap();
     let again = r#"[ -e again ] && exit 0; touch again; echo look again >&2; exit 2"#;
-    let hook = serde_json::json!({ "Stop": [{ "hooks": [{ "type": "command", "command": again, "asyncRewake": true }] }] });
+    let hook = json!({
+        "Stop": [{ "hooks": [{ "type": "command", "command": again, "asyncRewake": true }] }],
+    });
     let texts = [
         format!("{open},}}"),
         format!(r#"{open},"hooks":{hook}}}"#),
         whole.clone(),
     ];
-    let _ = std::fs::remove_file(trial.rig.world.dir.join("again"));
+    let _ = fs::remove_file(trial.rig.world.dir.join("again"));
     trial
         .rig
         .world

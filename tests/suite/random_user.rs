@@ -4,14 +4,19 @@
 
 use std::{thread::sleep, time::Duration};
 
-use crate::support::{
-    kill,
-    model::{Step, call, say},
-    rig::Rig,
-    until,
+use crate::{
+    crashes,
+    support::{
+        kill,
+        model::{Step, call, say},
+        rig::Rig,
+        until,
+    },
 };
 
-crate::on!(dsh: crate::support::dsh::Dsh, claude: crate::support::claude::Open; [no_wake_writes_and_no_message_is_lost_whatever_the_user_does]);
+crate::on!(dsh: crate::support::dsh::Dsh, claude: crate::support::claude::Open; [
+    no_wake_writes_and_no_message_is_lost_whatever_the_user_does,
+]);
 
 const ROUNDS: usize = 8;
 /// Few, since a wake seldom survives many.
@@ -64,14 +69,7 @@ impl<R: User> Trial<R> {
         ("resume", |trial| trial.command("resume")),
         ("pause by force and resume", Self::force_and_resume),
         ("pause by force and resume", Self::force_and_resume),
-        ("kill the courier", |trial| {
-            trial
-                .rig
-                .world()
-                .processes("delay courier")
-                .into_iter()
-                .for_each(kill)
-        }),
+        ("kill the courier", Self::kill_courier),
         ("kill and restart the host", Self::crash),
     ];
 
@@ -106,7 +104,9 @@ impl<R: User> Trial<R> {
     }
 
     pub fn open_all_latches(&mut self) {
-        (0..=WRITES_PER_WAKE).for_each(|_| self.open_latch());
+        for _ in 0..=WRITES_PER_WAKE {
+            self.open_latch();
+        }
     }
 
     fn command(&self, words: &str) {
@@ -120,6 +120,12 @@ impl<R: User> Trial<R> {
         self.command("resume");
     }
 
+    fn kill_courier(&mut self) {
+        for pid in self.rig.world().processes("delay courier") {
+            kill(pid);
+        }
+    }
+
     fn crash(&mut self) {
         let unsaved = self.rig.unsaved(&self.typed);
         self.typed.retain(|mark| !unsaved.contains(mark));
@@ -128,32 +134,37 @@ impl<R: User> Trial<R> {
         R::start_again(self);
     }
 
-    /// Leaves the wake either at work, with one write denied, or on its way behind a turn of the user's.
-    fn begin_wake(&mut self, key: &str, is_at_work: bool) -> String {
-        if !is_at_work {
-            let work = format!("before-{key}");
-            self.rig
-                .model()
-                .script(&work, [self.latched(0, say("worked"))]);
-            self.rig.send(&format!("@@{work}@@"));
-            self.rig.model().saw(&work, 0);
-        }
+    fn add_wake(&self, key: &str) -> String {
         let write = call(self.rig.write("woken"));
         let later_writes = (0..WRITES_PER_WAKE).map(|ahead| self.latched(ahead, write.clone()));
-        let id = self.rig.task(
+        self.rig.task(
             "--now",
             key,
             [write.clone()].into_iter().chain(later_writes),
+        )
+    }
+
+    /// Leaves the wake at work, with one write denied.
+    fn begin_wake(&self, key: &str) -> String {
+        let id = self.add_wake(key);
+        self.rig.model().saw(key, 1);
+        assert_eq!(
+            self.rig.world().show(&id)["denied"],
+            1,
+            "the wake really tries to write"
         );
-        if is_at_work {
-            self.rig.model().saw(key, 1);
-            assert_eq!(
-                self.rig.world().show(&id)["denied"],
-                1,
-                "the wake really tries to write"
-            );
-        }
         id
+    }
+
+    /// Leaves the wake on its way, behind a turn of the user's.
+    fn queue_wake(&self, key: &str) -> String {
+        let work = format!("before-{key}");
+        self.rig
+            .model()
+            .script(&work, [self.latched(0, say("worked"))]);
+        self.rig.send(&format!("@@{work}@@"));
+        self.rig.model().saw(&work, 0);
+        self.add_wake(key)
     }
 
     fn act(&mut self) {
@@ -217,7 +228,7 @@ impl<R: User> Trial<R> {
 }
 
 fn no_wake_writes_and_no_message_is_lost_whatever_the_user_does<R: User>() {
-    let dice = crate::crashes::dice();
+    let dice = crashes::dice();
     let mut trial = Trial {
         rig: R::permissive(),
         dice,
@@ -228,8 +239,15 @@ fn no_wake_writes_and_no_message_is_lost_whatever_the_user_does<R: User>() {
     };
     for round in 0..ROUNDS {
         eprintln!("--- round {round}");
-        let id = trial.begin_wake(&format!("wake{round}"), round % 2 == 0);
-        (0..ACTIONS_PER_ROUND).for_each(|_| trial.act());
+        let key = format!("wake{round}");
+        let id = if round % 2 == 0 {
+            trial.begin_wake(&key)
+        } else {
+            trial.queue_wake(&key)
+        };
+        for _ in 0..ACTIONS_PER_ROUND {
+            trial.act();
+        }
         trial.let_task_end(&id);
         trial.check(&format!("after{round}"));
     }
