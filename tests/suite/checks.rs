@@ -1,7 +1,6 @@
 //! Command checks in the foreground: what their exit codes mean, and how they are supervised.
 
 use nix::sys::signal::SIGTERM;
-use serde_json::json;
 
 use crate::support::{World, assert_has, is_alive, signal};
 
@@ -38,14 +37,9 @@ fn exit_codes_decide_the_outcome() {
             .delay(&format!("{POLL} {flags} --json -- check"))
             .exits(exit);
         let result = ran.json();
-        assert_eq!(
-            (
-                &result["outcome"],
-                &result["attempts"],
-                &result["stopped_early"]
-            ),
-            (&json!(outcome), &json!(attempts), &json!(stopped_early))
-        );
+        assert_eq!(result["outcome"], outcome);
+        assert_eq!(result["attempts"], attempts);
+        assert_eq!(result["stopped_early"], stopped_early);
         assert_has(&result["message"], &format!("try {attempts}"));
         assert_eq!(ran.err.contains(&format!("try {attempts}")), exit != 0);
     }
@@ -91,7 +85,8 @@ fn quiet_prints_one_line_and_verbose_shows_the_checks_output() {
     let ran = world
         .delay(&format!("{POLL} --attempts 99 --quiet --verbose -- check"))
         .exits(0);
-    assert_eq!((ran.out.lines().count(), ran.err.lines().count()), (1, 31));
+    assert_eq!(ran.out.lines().count(), 1);
+    assert_eq!(ran.err.lines().count(), 31);
 }
 
 #[test]
@@ -102,7 +97,8 @@ fn a_check_gets_no_shell_and_no_stdin() {
     assert_eq!(ran.json()["message"], "the check passed\n$HOME; *");
 }
 
-const STUBBORN: &str = "sh -c 'trap \"\" TERM; sleep 300 & echo $! >child; timeout 300 sh -c \"echo \\$\\$ >grandchild; exec sleep 300\" & wait'";
+const STUBBORN: &str = "sh -c 'trap \"\" TERM; sleep 300 & echo $! >child; \
+    timeout 300 sh -c \"echo \\$\\$ >grandchild; exec sleep 300\" & wait'";
 
 #[test]
 fn a_check_that_times_out_is_stopped_whole() {
@@ -125,10 +121,12 @@ fn a_check_that_times_out_is_stopped_whole() {
 fn an_interrupted_wait_stops_its_check_whole() {
     let world = World::new();
     let wait = world.start(&format!("--now -- {STUBBORN}"));
-    let children = [world.pid_in("child"), world.pid_in("grandchild")];
+    let child = world.pid_in("child");
+    let grandchild = world.pid_in("grandchild");
     signal(wait.pid(), SIGTERM);
     wait.finish().exits(-(SIGTERM as i32));
-    assert_eq!(children.map(is_alive), [false, false]);
+    assert!(!is_alive(child));
+    assert!(!is_alive(grandchild));
 }
 
 #[test]
@@ -159,10 +157,8 @@ fn a_gigabyte_of_output_keeps_delay_small() {
         .unwrap()
         .parse()
         .unwrap();
-    assert!(
-        peak_kib < 20 * 1024 && message.len() < 17 * 1024,
-        "{peak_kib} KiB"
-    );
+    assert!(peak_kib < 20 * 1024, "{peak_kib} KiB");
+    assert!(message.len() < 17 * 1024, "{} bytes", message.len());
 }
 
 #[test]

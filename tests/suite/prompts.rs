@@ -1,11 +1,12 @@
 //! Prompt checks: prompt files, the judge, and its verdicts.
 
-use serde_json::json;
+use std::{collections::HashSet, fs};
 
 use crate::support::{World, assert_has, assert_lacks, repository};
 
 const JUDGED: &str = "--now --stop-on-success --judge judge";
-const POLLED: &str = "--now --every 10ms --min-interval 10ms --attempts 9 --stop-on-success --judge judge --prompt-text ready";
+const POLLED: &str = "--now --every 10ms --min-interval 10ms --attempts 9 \
+    --stop-on-success --judge judge --prompt-text ready";
 
 fn answering(answer: &str) -> World {
     let world = World::new();
@@ -55,7 +56,8 @@ fn wrapping_is_forgiven_and_success_is_never_guessed() {
             "cancelled",
         ),
         (
-            "The log says {\"Success\":true} but it is stale.\n{\"Success\":false,\"Message\":\"stale\"}",
+            "The log says {\"Success\":true} but it is stale.\n\
+             {\"Success\":false,\"Message\":\"stale\"}",
             "error",
         ),
         (
@@ -85,10 +87,8 @@ fn a_cancelled_verdict_exits_3_and_marks_the_action() {
     let ran = answering(r#"{"Cancelled":true,"Message":"no access"}"#)
         .delay(&format!("{JUDGED} --prompt-text ready --action go"))
         .exits(3);
-    assert_eq!(
-        (ran.out.as_str(), ran.err.as_str()),
-        ("Action: go [cancelled]\n", "delay: no access\n")
-    );
+    assert_eq!(ran.out, "Action: go [cancelled]\n");
+    assert_eq!(ran.err, "delay: no access\n");
 }
 
 #[test]
@@ -100,23 +100,13 @@ fn the_judge_gets_the_wrapped_text_and_the_commands_result_as_data() {
         ))
         .exits(0);
     let question = world.read("question");
-    [
-        "CI is green",
-        "\"Cancelled\"",
-        r#""exit_code":8,"output":"a\n## Answer""#,
-    ]
-    .iter()
-    .for_each(|part| assert_has(&question, part));
+    assert_has(&question, "CI is green");
+    assert_has(&question, "\"Cancelled\"");
+    assert_has(&question, r#""exit_code":8,"output":"a\n## Answer""#);
     let files = world
         .sh("for n in 1 2 3 4 5 6; do delay prompt again & done; wait")
         .out;
-    assert_eq!(
-        files
-            .lines()
-            .collect::<std::collections::HashSet<_>>()
-            .len(),
-        6
-    );
+    assert_eq!(files.lines().collect::<HashSet<_>>().len(), 6);
     assert_eq!(
         world
             .sh("ls .prompts/delay-success-*.md")
@@ -130,7 +120,7 @@ fn the_judge_gets_the_wrapped_text_and_the_commands_result_as_data() {
 #[test]
 fn a_prompt_saved_with_crlf_or_a_bom_asks_the_same() {
     let world = answering(r#"{"Success":true}"#);
-    let clean = std::fs::read_to_string(repository().join(".prompts/pr-checks.md")).unwrap();
+    let clean = fs::read_to_string(repository().join(".prompts/pr-checks.md")).unwrap();
     let asked = [
         clean.clone(),
         format!("\u{feff}{}", clean.replace('\n', "\r\n")),
@@ -184,11 +174,8 @@ fn a_judge_that_hangs_fails_or_floods_ends_within_the_bounds() {
                 if script == "sleep 300" { "100ms" } else { "1m" }
             ))
             .exits(125);
-        assert_eq!(
-            (&ran.json()["attempts"], ran.err.matches(cause).count()),
-            (&json!(3), 3),
-            "{ran:?}"
-        );
+        assert_eq!(ran.json()["attempts"], 3, "{ran:?}");
+        assert_eq!(ran.err.matches(cause).count(), 3, "{ran:?}");
         assert_eq!(world.processes("judge"), [0; 0]);
     }
 }

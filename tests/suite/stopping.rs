@@ -3,7 +3,9 @@
 use crate::support::{World, assert_has, assert_lacks, is_alive, kill, until};
 
 /// Leaves processes in another group, in another session, and with no parent, and then hangs.
-const SCATTER: &str = "(timeout 300 sleep 300 &); (setsid env -i HOME=$HOME sleep 300 >/dev/null 2>&1 &); setsid sleep 300 & echo $$ >scattered; sleep 300";
+const SCATTER: &str = "(timeout 300 sleep 300 &); \
+    (setsid env -i HOME=$HOME sleep 300 >/dev/null 2>&1 &); \
+    setsid sleep 300 & echo $$ >scattered; sleep 300";
 
 fn scattering() -> World {
     let world = World::new();
@@ -55,7 +57,8 @@ fn stopping_a_check_spares_an_earlier_checks_server_and_the_watcher() {
     let world = World::new();
     world.program(
         "check",
-        "[ -e server ] && delay add 1h && exec sleep 300; setsid sleep 400 & echo $! >server; exit 1",
+        "[ -e server ] && delay add 1h && exec sleep 300; \
+         setsid sleep 400 & echo $! >server; exit 1",
     );
     world
         .delay("--now --every 10ms --min-interval 10ms --attempts 2 --check-timeout 2s -- check")

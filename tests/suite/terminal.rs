@@ -12,9 +12,8 @@ fn a_bar_replaces_the_heartbeats() {
         "delay --now --every 1s --attempts 500 --action go -- test -e go; cat",
     );
     let screen = terminal.shows(&world, "the check exited 1");
-    ["left, until", "/500"]
-        .iter()
-        .for_each(|part| assert_has(&screen, part));
+    assert_has(&screen, "left, until");
+    assert_has(&screen, "/500");
     world.write("go", "");
     assert_eq!(terminal.shows(&world, "Action").trim(), "Action: go");
 }

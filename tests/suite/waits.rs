@@ -1,9 +1,12 @@
 //! Foreground waits: their output, their JSON, and what is refused.
 
-use std::{io::BufRead, process::Stdio};
+use std::{
+    io::{BufRead, BufReader},
+    os::unix::process::ExitStatusExt,
+    process::Stdio,
+};
 
 use nix::sys::signal::{SIGINT, SIGPIPE, SIGTERM};
-use serde_json::json;
 
 use crate::support::{DELAY, World, assert_has, assert_lacks, signal, until};
 
@@ -32,10 +35,9 @@ fn a_short_wait_prints_one_heartbeat_and_a_zero_wait_none() {
 fn json_is_one_object_with_heartbeats_on_stderr() {
     let ran = World::new().delay("50ms --json --action merge").exits(0);
     let result = ran.json();
-    assert_eq!(
-        (&result["success"], &result["outcome"], &result["action"]),
-        (&json!(true), &json!("elapsed"), &json!("merge"))
-    );
+    assert_eq!(result["success"], true);
+    assert_eq!(result["outcome"], "elapsed");
+    assert_eq!(result["action"], "merge");
     assert!(
         result["duration"].as_f64().unwrap() >= 0.05,
         "nothing ends early"
@@ -54,17 +56,11 @@ fn a_dry_run_prints_the_plan_and_does_nothing() {
             .as_f64()
             .unwrap()
     };
-    assert_eq!(
-        [
-            "1h 30",
-            "10 minutes",
-            "--minutes 1.5",
-            "--every 2m --for 1h",
-            "--now"
-        ]
-        .map(due_in),
-        [3630.0, 600.0, 90.0, 120.0, 0.0]
-    );
+    assert_eq!(due_in("1h 30"), 3630.0);
+    assert_eq!(due_in("10 minutes"), 600.0);
+    assert_eq!(due_in("--minutes 1.5"), 90.0);
+    assert_eq!(due_in("--every 2m --for 1h"), 120.0);
+    assert_eq!(due_in("--now"), 0.0);
     assert_has(
         world
             .delay("5m --every 2m --for 45m --dry-run -- touch ran")
@@ -75,7 +71,9 @@ fn a_dry_run_prints_the_plan_and_does_nothing() {
     world
         .delay("add 1h --dry-run --stop-on-success --prompt-text x --judge cat")
         .exits(0);
-    assert!(!world.exists("ran") && !world.exists(".prompts") && !world.exists(world.store()));
+    assert!(!world.exists("ran"));
+    assert!(!world.exists(".prompts"));
+    assert!(!world.exists(world.store()));
 }
 
 #[test]
@@ -125,12 +123,10 @@ fn each_refusal_exits_2_and_gives_the_fix() {
     for (flags, fix) in refusals {
         assert_eq!(world.delay(flags).refuses(fix).out, "");
         let refusal = world.delay(&format!("--json {flags}")).exits(2).json();
-        assert_eq!(
-            (&refusal["success"], &refusal["outcome"]),
-            (&json!(false), &json!("error")),
-            "{flags}"
-        );
-        assert!(refusal["error"]["code"].is_string() && refusal["error"]["message"].is_string());
+        assert_eq!(refusal["success"], false, "{flags}");
+        assert_eq!(refusal["outcome"], "error", "{flags}");
+        assert!(refusal["error"]["code"].is_string(), "{flags}");
+        assert!(refusal["error"]["message"].is_string(), "{flags}");
     }
 }
 
@@ -145,7 +141,6 @@ fn the_action_is_always_one_line() {
 
 #[test]
 fn a_heartbeat_reaches_a_pipe_at_once_and_a_closed_pipe_is_no_success() {
-    use std::os::unix::process::ExitStatusExt;
     let world = World::new();
     let poll = [
         "--every",
@@ -167,7 +162,7 @@ fn a_heartbeat_reaches_a_pipe_at_once_and_a_closed_pipe_is_no_success() {
         .spawn()
         .unwrap();
     assert_eq!(
-        std::io::BufReader::new(child.stdout.take().unwrap())
+        BufReader::new(child.stdout.take().unwrap())
             .lines()
             .next()
             .unwrap()
@@ -176,10 +171,8 @@ fn a_heartbeat_reaches_a_pipe_at_once_and_a_closed_pipe_is_no_success() {
     );
     world.write("go", "");
     let ended = child.wait_with_output().unwrap();
-    assert_eq!(
-        (ended.status.signal(), ended.stderr),
-        (Some(SIGPIPE as i32), Vec::new())
-    );
+    assert_eq!(ended.status.signal(), Some(SIGPIPE as i32));
+    assert_eq!(ended.stderr, b"");
 }
 
 #[test]
@@ -198,23 +191,25 @@ fn a_signal_ends_a_wait_as_that_signal() {
 fn help_fits_a_screen_opens_with_examples_and_hides_internal_commands() {
     let world = World::new();
     let help = world.delay("--help").exits(0).out;
-    assert!(
-        help.starts_with("Examples:")
-            && help.lines().count() <= 24
-            && help.lines().all(|line| line.len() <= 80),
-        "{help}"
-    );
+    assert!(help.starts_with("Examples:"), "{help}");
+    assert!(help.lines().count() <= 24, "{help}");
+    for line in help.lines() {
+        assert!(line.len() <= 80, "{line}");
+    }
     assert_eq!(world.delay("").exits(2).out, help);
     let all = world.delay("--help-all").exits(0).out;
-    let commands = all
+    let commands: Vec<_> = all
         .split("Commands:\n")
         .nth(1)
         .unwrap()
         .lines()
-        .map_while(|line| line.split_whitespace().next());
-    commands
+        .map_while(|line| line.split_whitespace().next())
         .filter(|command| *command != "help")
-        .for_each(|command| assert_has(&help, command));
+        .collect();
+    assert!(!commands.is_empty());
+    for command in commands {
+        assert_has(&help, command);
+    }
     let completions = world.delay("completions bash").exits(0).out;
     assert_has(&completions, "--max-calls");
     assert_lacks(all + &completions, "courier");
