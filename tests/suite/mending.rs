@@ -2,16 +2,17 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{
-    DELAY, World, assert_has,
-    claude::{
-        Closed, Open, allowing_everything, {self},
+use crate::{
+    browser,
+    support::{
+        DELAY, World, assert_has,
+        claude::{self, Closed, Open, allowing_everything},
+        dsh::Dsh,
+        model::{Step, call, say},
+        plugin::Plugin,
+        rig::Rig,
+        traced, until,
     },
-    dsh::Dsh,
-    model::{Step, call, say},
-    plugin::Plugin,
-    rig::Rig,
-    traced, until,
 };
 
 /// Waits until `list`, which only reads the record, gives this reason.
@@ -204,9 +205,9 @@ fn a_refused_key_holds_up_no_later_wake_in_dsh() {
 #[test]
 #[ignore = "needs a real host: run scripts/test"]
 fn a_wake_waits_while_its_session_is_archived() {
-    let dsh = crate::browser::with_page();
+    let dsh = browser::with_page();
     let id = dsh.task("1h", "wake", []);
-    let session = serde_json::json!({ "request": { "sessionId": dsh.session } });
+    let session = json!({ "request": { "sessionId": dsh.session } });
     dsh.rpc("workspace/archiveSession", session.clone());
     dsh.world.delay(&format!("fire {id}")).exits(0);
     listed_as_due(&dsh.world, &id, "archived");
@@ -224,7 +225,8 @@ fn managed(world: World) -> World {
         "../etc/claude-code/managed-mcp.json",
         json!({ "mcpServers": {} }).to_string(),
     );
-    let (etc, program) = (world.root.join("etc"), claude::program());
+    let etc = world.root.join("etc");
+    let program = claude::program();
     let confined = format!(
         "exec bwrap --dev-bind / / --bind {} /etc {} \"$@\"",
         etc.display(),

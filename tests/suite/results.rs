@@ -1,6 +1,11 @@
 //! What `delay` reports is what happened.
 
-use crate::support::{World, assert_has, assert_lacks, kill};
+use delay::{
+    syntax::Syntax,
+    time::{clock::Time, instant},
+};
+
+use crate::support::{World, assert_has, assert_lacks, dsh::Dsh, kill, model::Step, rig::Rig};
 
 /// A word that no other process on the machine shows.
 fn unique_name() -> String {
@@ -9,7 +14,8 @@ fn unique_name() -> String {
 
 #[test]
 fn a_search_for_a_process_does_not_find_delay() {
-    let (world, job) = (World::new(), unique_name());
+    let world = World::new();
+    let job = unique_name();
     world.program("is-running", &format!("ps aux | grep {job} | grep -v grep"));
     let checks = [
         format!("pgrep -f {job}"),
@@ -34,7 +40,8 @@ fn a_search_for_a_process_does_not_find_delay() {
 
 #[test]
 fn a_search_that_would_find_itself_is_refused_with_a_pattern_that_works() {
-    let (world, job) = (World::new(), unique_name());
+    let world = World::new();
+    let job = unique_name();
     let better = job.replacen('j', "[j]", 1);
     let checks = [
         ("sh -c '! pgrep -f JOB'", 0),
@@ -114,7 +121,6 @@ fn wait_fails_when_the_command_does() {
 #[test]
 #[ignore = "needs a real host: run scripts/test"]
 fn wait_follows_a_woken_turn_and_fails_when_that_does() {
-    use crate::support::{dsh::Dsh, model::Step, rig::Rig};
     let dsh = Dsh::permissive();
     let world = dsh.world();
     let lost = dsh.task("0", "refused", [Step::Fail(400)]);
@@ -141,7 +147,6 @@ fn wait_returns_when_the_wake_needs_its_host_to_be_started() {
 
 #[test]
 fn the_hint_for_a_time_just_past_means_the_same_time() {
-    use delay::time::{clock::Time, instant::parse};
     let now = Time::from_rfc3339("2027-01-03T03:19:00Z").unwrap();
     let next = Time::from_rfc3339("2027-01-04T03:00:00Z").unwrap();
     for text in [
@@ -151,13 +156,13 @@ fn the_hint_for_a_time_just_past_means_the_same_time() {
         "12:00 Asia/Tokyo",
         "3:00Z",
     ] {
-        let refusal = parse(text, now, delay::syntax::Syntax::Flags)
+        let refusal = instant::parse(text, now, Syntax::Flags)
             .err()
             .unwrap()
             .message;
         let hint = refusal.rsplit('\'').nth(1).unwrap();
         assert_eq!(
-            parse(hint, now, delay::syntax::Syntax::Flags).unwrap().time,
+            instant::parse(hint, now, Syntax::Flags).unwrap().time,
             next,
             "{refusal}"
         );

@@ -86,17 +86,28 @@ proptest! {
     #![proptest_config(ProptestConfig { cases: 16, ..seeded() })]
 
     #[test]
-    fn a_stored_command_sees_what_one_in_the_foreground_does(made_up in prop::collection::vec(variable(), 0..12)) {
+    fn a_stored_command_sees_what_one_in_the_foreground_does(
+        made_up in prop::collection::vec(variable(), 0..12),
+    ) {
         let mut world = World::unwatched().with("CLAUDECODE", "1");
         let plain = world.env.clone();
-        world.env.extend(made_up.iter().map(|(name, value, _)| (name.clone(), value.clone())));
-        world.sh("env -0 >foreground; delay add --now --exec 'env -0 >exec' -- sh -c 'env -0 >check'").exits(0);
-        let secrets = made_up.iter().filter(|(.., is_secret)| *is_secret).map(|(_, value, _)| value.as_str());
-        assert_not_on_disk(&world, &secrets.chain([TOKEN]).collect::<Vec<_>>());
+        let mut secrets = vec![TOKEN];
+        for (name, value, is_secret) in &made_up {
+            world.env.insert(name.clone(), value.clone());
+            if *is_secret {
+                secrets.push(value);
+            }
+        }
+        let script = "env -0 >foreground; \
+            delay add --now --exec 'env -0 >exec' -- sh -c 'env -0 >check'";
+        world.sh(script).exits(0);
+        assert_not_on_disk(&world, &secrets);
 
         world.env = plain;
         world.sh("cd /; STRAY=1 delay watch --once").exits(0);
-        let [foreground, check, exec] = ["foreground", "check", "exec"].map(|file| world.read(file));
+        let foreground = world.read("foreground");
+        let check = world.read("check");
+        let exec = world.read("exec");
         prop_assert_eq!(variables(&check), variables(&foreground));
         prop_assert_eq!(variables(&exec), variables(&foreground));
     }
@@ -106,7 +117,8 @@ proptest! {
 fn only_what_env_names_is_stored_and_all_is_erased_at_the_end() {
     let world = World::unwatched();
     let variables = format!(
-        "KUBECONFIG=mine BW_SESSION=s3cret DB_PASS2=letmein PLAIN={TOKEN} KEPT_KEY=kept DSH_PERMISSION_MODE=x RAW=$(printf '\\377')"
+        "KUBECONFIG=mine BW_SESSION=s3cret DB_PASS2=letmein PLAIN={TOKEN} \
+         KEPT_KEY=kept DSH_PERMISSION_MODE=x RAW=$(printf '\\377')"
     );
     let id = add_with(
         &world,
@@ -122,12 +134,10 @@ fn only_what_env_names_is_stored_and_all_is_erased_at_the_end() {
 
     world.delay("watch --once").exits(0);
     let seen = world.read("seen");
-    ["KUBECONFIG=mine", "KEPT_KEY=kept"]
-        .iter()
-        .for_each(|part| assert_has(&seen, part));
-    ["BW_SESSION", "DSH_"]
-        .iter()
-        .for_each(|part| assert_lacks(&seen, part));
+    assert_has(&seen, "KUBECONFIG=mine");
+    assert_has(&seen, "KEPT_KEY=kept");
+    assert_lacks(&seen, "BW_SESSION");
+    assert_lacks(&seen, "DSH_");
     assert_not_on_disk(&world, &["mine", "\"kept\""]);
     assert_eq!(world.sh("ls ~/.local/state/delay/vaults").out, "");
 }
@@ -165,7 +175,9 @@ fn a_task_never_gets_the_value_of_the_watcher_or_of_another_task() {
         add("", "c"),
     ];
     let late = add("DEPLOY_TOKEN=staging", "d");
-    ids.iter().for_each(|id| drop(fired(&world, id)));
+    for id in &ids {
+        fired(&world, id);
+    }
     world.kill_all("delay keep");
     world
         .sh(&format!("DEPLOY_TOKEN=prod delay fire {late}"))
@@ -174,16 +186,17 @@ fn a_task_never_gets_the_value_of_the_watcher_or_of_another_task() {
         world.reaches(&late, "done")["ran_without"],
         json!(["DEPLOY_TOKEN"])
     );
-    assert_eq!(
-        ["a", "b", "c", "d"].map(|file| world.read(file)),
-        ["staging\n", "test\n", "\n", "\n"]
-    );
+    assert_eq!(world.read("a"), "staging\n");
+    assert_eq!(world.read("b"), "test\n");
+    assert_eq!(world.read("c"), "\n");
+    assert_eq!(world.read("d"), "\n");
 }
 
 #[test]
 fn settings_that_only_look_secret_outlast_a_reboot() {
     let world = World::unwatched();
-    let variables = "GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0=user.name GIT_CONFIG_VALUE_0=robot MAX_THINKING_TOKENS=8000 AUTH_URL=https://login.example.test";
+    let variables = "GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0=user.name GIT_CONFIG_VALUE_0=robot \
+        MAX_THINKING_TOKENS=8000 AUTH_URL=https://login.example.test";
     let kept = add_with(
         &world,
         variables,
@@ -227,11 +240,11 @@ fn many_tasks_from_one_shell_share_one_keeper() {
     world
         .sh("for n in $(seq 40); do delay add 1h --exec true & done; wait")
         .exits(0);
-    assert_eq!((world.list().len(), keepers(&world)), (40, 1));
-    world
-        .list()
-        .iter()
-        .for_each(|task| drop(world.delay(&format!("cancel {}", task["id"])).exits(0)));
+    assert_eq!(world.list().len(), 40);
+    assert_eq!(keepers(&world), 1);
+    for task in world.list() {
+        world.delay(&format!("cancel {}", task["id"])).exits(0);
+    }
     until("the keeper has left", || keepers(&world) == 0);
 }
 
@@ -245,7 +258,8 @@ fn after_a_reboot_a_task_says_what_it_lacks_and_takes_back_only_the_same_values(
             "1h --exec 'cat >event; echo $A_TOKEN,$B_TOKEN >seen'",
         )
     };
-    let (early, late) = (set(), set());
+    let early = set();
+    let late = set();
     world.reboot();
     assert_has(world.delay("list").out, "[lacks A_TOKEN, B_TOKEN]");
     assert_has(
@@ -307,15 +321,16 @@ fn a_secret_that_a_command_prints_is_masked() {
 #[test]
 fn a_secret_that_the_shell_has_put_into_a_command_is_not_stored_either() {
     let world = World::new().with("GH_TOKEN", TOKEN);
-    let line = r#"delay add 1h --exec "echo $GH_TOKEN >exec" -- sh -c 'echo "$0" >check' "Bearer $GH_TOKEN""#;
+    let line = concat!(
+        r#"delay add 1h --exec "echo $GH_TOKEN >exec" "#,
+        r#"-- sh -c 'echo "$0" >check' "Bearer $GH_TOKEN""#
+    );
     let added = world.sh(line).exits(0);
     assert_lacks(added.err + &world.delay("list").out, TOKEN);
     assert_not_on_disk(&world, &[TOKEN]);
     fired(&world, added.out.trim());
-    assert_eq!(
-        (world.read("exec"), world.read("check")),
-        (format!("{TOKEN}\n"), format!("Bearer {TOKEN}\n"))
-    );
+    assert_eq!(world.read("exec"), format!("{TOKEN}\n"));
+    assert_eq!(world.read("check"), format!("Bearer {TOKEN}\n"));
     assert_not_on_disk(&world, &[TOKEN]);
 }
 
@@ -351,10 +366,8 @@ fn a_task_has_the_limits_and_niceness_of_its_own_shell() {
         world.sh(&line).exits(0).out.trim().to_owned()
     };
     let base: i32 = world.sh("nice").out.trim().parse().unwrap();
-    let (tight, plain) = (
-        add("ulimit -f 5000; trap '' TERM;", "nice -n 3"),
-        add("", ""),
-    );
+    let tight = add("ulimit -f 5000; trap '' TERM;", "nice -n 3");
+    let plain = add("", "");
     assert_eq!(fired(&world, &plain)["reply"], format!("unlimited {base}"));
     assert_eq!(
         fired(&world, &tight)["reply"],
@@ -367,6 +380,7 @@ fn a_woken_turn_can_read_no_secret<R: Rig>() {
     let world = rig.world();
     add_with(world, &format!("GH_TOKEN={TOKEN}"), "1h --exec true");
     let keepers = world.processes("delay keep");
+    assert!(!keepers.is_empty());
     let paths = keepers.iter().flat_map(|pid| {
         [
             format!("/proc/{pid}/environ"),
@@ -409,10 +423,15 @@ fn a_follow_up_has_the_secrets_of_its_parent<R: Rig>() {
     assert_eq!(rig.world().read("seen"), "s3cret\ns3cret\n");
 }
 
-crate::on!(dsh: crate::support::dsh::Dsh, claude_open: crate::support::claude::Open, claude_closed: crate::support::claude::Closed; [
-    a_woken_turn_can_read_no_secret,
-    a_follow_up_has_the_secrets_of_its_parent,
-]);
+crate::on!(
+    dsh: crate::support::dsh::Dsh,
+    claude_open: crate::support::claude::Open,
+    claude_closed: crate::support::claude::Closed;
+    [
+        a_woken_turn_can_read_no_secret,
+        a_follow_up_has_the_secrets_of_its_parent,
+    ]
+);
 
 /// Looks, from the agent's own shell, wherever a withheld value could be.
 fn assert_closed_to_the_sandbox<R: Rig>(rig: &R) {
@@ -431,12 +450,10 @@ fn assert_closed_to_the_sandbox<R: Rig>(rig: &R) {
         .turn("look", [call(R::shell(&look))])
         .results()
         .remove(0);
-    [id.as_str(), "looked"]
-        .iter()
-        .for_each(|part| assert_has(&found, part));
-    [TOKEN, "socket /"]
-        .iter()
-        .for_each(|part| assert_lacks(&found, part));
+    assert_has(&found, &id);
+    assert_has(&found, "looked");
+    assert_lacks(&found, TOKEN);
+    assert_lacks(&found, "socket /");
     assert_has(&found, r#""lacks":[]"#);
     fired(world, &id);
     assert_eq!(world.read("seen").trim(), TOKEN);
@@ -466,7 +483,8 @@ fn adding_again_by_key_changes_a_secret_and_lets_go_of_the_old_one() {
             "1h --key k --exec 'echo $GH_TOKEN >seen'",
         )
     };
-    let (id, _) = (set("old"), set("new"));
+    let id = set("old");
+    set("new");
     until("one keeper is left", || keepers(&world) == 1);
     fired(&world, &id);
     assert_eq!(world.read("seen"), "new\n");

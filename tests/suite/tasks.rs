@@ -1,6 +1,6 @@
 //! Stored tasks: adding, finding, following, firing and cancelling them.
 
-use std::os::unix::fs::PermissionsExt;
+use std::{fs, os::unix::fs::PermissionsExt};
 
 use serde_json::{Value, json};
 
@@ -33,21 +33,24 @@ fn a_command_gets_the_event_on_stdin_and_no_text_in_its_command_line() {
         world.delay(&format!("wait {id} --quiet")).exits(0).out,
         "Action: a\n"
     );
-    let (event, task): (Value, _) = (
-        serde_json::from_str(&world.read("event")).unwrap(),
-        world.show(&id),
-    );
-    let expected = json!({ "task_id": id, "event_id": task["event_id"], "outcome": "succeeded", "observed": hostile, "reason": "r", "recheck": "c", "action": "a" });
-    expected
-        .as_object()
-        .unwrap()
-        .iter()
-        .for_each(|(name, value)| assert_eq!(&event[name], value));
+    let event: Value = serde_json::from_str(&world.read("event")).unwrap();
+    let task = world.show(&id);
+    let expected = json!({
+        "task_id": id,
+        "event_id": task["event_id"],
+        "outcome": "succeeded",
+        "observed": hostile,
+        "reason": "r",
+        "recheck": "c",
+        "action": "a",
+    });
+    for (name, value) in expected.as_object().unwrap() {
+        assert_eq!(&event[name], value, "{name}");
+    }
     assert_has(&event["message"], "evidence");
-    assert_eq!(
-        (&task["state"], &task["reply"], world.exists("pwned")),
-        (&json!("done"), &json!(id), false)
-    );
+    assert_eq!(task["state"], "done");
+    assert_eq!(task["reply"], id);
+    assert!(!world.exists("pwned"));
 }
 
 #[test]
@@ -116,13 +119,11 @@ fn an_id_may_be_any_unique_start() {
     world
         .delay(&format!("cancel {shared}"))
         .refuses("several ids");
-    ["00000000", "''", "../../etc"].iter().for_each(|id| {
-        drop(
-            world
-                .delay(&format!("show {id}"))
-                .refuses("there is no task"),
-        )
-    });
+    for id in ["00000000", "''", "../../etc"] {
+        world
+            .delay(&format!("show {id}"))
+            .refuses("there is no task");
+    }
 }
 
 #[test]
@@ -134,9 +135,9 @@ fn fire_brings_one_attempt_forward_and_ended_tasks_refuse() {
     assert_eq!(world.notes(&id, "exited 1")["state"], "waiting");
     world.delay(&format!("fire {id}")).exits(0);
     assert_eq!(world.reaches(&id, "done")["attempts"], 2);
-    ["fire", "cancel"]
-        .iter()
-        .for_each(|verb| drop(world.delay(&format!("{verb} {id}")).refuses("already done")));
+    for verb in ["fire", "cancel"] {
+        world.delay(&format!("{verb} {id}")).refuses("already done");
+    }
 
     let unchecked = world.add("--every 1h --attempts 5");
     world.delay(&format!("fire {unchecked}")).exits(0);
@@ -151,14 +152,9 @@ fn cancel_returns_only_once_a_running_check_or_command_is_gone() {
         let id = world.add(&format!("--now {flags}"));
         let pid = world.pid_in("pid");
         world.delay(&format!("cancel {id}")).exits(0);
-        assert_eq!(
-            (
-                is_alive(pid),
-                &world.show(&id)["state"],
-                world.exists("woken")
-            ),
-            (false, &json!("cancelled"), false)
-        );
+        assert!(!is_alive(pid));
+        assert_eq!(world.show(&id)["state"], "cancelled");
+        assert!(!world.exists("woken"));
     }
 }
 
@@ -173,10 +169,9 @@ fn a_key_replaces_its_pending_task_and_drops_the_grant() {
         ))
         .exits(0);
     let second = world.show(&add("2h --host DSH --session one --action new"));
-    assert_eq!(
-        (&second["action"], &second["grant"], world.list().len()),
-        (&json!("new"), &json!(null), 1)
-    );
+    assert_eq!(second["action"], "new");
+    assert!(second["grant"].is_null());
+    assert_eq!(world.list().len(), 1);
     add("1h --host dsh --session two");
     world.sh("for n in $(seq 20); do delay add --now --key ci --exec 'echo >>fired' & done; wait");
     assert_eq!(world.list().len(), 3);
@@ -188,10 +183,8 @@ fn a_key_replaces_its_pending_task_and_drops_the_grant() {
 fn a_failing_command_is_undelivered_and_exit_75_is_retried() {
     let world = World::new();
     world.exiting("75 0");
-    let (broken, busy) = (
-        world.add("--now --exec 'echo no route >&2; exit 3'"),
-        world.add("--now --exec check"),
-    );
+    let broken = world.add("--now --exec 'echo no route >&2; exit 3'");
+    let busy = world.add("--now --exec check");
     assert_eq!(
         world.reaches(&broken, "undelivered")["note"],
         "the command exited 3: no route"
@@ -201,10 +194,8 @@ fn a_failing_command_is_undelivered_and_exit_75_is_retried() {
         "its wake is undelivered",
     );
     let task = world.reaches(&busy, "done");
-    assert_eq!(
-        (&task["reply"], traced(&task, "failed").len()),
-        (&json!("try 2"), 1)
-    );
+    assert_eq!(task["reply"], "try 2");
+    assert_eq!(traced(&task, "failed").len(), 1);
 }
 
 #[test]
@@ -225,11 +216,7 @@ fn the_store_is_private() {
         ""
     );
     assert_eq!(
-        std::fs::metadata(world.store())
-            .unwrap()
-            .permissions()
-            .mode()
-            & 0o777,
+        fs::metadata(world.store()).unwrap().permissions().mode() & 0o777,
         0o700
     );
 }
@@ -275,13 +262,9 @@ fn the_target_is_detected_and_never_guessed() {
         world.delay(&format!("add 1h {flags}")).refuses(cause);
     }
     let warned = world.delay("add 1h --host dsh --session a").exits(0).err;
-    [
-        "run `delay install dsh`",
-        "no watcher is running",
-        "reassess-only",
-    ]
-    .iter()
-    .for_each(|part| assert_has(&warned, part));
+    assert_has(&warned, "run `delay install dsh`");
+    assert_has(&warned, "no watcher is running");
+    assert_has(&warned, "reassess-only");
 }
 
 #[test]
@@ -310,9 +293,9 @@ fn a_grant_is_checked_before_it_is_given() {
         ("--allow 'write(a)' --max-calls 1 --valid 1h", "only Bash"),
         ("--allow bash --max-calls 0 --valid 1h", "from 1 to"),
     ];
-    refusals
-        .iter()
-        .for_each(|(flags, cause)| drop(grant(flags).refuses(cause)));
+    for (flags, cause) in refusals {
+        grant(flags).refuses(cause);
+    }
     let given = grant(
         "--allow ALL --allow web_fetch --allow mcp__github__merge --max-calls 2 --valid 30m --json",
     )
@@ -373,7 +356,9 @@ fn an_automatic_watcher_lends_a_task_nothing_of_its_starters() {
     world
         .sh("umask 077; DATABASE_URL=postgres://localhost/dev delay add 1h")
         .exits(0);
-    let id = world.sh("umask 022; DATABASE_URL=postgres://app:pw@prod/app delay add --now --exec 'echo ${DATABASE_URL#*@} $(umask)'").exits(0).out;
+    let script = "umask 022; DATABASE_URL=postgres://app:pw@prod/app \
+        delay add --now --exec 'echo ${DATABASE_URL#*@} $(umask)'";
+    let id = world.sh(script).exits(0).out;
     assert_eq!(world.reaches(&id, "done")["reply"], "prod/app 0022");
 }
 
@@ -392,8 +377,8 @@ fn a_running_task_whose_key_was_taken_over_is_not_retried() {
 #[test]
 fn firing_during_a_check_brings_another_and_an_expired_wake_is_no_go_ahead() {
     let world = World::new();
-    let id =
-        world.add("--now --every 1h --attempts 2 -- sh -c 'echo $$ >pid; until [ -e go ]; do sleep 0.02; done; false'");
+    let check = "sh -c 'echo $$ >pid; until [ -e go ]; do sleep 0.02; done; false'";
+    let id = world.add(&format!("--now --every 1h --attempts 2 -- {check}"));
     world.pid_in("pid");
     world.delay(&format!("fire {id}")).exits(0);
     world.write("go", "");

@@ -1,6 +1,9 @@
 //! The watcher's life: how it starts, hands over and leaves, and that it is fair.
 
-use nix::sys::signal::SIGINT;
+use nix::{
+    sys::signal::SIGINT,
+    unistd::{Pid, getsid},
+};
 
 use crate::support::{World, assert_has, assert_lacks, is_alive, kill, signal, until};
 
@@ -17,14 +20,13 @@ fn add_starts_one_watcher_that_holds_nothing_and_leaves_when_idle() {
     };
     assert_lacks(world.read(format!("/proc/{watcher}/environ")), "s3cret");
     assert_eq!(
-        nix::unistd::getsid(Some(nix::unistd::Pid::from_raw(watcher)))
-            .unwrap()
-            .as_raw(),
+        getsid(Some(Pid::from_raw(watcher))).unwrap().as_raw(),
         watcher
     );
     assert_lacks(world.delay("list").err, "no watcher");
-    ids.lines()
-        .for_each(|id| drop(world.delay(&format!("cancel {id}")).exits(0)));
+    for id in ids.lines() {
+        world.delay(&format!("cancel {id}")).exits(0);
+    }
     until("the watcher has left", || !is_alive(watcher));
 }
 
@@ -69,13 +71,8 @@ fn ending_the_watcher_harms_no_running_wake() {
     let once = world.start("watch --once");
     world.write("go", "");
     once.finish().exits(0);
-    assert_eq!(
-        (
-            world.show(&id)["reply"].as_str(),
-            world.read("pid").lines().count()
-        ),
-        (Some("finished"), 1)
-    );
+    assert_eq!(world.show(&id)["reply"], "finished");
+    assert_eq!(world.read("pid").lines().count(), 1);
 }
 
 #[test]
@@ -90,10 +87,10 @@ fn once_fires_only_what_is_due() {
     .map(|flags| world.add(flags));
     world.delay("watch --once").exits(0);
     let tasks = ids.map(|id| world.show(&id));
-    assert_eq!(
-        tasks.each_ref().map(|task| task["state"].clone()),
-        ["done", "waiting", "waiting", "due"]
-    );
+    assert_eq!(tasks[0]["state"], "done");
+    assert_eq!(tasks[1]["state"], "waiting");
+    assert_eq!(tasks[2]["state"], "waiting");
+    assert_eq!(tasks[3]["state"], "due");
     assert_eq!(tasks[2]["attempts"], 1);
     assert_has(&tasks[3]["note"], "waiting for DSH");
 }
@@ -139,17 +136,9 @@ fn an_idle_watcher_has_no_tick() {
     let watcher = world.watch();
     // The third argument of the poll in which it sleeps is its timeout.
     let timeout = || {
-        Some(
-            u64::from_str_radix(
-                world
-                    .read(format!("/proc/{}/syscall", watcher.pid()))
-                    .split(' ')
-                    .nth(3)?
-                    .strip_prefix("0x")?,
-                16,
-            )
-            .ok()? as i32,
-        )
+        let syscall = world.read(format!("/proc/{}/syscall", watcher.pid()));
+        let digits = syscall.split(' ').nth(3)?.strip_prefix("0x")?;
+        Some(u64::from_str_radix(digits, 16).ok()? as i32)
     };
     let forever = if cfg!(target_arch = "x86_64") { -1 } else { 0 };
     until("it sleeps with no timeout", || timeout() == Some(forever));
