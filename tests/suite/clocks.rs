@@ -1,11 +1,12 @@
 //! The real binary under libfaketime: hours in a moment, clock changes, and the clock stepped either way.
 
-use serde_json::json;
+use delay::sys::files;
+use serde_json::Value;
 
-use crate::support::{World, assert_has, traced, until};
+use crate::support::{World, assert_has, assert_lacks, is_alive, traced, until};
 
 pub fn library() -> String {
-    let found = delay::sys::files::paths("/usr/lib".as_ref())
+    let found = files::paths("/usr/lib".as_ref())
         .map(|folder| folder.join("faketime/libfaketimeMT.so.1"))
         .find(|path| path.exists());
     found
@@ -36,7 +37,7 @@ pub fn steered(world: World) -> World {
 }
 
 pub fn set_clock(world: &World, offset: &str) {
-    delay::sys::files::put(&world.dir.join("clock"), offset.as_bytes()).unwrap();
+    files::put(&world.dir.join("clock"), offset.as_bytes()).unwrap();
 }
 
 #[test]
@@ -75,33 +76,31 @@ fn a_minutely_poll_does_not_go_silent_in_the_repeated_hour() {
         .with("FAKETIME_FMT", "%s")
         .with("TZ", "Europe/Berlin");
     let result = world.delay("--every 1m --for 4m --json").exits(0);
-    assert_eq!(
-        (&result.json()["attempts"], result.err.as_str()),
-        (&json!(4), "Waiting 1m...\n".repeat(4).as_str())
-    );
+    assert_eq!(result.json()["attempts"], 4);
+    assert_eq!(result.err, "Waiting 1m...\n".repeat(4));
 }
 
 #[test]
 #[ignore = "needs libfaketime: run scripts/test"]
 fn a_duration_ignores_the_clock_and_until_follows_it() {
     let world = steerable();
-    let (duration, instant) = (world.start("1h"), world.start("--until 'in 1 hour'"));
+    let duration = world.start("1h");
+    let instant = world.start("--until 'in 1 hour'");
     until("both wait", || {
         duration.out().contains("Waiting") && instant.out().contains("Waiting")
     });
     set_clock(&world, "+2h");
     instant.finish().exits(0);
-    assert!(crate::support::is_alive(duration.pid()) && !duration.out().contains("Action"));
+    assert!(is_alive(duration.pid()));
+    assert_lacks(duration.out(), "Action");
 }
 
 #[test]
 #[ignore = "needs libfaketime: run scripts/test"]
 fn the_watcher_notices_a_suspend_by_itself_and_nothing_fires_early() {
     let world = steerable();
-    let (soon, later) = (
-        world.add("1h --exec 'cat >event'"),
-        world.add("3h --exec true"),
-    );
+    let soon = world.add("1h --exec 'cat >event'");
+    let later = world.add("3h --exec true");
     let _watcher = world.watch();
     set_clock(&world, "-5h");
     let after_step_back = world.add("--now --exec true");
@@ -112,12 +111,8 @@ fn the_watcher_notices_a_suspend_by_itself_and_nothing_fires_early() {
         &traced(&world.reaches(&soon, "done"), "due")[0],
         "after it was due",
     );
-    assert!(
-        serde_json::from_str::<serde_json::Value>(&world.read("event")).unwrap()["late_by"]
-            .as_f64()
-            .unwrap()
-            >= 3600.0
-    );
+    let event: Value = serde_json::from_str(&world.read("event")).unwrap();
+    assert!(event["late_by"].as_f64().unwrap() >= 3600.0);
     assert_eq!(world.show(&later)["state"], "waiting");
 }
 
@@ -131,28 +126,17 @@ fn after_downtime_a_task_fires_expires_or_gets_one_last_check() {
     let poll = world.add("--every 1m --attempts 50 -- check");
     set_clock(&world, "+11h");
     world.delay("watch --once").exits(0);
-    assert_eq!(
-        [&late, &stale, &poll].map(|id| world.show(id)["state"].clone()),
-        ["done", "expired", "done"]
-    );
-    assert_eq!(
-        (
-            world.read("fired").len(),
-            world.read("tries").len(),
-            world.exists("stale")
-        ),
-        (1, 1, false)
-    );
+    assert_eq!(world.show(&late)["state"], "done");
+    assert_eq!(world.show(&stale)["state"], "expired");
+    assert_eq!(world.show(&poll)["state"], "done");
+    assert_eq!(world.read("fired").len(), 1);
+    assert_eq!(world.read("tries").len(), 1);
+    assert!(!world.exists("stale"));
     world.delay(&format!("wait {poll}")).exits(124);
 
     set_clock(&world, "+2d");
-    assert_eq!(
-        (
-            world.list().len(),
-            world.delay("list --all").out.lines().count()
-        ),
-        (0, 4)
-    );
+    assert_eq!(world.list().len(), 0);
+    assert_eq!(world.delay("list --all").out.lines().count(), 4);
     set_clock(&world, "+32d");
     world.delay("watch --once").exits(0);
     assert_eq!(world.delay("list --all --json").out, "[]\n");

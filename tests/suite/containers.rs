@@ -88,7 +88,11 @@ fn as_process_1_a_watcher_reaps_orphans_and_lets_its_commands_clean_up() {
         &world.add("--now --exec 'sleep 0.1 & echo $! >left'"),
         "done",
     );
-    world.program("work", "while [ -e /proc/$(cat left) ]; do sleep 0.02; done; trap 'echo >tidied; exit' TERM; echo >reaped; sleep 300 & wait");
+    world.program(
+        "work",
+        "while [ -e /proc/$(cat left) ]; do sleep 0.02; done; \
+         trap 'echo >tidied; exit' TERM; echo >reaped; sleep 300 & wait",
+    );
     world.add("--now --exec work");
     until("the orphan is reaped", || world.exists("reaped"));
     signal(pid, SIGTERM);
@@ -111,15 +115,18 @@ fn a_parent_that_blocks_or_ignores_sigchld_holds_nothing_up() {
 #[test]
 fn too_few_file_descriptors_are_an_error_of_delays_own() {
     let world = World::new();
+    let mut failures = 0;
     for limit in 4..16 {
         for arguments in ["10ms", "--now -- true"] {
             let ran = world.sh(&format!("ulimit -n {limit}; exec delay {arguments}"));
             assert_lacks(&ran.err, "panicked");
             if ran.code != 0 {
                 assert_has(ran.exits(125).err, "Too many open files");
+                failures += 1;
             }
         }
     }
+    assert_ne!(failures, 0, "no limit was low enough");
 }
 
 #[test]

@@ -1,10 +1,20 @@
 //! `delay install` and `uninstall`: they keep what is the user's, and undo each other.
 
-use crate::support::{World, assert_has};
+use crate::support::{DELAY, World, assert_has};
 
 const PATCH: &str = "../home/.dsh/profiles/web/cordis.patch.yml";
 const SETTINGS: &str = "../home/.claude/settings.json";
-const MINE: &str = "\u{feff}{\r\n  // mine\r\n  \"model\": \"opus\",\r\n  \"hooks\": {\r\n    \"Stop\": [\r\n      { \"hooks\": [{ \"type\": \"command\", \"command\": \"say done\" }] }\r\n    ]\r\n  }\r\n}\r\n";
+const MINE: &str = concat!(
+    "\u{feff}{\r\n",
+    "  // mine\r\n",
+    "  \"model\": \"opus\",\r\n",
+    "  \"hooks\": {\r\n",
+    "    \"Stop\": [\r\n",
+    "      { \"hooks\": [{ \"type\": \"command\", \"command\": \"say done\" }] }\r\n",
+    "    ]\r\n",
+    "  }\r\n",
+    "}\r\n",
+);
 
 /// A world whose `systemctl` only keeps a log, since no user manager runs in a test.
 fn world() -> World {
@@ -62,10 +72,8 @@ fn each_install_says_what_it_does_is_idempotent_and_is_undone() {
                 "would remove",
             );
             assert_eq!(snapshot(&world), installed);
-            assert_eq!(
-                world.read(SETTINGS).contains("// mine\r\n") && world.read(PATCH).contains("# off"),
-                has_files
-            );
+            assert_eq!(world.read(SETTINGS).contains("// mine\r\n"), has_files);
+            assert_eq!(world.read(PATCH).contains("# off"), has_files);
             assert_has(
                 world.delay(&format!("uninstall {what}")).exits(0).out,
                 "removed",
@@ -96,10 +104,10 @@ fn a_file_that_cannot_be_parsed_is_refused_and_nothing_changes() {
 #[test]
 fn an_upgrade_refreshes_our_files_and_keeps_the_users_edits() {
     let world = world();
-    world
-        .sh(&format!("cp {} 'old delay'", crate::support::DELAY))
-        .exits(0);
-    world.sh("'./old delay' install claude && './old delay' install dsh && ~/.claude/scripts/delay-run.sh 0").exits(0);
+    world.sh(&format!("cp {DELAY} 'old delay'")).exits(0);
+    world.sh("'./old delay' install claude").exits(0);
+    world.sh("'./old delay' install dsh").exits(0);
+    world.sh("~/.claude/scripts/delay-run.sh 0").exits(0);
     world.write("../home/.claude/agents/delay-once.md", "my own");
     world.write("../home/.dsh/profiles/web/delay/index.js", "stale");
     assert_has(world.delay("doctor").exits(1).out, "out of date");
@@ -256,16 +264,13 @@ fn the_service_is_valid_or_refused_whatever_the_programs_path() {
     let install_from = |folder: &str| {
         let script = r#"mkdir "$1" && cp "$0" "$1" && exec "./$1/delay" install service"#;
         world
-            .spawn(
-                world
-                    .command("sh")
-                    .args(["-c", script, crate::support::DELAY, folder]),
-            )
+            .spawn(world.command("sh").args(["-c", script, DELAY, folder]))
             .finish()
     };
     for folder in ["it's", "a \"b\"", "back\\slash", "$HOME 100% a=b; *é"] {
         install_from(folder).exits(0);
-        let unit = "SYSTEMD_LOG_LEVEL=info systemd-analyze verify --user ~/.config/systemd/user/delay.service";
+        let unit = "SYSTEMD_LOG_LEVEL=info \
+            systemd-analyze verify --user ~/.config/systemd/user/delay.service";
         assert_eq!(world.sh(unit).exits(0).err, "", "{folder}");
     }
     install_from("two\nlines").refuses("move it");

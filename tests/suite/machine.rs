@@ -1,10 +1,10 @@
 //! A hostile machine: full or read-only disks, things deleted or replaced underfoot, damaged records and held locks.
 
-use serde_json::json;
+use delay::store::{Store, layout::Guarded};
 
 use crate::{
     crashes::at_each_write,
-    support::{DELAY, World, assert_has, traced, until},
+    support::{DELAY, World, assert_has, assert_lacks, traced, until},
 };
 
 #[test]
@@ -15,21 +15,16 @@ fn a_full_disk_at_any_write_stores_a_whole_task_or_none() {
         |_| "add 1h".into(),
         |world, _, ran| {
             let listed = world.delay("list --json").exits(0);
-            assert!(
-                !listed.err.contains("damaged")
-                    && world.sh("ls -A ~/.local/state/delay/tmp").out.is_empty()
-            );
+            assert_lacks(&listed.err, "damaged");
+            assert_eq!(world.sh("ls -A ~/.local/state/delay/tmp").out, "");
             let is_stored = ran.code == 0 || ran.err.contains("is stored: can't write to stdout");
             assert_eq!(
                 listed.json().as_array().unwrap().len(),
                 usize::from(is_stored),
                 "{ran:?}"
             );
-            assert_eq!(
-                ran.out.is_empty(),
-                ran.code == 125 && ran.err.contains("No space left"),
-                "{ran:?}"
-            );
+            let names_the_disk = ran.code == 125 && ran.err.contains("No space left");
+            assert_eq!(ran.out.is_empty(), names_the_disk, "{ran:?}");
         },
     );
 }
@@ -43,11 +38,14 @@ fn a_full_disk_at_any_write_of_a_runner_loses_nothing() {
         |world, _, _| {
             world.delay(&format!("fire {}", world.list()[0]["id"].as_str().unwrap()));
             world.delay("watch --once").exits(0);
-            let (state, runs) = (world.list()[0]["state"].clone(), world.read("runs").len());
-            assert!(
-                (state == "done" && runs == 1) || (state == "interrupted" && runs <= 1),
-                "{state} after {runs} runs"
-            );
+            let state = world.list()[0]["state"].clone();
+            let runs = world.read("runs").len();
+            if state == "done" {
+                assert_eq!(runs, 1);
+            } else {
+                assert_eq!(state, "interrupted");
+                assert!(runs <= 1, "{runs} runs");
+            }
         },
     );
 }
@@ -83,10 +81,9 @@ fn a_store_that_cannot_be_made_gives_no_id() {
 #[test]
 fn a_deleted_directory_is_named() {
     let world = World::unwatched();
-    let ids = world
-        .sh("mkdir gone; cd gone; delay add --now --exec true; delay add --now -- true; rmdir ../gone")
-        .exits(0)
-        .out;
+    let script = "mkdir gone; cd gone; \
+        delay add --now --exec true; delay add --now -- true; rmdir ../gone";
+    let ids = world.sh(script).exits(0).out;
     let [exec, check] = ids.lines().collect::<Vec<_>>()[..] else {
         panic!("{ids}")
     };
@@ -167,32 +164,26 @@ fn a_damaged_or_newer_record_is_named_left_intact_and_stops_nothing() {
             .replace(r#""version":2"#, r#""version":3"#),
         String::new(),
     ];
-    broken
-        .iter()
-        .enumerate()
-        .for_each(|(at, text)| world.write(path(at), text));
+    for (at, text) in broken.iter().enumerate() {
+        world.write(path(at), text);
+    }
 
-    let said = [
+    let reports = [
         world.delay("list").exits(0).err,
         world.delay("watch --once").exits(0).err,
         world.delay("doctor").exits(1).out,
     ];
-    said.iter().for_each(|said| {
-        ids[..3]
-            .iter()
-            .for_each(|id| assert_has(said, &format!("{id}.json")))
-    });
+    for report in &reports {
+        for id in &ids[..3] {
+            assert_has(report, &format!("{id}.json"));
+        }
+    }
     assert_has(
         world.delay(&format!("cancel {}", ids[1])).exits(125).err,
         "newer delay",
     );
-    assert_eq!(
-        (
-            [0, 1, 2].map(|at| world.read(path(at))),
-            world.read("runs").len()
-        ),
-        (broken, 1)
-    );
+    assert_eq!([0, 1, 2].map(|at| world.read(path(at))), broken);
+    assert_eq!(world.read("runs").len(), 1);
 }
 
 #[test]
@@ -209,24 +200,24 @@ fn a_leftover_temporary_file_revives_nothing() {
         world.write(world.store().join(name), &record);
     }
     world.delay("watch --once").exits(0);
-    assert_eq!((world.exists("woken"), world.list().len()), (false, 1));
+    assert!(!world.exists("woken"));
+    assert_eq!(world.list().len(), 1);
 }
 
 #[test]
 fn fifty_parallel_updates_lose_none_and_a_held_lock_is_named() {
     let world = World::unwatched().with_sessions(&["a"]);
     let id = world.add("1h --host dsh --session a");
-    world.sh(&format!("for n in $(seq 50); do delay grant {id} --allow bash --max-calls $n --valid 1h & done; wait"));
+    let grant = format!("delay grant {id} --allow bash --max-calls $n --valid 1h");
+    world.sh(&format!("for n in $(seq 50); do {grant} & done; wait"));
     assert_eq!(traced(&world.show(&id), "granted").len(), 50);
 
-    let lock = delay::store::Store::at(world.store())
-        .lock(delay::store::layout::Guarded::Task, &id)
-        .unwrap();
+    let lock = Store::at(world.store()).lock(Guarded::Task, &id).unwrap();
     assert_has(
         world.delay(&format!("cancel {id}")).exits(125).err,
         lock.path.to_str().unwrap(),
     );
-    assert_eq!(world.show(&id)["state"], json!("waiting"));
+    assert_eq!(world.show(&id)["state"], "waiting");
 }
 
 #[test]
@@ -240,19 +231,17 @@ fn pruning_spares_whatever_else_is_in_the_stores_folder() {
         "couriers/list.json",
         "grants/2027.json",
     ];
-    files
-        .iter()
-        .for_each(|file| world.write(world.store().join(file), "mine"));
+    for file in files {
+        world.write(world.store().join(file), "mine");
+    }
     world.write(world.store().join("tmp/.tmpAbCdEf"), "left by a crash");
     world
         .sh("find ~/.local/state/delay -exec touch -d '40 days ago' {} +")
         .exits(0);
     world.add("--now");
     world.delay("watch --once").exits(0);
-    assert!(
-        files
-            .iter()
-            .all(|file| world.exists(world.store().join(file)))
-            && !world.exists(world.store().join("tmp/.tmpAbCdEf"))
-    );
+    for file in files {
+        assert!(world.exists(world.store().join(file)), "{file}");
+    }
+    assert!(!world.exists(world.store().join("tmp/.tmpAbCdEf")));
 }
