@@ -1,19 +1,27 @@
 //! Runs the examples in the README and the docs, and keeps the docs and the code in step.
 
-use std::path::PathBuf;
+use std::{env, fs, path::PathBuf};
 
-use serde_json::json;
+use delay::{
+    syntax::Syntax,
+    sys::files,
+    time::{clock::Time, duration, instant},
+};
 
-use crate::support::{
-    World, assert_has,
-    dsh::Dsh,
-    model::{call, say},
-    repository,
-    rig::Rig,
+use crate::{
+    clocks,
+    pauses::start_slow_turn,
+    support::{
+        World, assert_has,
+        dsh::Dsh,
+        model::{call, say},
+        repository,
+        rig::Rig,
+    },
 };
 
 fn read(path: PathBuf) -> String {
-    std::fs::read_to_string(path).unwrap()
+    fs::read_to_string(path).unwrap()
 }
 
 fn page(name: &str) -> String {
@@ -38,10 +46,22 @@ pub fn example(name: &str, part: &str) -> String {
     block.into()
 }
 
+/// What stands in backticks in the second column of the tables in `text`.
+#[track_caller]
+fn quoted_in_tables(text: &str) -> Vec<&str> {
+    let quoted: Vec<_> = text
+        .lines()
+        .filter(|line| line.starts_with('|'))
+        .flat_map(|row| row.split('|').nth(2).unwrap().split('`').skip(1).step_by(2))
+        .collect();
+    assert!(!quoted.is_empty(), "no table quotes anything in:\n{text}");
+    quoted
+}
+
 /// Recipes wait for minutes, so their clock runs fast.
 fn hurried(times: u32) -> World {
     World::new()
-        .with("LD_PRELOAD", &crate::clocks::library())
+        .with("LD_PRELOAD", &clocks::library())
         .with("FAKETIME", &format!("+0 x{times}"))
         .with("URL", "http://localhost/")
 }
@@ -182,7 +202,7 @@ fn the_recipe_for_a_rollback_and_the_examples_for_agents_work() {
         )
         .exits(0);
     world.reaches(&id, "done");
-    crate::pauses::start_slow_turn(&dsh);
+    start_slow_turn(&dsh);
     world
         .sh(&format!("set -e\n{}", example("pause.md", "delay resume")))
         .exits(0);
@@ -191,16 +211,18 @@ fn the_recipe_for_a_rollback_and_the_examples_for_agents_work() {
 #[test]
 fn the_other_examples_are_valid_as_they_stand() {
     let world = World::unwatched().with("DELAY_JUDGE", "true");
-    let (readme, help) = (
-        read(repository().join("README.md")),
-        world.delay("--help").out,
-    );
-    let help_examples = help.lines().filter_map(|line| {
-        line.strip_prefix("  ")
-            .filter(|line| line.starts_with("delay "))?
-            .split("  ")
-            .next()
-    });
+    let readme = read(repository().join("README.md"));
+    let help = world.delay("--help").out;
+    let help_examples: Vec<_> = help
+        .lines()
+        .filter_map(|line| {
+            line.strip_prefix("  ")
+                .filter(|line| line.starts_with("delay "))?
+                .split("  ")
+                .next()
+        })
+        .collect();
+    assert!(!help_examples.is_empty());
     let prompt = example("prompt-checks.md", "kubectl");
     for line in examples(&readme)
         .next()
@@ -231,76 +253,51 @@ fn the_other_examples_are_valid_as_they_stand() {
 
 #[test]
 fn every_spelling_in_the_manual_is_read() {
-    let (text, now) = (
-        page("times.md"),
-        delay::time::clock::Time::from_unix_seconds(1_798_864_000).unwrap(),
-    );
+    let text = page("times.md");
+    let now = Time::from_unix_seconds(1_798_864_000).unwrap();
     let (durations, instants) = text
         .split("| When the time is")
         .next()
         .unwrap()
         .split_once("## Instants")
         .unwrap();
-    let spellings = |table: &str| {
-        table
-            .lines()
-            .filter(|line| line.starts_with('|'))
-            .flat_map(|row| row.split('|').nth(2).unwrap().split('`').skip(1).step_by(2))
-            .map(String::from)
-            .collect::<Vec<_>>()
-    };
-    let unread: Vec<_> = spellings(durations)
-        .into_iter()
-        .filter(|text| delay::time::duration::parse(text).is_err())
-        .collect();
-    let misread = |text: &String| {
-        delay::time::instant::parse(text, now, delay::syntax::Syntax::Flags).is_err()
-    };
-    assert_eq!(
-        json!([
-            unread,
-            spellings(instants)
-                .into_iter()
-                .filter(misread)
-                .collect::<Vec<_>>()
-        ]),
-        json!([[], []])
-    );
+    for spelling in quoted_in_tables(durations) {
+        assert!(duration::parse(spelling).is_ok(), "{spelling}");
+    }
+    for spelling in quoted_in_tables(instants) {
+        let read = instant::parse(spelling, now, Syntax::Flags);
+        assert!(read.is_ok(), "{spelling}");
+    }
 }
 
 #[test]
 fn every_flag_is_in_the_manual_and_every_guarantee_names_a_test() {
     let world = World::new();
-    let manual: String = delay::sys::files::paths(&repository().join("docs"))
+    let manual: String = files::paths(&repository().join("docs"))
         .filter(|path| path.extension().is_some_and(|kind| kind == "md"))
         .map(read)
         .collect();
-    let help = world
-        .sh("delay --help-all; for command in add list wait grant pause watch install; do delay $command --help; done")
-        .exits(0)
-        .out;
-    let flags = regex_lite::Regex::new("--[a-z][a-z-]+").unwrap();
-    flags
+    let script = "delay --help-all; \
+        for command in add list wait grant pause watch install; do delay $command --help; done";
+    let help = world.sh(script).exits(0).out;
+    let pattern = regex_lite::Regex::new("--[a-z][a-z-]+").unwrap();
+    let flags: Vec<_> = pattern
         .find_iter(&help)
         .map(|flag| flag.as_str())
         .filter(|flag| !["--help", "--version"].contains(flag))
-        .for_each(|flag| assert!(manual.contains(flag), "{flag}"));
+        .collect();
+    assert!(!flags.is_empty());
+    for flag in flags {
+        assert!(manual.contains(flag), "{flag}");
+    }
 
     let tests = world
-        .spawn(
-            world
-                .command(std::env::current_exe().unwrap())
-                .arg("--list"),
-        )
+        .spawn(world.command(env::current_exe().unwrap()).arg("--list"))
         .finish()
         .out;
     let guarantees = page("guarantees.md");
-    let rows = guarantees
-        .split("## The trust boundary")
-        .next()
-        .unwrap()
-        .lines()
-        .filter(|line| line.starts_with('|'));
-    rows.flat_map(|row| row.split('|').nth(2).unwrap().split('`').skip(1).step_by(2))
-        .for_each(|name| assert!(tests.contains(name), "{name}"));
+    let table = guarantees.split("## The trust boundary").next().unwrap();
+    for name in quoted_in_tables(table) {
+        assert!(tests.contains(name), "{name}");
+    }
 }
