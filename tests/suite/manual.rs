@@ -2,6 +2,7 @@
 
 use std::{env, fs, path::PathBuf};
 
+use chrono::{Timelike, Utc};
 use delay::{
     syntax::Syntax,
     sys::files,
@@ -210,7 +211,11 @@ fn the_recipe_for_a_rollback_and_the_examples_for_agents_work() {
 
 #[test]
 fn the_other_examples_are_valid_as_they_stand() {
-    let world = World::unwatched().with("DELAY_JUDGE", "true");
+    // `--until 15:00` is refused for an hour each day, so the examples run in a zone where it is about noon.
+    let hours_behind = i64::from(Utc::now().hour()) - 12;
+    let world = World::unwatched()
+        .with("DELAY_JUDGE", "true")
+        .with("TZ", &format!("NOON{hours_behind:+}"));
     let readme = read(repository().join("README.md"));
     let help = world.delay("--help").out;
     let help_examples: Vec<_> = help
