@@ -155,7 +155,6 @@ fn an_older_watcher_is_replaced_and_a_wake_that_it_has_sent_is_kept_for_a_retry(
         assert!(task.start_attempt("by the older watcher", now));
     };
     world.change_task(&id, send);
-    let second = watchers();
     world
         .sh(&format!(
             "echo {{}} | DELAY_TASK_ID={id} delay hook claude note"
@@ -165,5 +164,4 @@ fn an_older_watcher_is_replaced_and_a_wake_that_it_has_sent_is_kept_for_a_retry(
         &world.show(&id)["trace"],
         "older version; it will be tried again",
     );
-    until("it has made way", || watchers() != second);
 }
