@@ -34,6 +34,7 @@ pub enum Kind {
     NoSuchHost,
     NoSuchPrompt,
     NoSuchTask,
+    NotApproved,
     NotPaused,
     NotTheUser,
     Resuming,

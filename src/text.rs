@@ -116,6 +116,22 @@ pub fn shell_line<S: AsRef<str>>(words: impl IntoIterator<Item = S>) -> String {
     joined(words.into_iter().map(quote), " ")
 }
 
+/// The words of a line that was typed outside a shell: split as a shell would, with curled quotes too, and no comments.
+pub fn typed_words(line: &str) -> Option<Vec<String>> {
+    let plain = if line.contains('"') {
+        line.into()
+    } else {
+        line.replace(['“', '”'], "\"")
+    };
+    let words = shlex::split(&plain.replace('#', "\0"))?;
+    Some(
+        words
+            .into_iter()
+            .map(|word| word.replace('\0', "#"))
+            .collect(),
+    )
+}
+
 /// A stable 128-bit digest, fit for a file name.
 pub fn digest(text: &str) -> String {
     Sha256::digest(text)[..16]

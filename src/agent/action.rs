@@ -30,6 +30,16 @@ pub enum Action {
     Unknown,
 }
 
+impl Action {
+    /// Whether doing it twice is as good as doing it once.
+    pub fn only_looks(&self) -> bool {
+        matches!(
+            self,
+            Self::Harmless | Self::Read(_) | Self::Search(_) | Self::Own(OwnTool::List)
+        )
+    }
+}
+
 /// The tools that `delay` gives to the agents of every host.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum OwnTool {
@@ -57,7 +67,7 @@ impl OwnTool {
 
     /// Whether a reassess-only turn may use it.
     pub fn is_free(self) -> bool {
-        matches!(self, Self::Schedule | Self::List)
+        matches!(self, Self::Schedule | Self::Poll | Self::List)
     }
 }
 
@@ -154,6 +164,13 @@ impl ToolTable {
         OwnTool::named(tool.strip_prefix(self.own_prefix)?)
     }
 
+    pub fn effect_of(&self, tool: &str) -> Option<Effect> {
+        self.tools
+            .iter()
+            .find(|(name, _)| *name == tool)
+            .map(|&(_, effect)| effect)
+    }
+
     pub fn grantable(&self) -> impl Iterator<Item = &'static str> {
         self.tools
             .iter()
@@ -165,7 +182,7 @@ impl ToolTable {
         if let Some(own) = self.own(tool) {
             return Action::Own(own);
         }
-        let Some(&(_, effect)) = self.tools.iter().find(|(name, _)| *name == tool) else {
+        let Some(effect) = self.effect_of(tool) else {
             return if is_mcp_tool(tool) {
                 Action::Mcp
             } else {

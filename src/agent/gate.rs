@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use super::{action::Action, places::Places};
+use super::{action::Action, places::Places, rules, shell};
 use crate::{
-    task::grant::{Grant, Rule},
+    task::grant::{Grant, Rule, Scope},
+    text,
     time::clock::Time,
 };
 
@@ -24,6 +25,8 @@ pub enum Decision {
     Free,
     /// Allowed by the grant, which it debits, and which answers the host's permission prompt.
     Granted,
+    /// `delay` has no say: the host treats it as a call of the user's own turn.
+    Open,
     Denied(String),
     /// Denied, and the turn should be stopped.
     Over(String),
@@ -40,25 +43,58 @@ pub struct Restrictions<'a> {
 }
 
 pub fn deadline(began: Time, grant: Option<&Grant>) -> Time {
-    (began + TURN_TIME).max(grant.map_or(began, |grant| grant.until))
+    if grant.is_some_and(Grant::is_unlimited) {
+        return Time::MAX;
+    }
+    let until = grant.and_then(Grant::until).unwrap_or(began);
+    until.max(began + TURN_TIME)
 }
 
-fn covers(rule: &Rule, call: &Call<'_>) -> bool {
-    let fits = match (&rule.command, &call.action) {
-        (None, _) => true,
+fn covers(rule: &Rule, call: &Call<'_>, places: &Places) -> bool {
+    if !rule.tool.eq_ignore_ascii_case(call.tool) {
+        return false;
+    }
+    match (&rule.scope, &call.action) {
+        (Scope::Any { .. }, _) => true,
         (
-            Some(allowed),
+            Scope::Exact { command: allowed },
             Action::Run {
                 command,
                 is_altered: false,
             },
         ) => command.trim_matches([' ', '\n']) == allowed,
-        (Some(_), _) => false,
-    };
-    fits && rule.tool.eq_ignore_ascii_case(call.tool)
+        (
+            Scope::Prefix { prefix },
+            Action::Run {
+                command,
+                is_altered: false,
+            },
+        ) => shell::begins_with(command, prefix),
+        (Scope::Paths { under, glob, .. }, Action::Write(path)) => places
+            .targets(path)
+            .iter()
+            .all(|file| rules::names_file(under, glob, file)),
+        _ => false,
+    }
+}
+
+/// So that the model can put its call right.
+fn what_is_allowed(grant: &Grant) -> String {
+    let mut allowed = format!("It allows {}", text::joined(grant.rules(), ", "));
+    if grant
+        .rules()
+        .iter()
+        .any(|rule| matches!(rule.scope, Scope::Prefix { .. }))
+    {
+        allowed += ". A * stands for the rest of one plain command: no &&, ;, |, $, backticks, or redirection but 2>&1";
+    }
+    allowed
 }
 
 pub fn decide(call: &Call<'_>, restrictions: &Restrictions<'_>, now: Time) -> Decision {
+    if restrictions.grant.is_some_and(Grant::is_unlimited) {
+        return Decision::Open;
+    }
     if restrictions
         .began
         .is_some_and(|began| now >= deadline(began, restrictions.grant))
@@ -97,7 +133,10 @@ fn why_not_granted(call: &Call<'_>, restrictions: &Restrictions<'_>, now: Time) 
             "the grant is {why}, so this turn is reassess-only, and {tool} is not allowed"
         ));
     }
-    let is_covered = grant.allow.iter().any(|rule| covers(rule, call));
+    let is_covered = grant
+        .rules()
+        .iter()
+        .any(|rule| covers(rule, call, restrictions.places));
     match &call.action {
         Action::Escape(input) => Some(format!("no grant covers {input}")),
         Action::Write(path) if restrictions.places.is_setting(path) => {
@@ -112,7 +151,10 @@ fn why_not_granted(call: &Call<'_>, restrictions: &Restrictions<'_>, now: Time) 
         {
             None
         }
-        _ => Some(format!("this call of {tool} is outside the grant")),
+        _ => Some(format!(
+            "this call of {tool} is outside the grant. {}",
+            what_is_allowed(grant)
+        )),
     }
 }
 

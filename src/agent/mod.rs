@@ -5,5 +5,8 @@ pub mod conclusions;
 pub mod gate;
 pub mod granting;
 pub mod places;
+pub mod rules;
+pub mod shell;
 pub mod tools;
 pub mod turn;
+pub mod waits;

@@ -68,8 +68,8 @@ fn one_link_on(path: &Path) -> Option<PathBuf> {
     None
 }
 
-/// Every name that `path` has on the way to what it leads to.
-fn names(path: &Path, dir: &Path) -> Vec<PathBuf> {
+/// The ways in which a host might read `path`.
+fn spellings(path: &Path, dir: &Path) -> Vec<PathBuf> {
     let trimmed = PathBuf::from(path.to_string_lossy().trim());
     let mut spellings = vec![
         dir.join(path),
@@ -85,13 +85,26 @@ fn names(path: &Path, dir: &Path) -> Vec<PathBuf> {
     );
     spellings.sort();
     spellings.dedup();
-    let way = |path| {
-        std::iter::successors(Some(path), |path: &PathBuf| one_link_on(path)).take(MAX_LINKS)
-    };
     spellings
+}
+
+/// Each name that `path` has on the way to what it leads to.
+fn way(path: PathBuf) -> impl Iterator<Item = PathBuf> {
+    std::iter::successors(Some(path), |path| one_link_on(path))
+        .take(MAX_LINKS)
+        .map(|name| tidied(&name))
+}
+
+/// What an absolute `path` leads to, which need not exist.
+pub fn target(path: &Path) -> PathBuf {
+    way(path.into()).last().expect("a way has its start")
+}
+
+fn names(path: &Path, dir: &Path) -> Vec<PathBuf> {
+    spellings(path, dir)
         .into_iter()
         .flat_map(way)
-        .map(|name| folded(&tidied(&name)))
+        .map(|name| folded(&name))
         .collect()
 }
 
@@ -133,6 +146,14 @@ impl Places {
     /// Whether a search of `folder` would come to a private place.
     pub fn reaches_private(&self, folder: &Path) -> bool {
         self.is_private(folder) || is_under(&self.private, &names(folder, &self.dir))
+    }
+
+    /// Every file that a write to `path` could end up in.
+    pub fn targets(&self, path: &Path) -> Vec<PathBuf> {
+        spellings(path, &self.dir)
+            .iter()
+            .map(|path| target(path))
+            .collect()
     }
 
     pub fn is_setting(&self, path: &Path) -> bool {

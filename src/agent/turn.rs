@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
@@ -37,13 +37,26 @@ pub struct Turn<'a> {
     pub now: Time,
 }
 
-#[derive(Debug, PartialEq, Serialize)]
+/// Who is there to see a turn begin.
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
+pub enum Audience {
+    #[default]
+    User,
+    Nobody,
+}
+
+#[derive(Debug, PartialEq, Serialize)]
+#[serde(untagged)]
 pub enum Claim {
-    /// The wake's message, which is to be had in no other way.
-    Text(String),
-    /// Why the wake must be turned away.
-    Refusal(String),
+    Taken {
+        /// The wake's message, which is to be had in no other way.
+        text: String,
+        /// It goes on after a usage limit, so the host must not do that too.
+        continues: bool,
+    },
+    /// With why the wake must be turned away.
+    Refused { refusal: String },
 }
 
 /// The folder that the task's session was working in, if that has been removed.
@@ -61,16 +74,23 @@ impl Turn<'_> {
     }
 
     /// Takes the wake for `session`.
-    pub fn claim(&self, session: &Session) -> Result<Claim> {
+    pub fn claim(&self, session: &Session, audience: Audience) -> Result<Claim> {
         if self.store.read(self.attempt.task())?.is_none() {
-            return Ok(Claim::Refusal("its task is gone".into()));
+            return Ok(Claim::Refused {
+                refusal: "its task is gone".into(),
+            });
         }
         self.store.update(self.attempt.task(), |task| {
             if task.target.session() != Some(session) {
-                return Ok(Claim::Refusal("it is meant for another session".into()));
+                return Ok(Claim::Refused {
+                    refusal: "it is meant for another session".into(),
+                });
             }
             if let Err(why) = task.claim(self.attempt, self.now) {
-                return Ok(Claim::Refusal(why));
+                return Ok(Claim::Refused { refusal: why });
+            }
+            if let Some(wake) = task.status.wake_mut() {
+                wake.unattended = audience == Audience::Nobody;
             }
             if let Some(dir) = lost_dir(task) {
                 let why = format!("{} is gone, so any grant for it is dropped", dir.display());
@@ -82,9 +102,11 @@ impl Turn<'_> {
                 lost_dir: lost_dir(task),
                 now: self.now,
             };
-            Ok(Claim::Text(
-                message.gated(self.store.readable_grant(task).as_ref()),
-            ))
+            let text = message.gated(self.store.readable_grant(task).as_ref());
+            Ok(Claim::Taken {
+                text,
+                continues: task.continues.is_some(),
+            })
         })
     }
 
@@ -131,6 +153,9 @@ impl Turn<'_> {
                     return Ok(over);
                 }
                 if task.trace.calls().count() >= MAX_CALLS {
+                    if self.may_go_on(task) && self.store.is_unlimited(task) {
+                        return Ok(Decision::Open);
+                    }
                     return Ok(Decision::Over(format!(
                         "a wake may make at most {MAX_CALLS} tool calls"
                     )));
@@ -142,6 +167,14 @@ impl Turn<'_> {
                 };
                 let described = self.describe(task, tool, input);
                 self.record(task, tool, &described, &decision);
+                // Going on after a limit repeats nothing, however often it is done.
+                let has_acted = decision == Decision::Granted
+                    || (decision == Decision::Open
+                        && !call.action.only_looks()
+                        && task.continues.is_none());
+                if has_acted && let Some(wake) = task.status.wake_mut() {
+                    wake.granted_calls += 1;
+                }
                 Ok(decision)
             })
     }
@@ -198,20 +231,17 @@ impl Turn<'_> {
 
     fn record(&self, task: &mut Task, tool: &str, described: &str, decision: &Decision) {
         let (step, detail) = match decision {
-            Decision::Free => (Step::Allowed, described.into()),
+            Decision::Free | Decision::Open => (Step::Allowed, described.into()),
             Decision::Granted => (Step::Allowed, format!("{described} (granted)")),
             Decision::Denied(why) | Decision::Over(why) => {
                 (Step::Denied, format!("{described} ({why})"))
             }
         };
         task.trace.add_call(self.now, step, tool, &detail);
-        let Some(wake) = task.status.wake_mut() else {
-            return;
-        };
-        match decision {
-            Decision::Free => {}
-            Decision::Granted => wake.granted_calls += 1,
-            Decision::Denied(_) | Decision::Over(_) => wake.denied += 1,
+        if step == Step::Denied
+            && let Some(wake) = task.status.wake_mut()
+        {
+            wake.denied += 1;
         }
     }
 }

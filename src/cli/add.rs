@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::{
     exit::{Exit, SUCCESS},
+    grant_flags::GrantFlags,
     out,
     out::Format,
     plan,
@@ -20,7 +21,7 @@ use crate::{
     store::{Store, adding, adding::Added, secrets::mask::Mask},
     sys::files,
     task::{
-        Session, State, Target, Task, TaskId,
+        Session, State, Target, TaskId,
         new::{NewTask, SessionFacts},
         record::Context,
     },
@@ -82,6 +83,9 @@ pub struct Add {
     /// Print JSON
     #[arg(long, help_heading = "Output")]
     json: bool,
+
+    #[command(flatten)]
+    grant: GrantFlags,
 }
 
 #[derive(Serialize)]
@@ -120,7 +124,10 @@ impl Add {
             host: self.host.as_deref(),
             id: self.session.as_deref(),
         };
-        let is_for_agent = choice.is_given() || self.context().is_decision() || !agents.is_empty();
+        let is_for_agent = choice.is_given()
+            || self.context().is_decision()
+            || !self.grant.request().is_empty()
+            || !agents.is_empty();
         if self.no_wake || !is_for_agent {
             return Ok(Target::Nobody);
         }
@@ -132,10 +139,9 @@ impl Add {
         let dir = files::current_dir()?;
         let agents = sessions::agents();
         // Otherwise a granted shell could start a fresh chain from every wake.
-        if agents
-            .iter()
-            .any(|agent| matches!(store.woken_task(agent), Ok(Some(_))))
-        {
+        let is_limited =
+            |agent| matches!(store.woken_task(agent), Ok(Some(task)) if !store.is_unlimited(&task));
+        if agents.iter().any(is_limited) {
             return Err(Error::new(
                 Kind::Woken,
                 "a woken turn can only set a follow-up, with the delay_schedule tool",
@@ -146,7 +152,17 @@ impl Add {
             Some(session) => sessions::facts(store, session)?,
             None => SessionFacts::default(),
         };
+        let grant = if self.grant.request().is_empty() {
+            None
+        } else {
+            Some(
+                self.grant
+                    .resolve(&target, session.dir.as_ref().unwrap_or(&dir))?,
+            )
+        };
         Ok(NewTask {
+            grant,
+            continues: None,
             environment: table::environment(target.session(), &self.env)?,
             set_by: agents
                 .iter()
@@ -189,7 +205,7 @@ impl Add {
             }
             error
         })?;
-        let warnings = see_to_wake(store, &task);
+        let warnings = watch::see_to_wake(store, &task);
         let stored = Stored {
             id: task.id,
             state: task.state(),
@@ -223,23 +239,18 @@ fn summary(new: &NewTask) -> String {
     let then = match &new.target {
         Target::Nobody => "wakes nobody: collect the result with `delay wait`".to_owned(),
         Target::Exec(command) => format!("runs: {}", text::one_line(command)),
-        Target::Session(session) => {
-            format!("wakes {session}, reassess-only: it can read, and needs `delay grant` to act")
-        }
+        Target::Session(session) => match &new.grant {
+            Some(grant) => {
+                let grant = grant.for_wake_by(new.planned.latest_wake());
+                format!(
+                    "wakes {session}, which may use {}",
+                    grant.describe(new.planned.start)
+                )
+            }
+            None => format!(
+                "wakes {session}, reassess-only: it can read, and needs `delay grant` to act"
+            ),
+        },
     };
     format!("{}\n{then}", plan::in_words(&new.planned))
-}
-
-/// Starts a watcher if need be, and says what else stands between the stored task and its wake.
-fn see_to_wake(store: &Store, task: &Task) -> Vec<String> {
-    let mut warnings = Vec::new();
-    if let Some(warning) = watch::ensure(store) {
-        warnings.push(warning);
-    }
-    if let Some(session) = task.target.session()
-        && let Ok(host) = table::named(&session.host)
-    {
-        warnings.extend(host.routing.warnings(store, task, session));
-    }
-    warnings
 }

@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand};
 
 use super::{
-    add::Add, doctor::Doctor, foreground::Foreground, grant::GrantFlags, install::Install,
-    list::List, pause, show::Show, task_flags::TaskFlags, wait::Wait, watch::Watch,
+    add::Add, cancel::Cancel, continuing::Continue, doctor::Doctor, foreground::Foreground,
+    grant::GrantCommand, install::Install, list::List, pause, show::Show, task_flags::TaskFlags,
+    wait::Wait, watch::Watch,
 };
 use crate::{hosts::table, task::TaskId};
 
@@ -31,12 +32,16 @@ pub enum Command {
     Show(Show),
     /// Follow a task to its outcome, with a foreground wait's output
     Wait(Wait),
-    /// Stop a task, its follow-ups and whatever it is running
-    Cancel(TaskFlags),
-    /// Make a task due now
+    /// Stop tasks, their follow-ups and whatever they are running
+    Cancel(Cancel),
+    /// Make a task due now, or try one again that did not get through
     Fire(TaskFlags),
     /// Let a task's woken turn do more than read
-    Grant(GrantFlags),
+    Grant(GrantCommand),
+    /// Have a session go on by itself once the usage limit that stopped it has reset
+    Continue(Continue),
+    /// Resume a task's session in this terminal, or say where it is
+    Open(TaskFlags),
     /// Hold a running agent without losing its place
     Pause(pause::PauseFlags),
     /// Release a paused agent
@@ -65,7 +70,13 @@ pub enum Internal {
     /// Do one step of a task
     #[command(hide = true)]
     Run {
-        #[arg(value_parser = |text: &str| TaskId::parse(text).ok_or("that is no task id"))]
+        #[arg(value_parser = task_id)]
+        id: TaskId,
+    },
+    /// Tell the user that a task is stuck
+    #[command(hide = true)]
+    Notify {
+        #[arg(value_parser = task_id)]
         id: TaskId,
     },
     /// Hold the secrets of a vault's tasks
@@ -96,6 +107,10 @@ pub enum Internal {
     /// Write the man pages into a folder
     #[command(hide = true)]
     Man { folder: PathBuf },
+}
+
+fn task_id(text: &str) -> Result<TaskId, &'static str> {
+    TaskId::parse(text).ok_or("that is no task id")
 }
 
 impl Command {

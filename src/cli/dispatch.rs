@@ -5,15 +5,14 @@ use std::{env, ffi::OsString, io, process::ExitCode};
 use serde::Serialize;
 
 use super::{
-    cancel,
     commands::{Cli, Command, Internal},
     exit,
     exit::{Exit, SUCCESS},
-    fire, generate, out, parse, slash,
+    fire, generate, open, out, parse, slash,
     watch::log,
 };
 use crate::{
-    daemon::{autostart, courier, keeper, runner},
+    daemon::{autostart, courier, keeper, notify, runner},
     error::{Error, IoContext},
     hosts::{installation::Direction, table},
     store::Store,
@@ -80,7 +79,9 @@ fn run(cli: Cli) -> Exit {
         Command::List(list) => list.run(&store),
         Command::Show(show) => show.run(&store),
         Command::Wait(wait) => wait.run(&store),
-        Command::Cancel(flags) => cancel::run(&store, &flags),
+        Command::Cancel(cancel) => cancel.run(&store),
+        Command::Continue(flags) => flags.run(&store),
+        Command::Open(flags) => open::run(&store, &flags),
         Command::Fire(flags) => fire::run(&store, &flags),
         Command::Grant(grant) => grant.run(&store),
         Command::Pause(pause) => pause.run(&store),
@@ -109,6 +110,7 @@ fn run_internal(store: Store, command: Internal) -> Exit {
             platform::close_inherited_files();
             keeper::serve(&store, &store.vault(&vault), || out::line(""))?;
         }
+        Internal::Notify { id } => notify::send(&store, id)?,
         Internal::Prune => store.prune()?,
         Internal::Courier { host } => {
             if let Err(error) = store.resupply() {

@@ -40,7 +40,7 @@ pub fn for_error(error: &Error) -> u8 {
         Usage | AlreadyWatching | AmbiguousId | BadDuration | BadPath | BadPrompt | BadSession
         | BadTime | BadTool | CannotPause | ChainEnded | Ended | FindsItself | FollowUpExists
         | Idle | IntervalTooShort | NoGrant | NoHostProgram | NoJudge | NoSession | NoSuchHost
-        | NoSuchPrompt | NoSuchTask | NotPaused | NotTheUser | Resuming | Running
+        | NoSuchPrompt | NoSuchTask | NotApproved | NotPaused | NotTheUser | Resuming | Running
         | SessionExpires | TooLong | TooManyTasks | Unbounded | Unparsable | WhichSession
         | Woken => 2,
         AccessDenied | BrokenPipe | CheckBroken | Damaged | Io | Keeper | Locked | Lost

@@ -1,6 +1,11 @@
 //! `delay list`.
 
-use std::cmp::Reverse;
+use std::{
+    cmp::Reverse,
+    collections::HashMap,
+    path::{Path, PathBuf},
+    sync::Mutex,
+};
 
 use clap::Args;
 use console::{Term, style};
@@ -25,14 +30,24 @@ use crate::{
     wait::schedule::Outcome,
 };
 
+const PROJECT_WIDTH: usize = 12;
+const CHAT_WIDTH: usize = 110;
+const CHAT_ROWS: usize = 15;
+
 #[derive(Args)]
 pub struct List {
     /// Also list older results; they are kept for 30 days
     #[arg(long, short)]
     all: bool,
+    /// Only the tasks of this project
+    #[arg(long)]
+    here: bool,
     /// Print a JSON array
     #[arg(long)]
     json: bool,
+    /// Typed in this session, it shows that session's tasks in short lines, unless it is asked for more.
+    #[arg(skip)]
+    pub typed_in: Option<Session>,
 }
 
 /// Pending tasks come first, soonest first, and then results, latest first.
@@ -75,7 +90,36 @@ fn gist(task: &BareTask, lacks: &[String]) -> String {
     text::one_line(&parts.join(" ")).into_owned()
 }
 
-fn row(task: &BareTask, lacks: &[String], now: Time) -> String {
+/// The name of each folder's project, which takes a look at the disk and is the same for many tasks.
+#[derive(Default)]
+struct Projects(Mutex<HashMap<PathBuf, String>>);
+
+impl Projects {
+    fn name_of(&self, dir: &Path) -> String {
+        let mut names = self.0.lock().expect("no holder panics");
+        if let Some(name) = names.get(dir) {
+            return name.clone();
+        }
+        let root = files::project_root(dir);
+        let name = text::one_line(
+            &root
+                .file_name()
+                .unwrap_or(root.as_os_str())
+                .to_string_lossy(),
+        )
+        .into_owned();
+        let name = console::pad_str(&name, PROJECT_WIDTH, console::Alignment::Left, Some("…"))
+            .into_owned();
+        names.insert(dir.into(), name.clone());
+        name
+    }
+}
+
+fn moment(task: &BareTask) -> Time {
+    task.status.ended().or(task.retry_at()).unwrap_or(task.due)
+}
+
+fn row(task: &BareTask, lacks: &[String], project: &str, now: Time) -> String {
     let whom = match &task.target {
         Target::Nobody => "-".into(),
         Target::Exec(_) => "exec".into(),
@@ -84,12 +128,9 @@ fn row(task: &BareTask, lacks: &[String], now: Time) -> String {
         }
     };
     let state = summary::styled(task.state());
-    let when = clock::relative(
-        task.status.ended().or(task.retry_at()).unwrap_or(task.due),
-        now,
-    );
+    let when = clock::relative(moment(task), now);
     let mut line = format!(
-        "{}  {state:11}  {when:10}  {:15}  {}",
+        "{}  {state:11}  {when:10}  {project}  {:15}  {}",
         task.id,
         text::one_line(&whom),
         gist(task, lacks)
@@ -98,10 +139,31 @@ fn row(task: &BareTask, lacks: &[String], now: Time) -> String {
     line
 }
 
+fn chat_row(task: &BareTask, lacks: &[String]) -> String {
+    let line = format!(
+        "{} {}, {}: {}",
+        task.id,
+        task.state(),
+        clock::local(moment(task)),
+        gist(task, lacks)
+    );
+    console::truncate_str(line.trim_end_matches([':', ' ']), CHAT_WIDTH, "…").into_owned()
+}
+
+fn chat(mut rows: Vec<String>) -> String {
+    if rows.len() > CHAT_ROWS {
+        let more = rows.split_off(CHAT_ROWS).len();
+        rows.push(format!(
+            "and {more} more: `delay list` in a terminal shows them"
+        ));
+    }
+    rows.join("\n")
+}
+
 fn table(mut rows: Vec<String>) -> String {
     let mut header = format!(
-        "{:8}  {:11}  {:10}  {:15}  WHAT",
-        "ID", "STATE", "WHEN", "WAKES"
+        "{:8}  {:11}  {:10}  {:PROJECT_WIDTH$}  {:15}  WHAT",
+        "ID", "STATE", "WHEN", "PROJECT", "WAKES"
     );
     let terminal = Term::stdout();
     if terminal.is_term() {
@@ -117,17 +179,25 @@ fn table(mut rows: Vec<String>) -> String {
 impl List {
     pub fn run(&self, store: &Store) -> Exit {
         let agents = sessions::agents();
-        let ranked = self.rows(store, &agents)?;
+        let owners = match &self.typed_in {
+            Some(session) if !self.all && !self.here => vec![session.clone()],
+            _ => agents.clone(),
+        };
+        let ranked = self.rows(store, &owners)?;
         let has_pending = matches!(ranked.first(), Some((Rank::Pending(_), _)));
         let rows: Vec<_> = ranked.into_iter().map(|(_, row)| row).collect();
         if self.json {
             out::styled(&format!("[{}]", rows.join(",")))?;
         } else if rows.is_empty() {
-            out::aside(if agents.is_empty() {
-                "no tasks"
-            } else {
+            out::aside(if !owners.is_empty() {
                 "no tasks of this session"
+            } else if self.here {
+                "no tasks in this project"
+            } else {
+                "no tasks"
             });
+        } else if self.typed_in.is_some() {
+            out::line(&chat(rows))?;
         } else {
             out::styled(&table(rows))?;
         }
@@ -145,8 +215,17 @@ impl List {
     fn rows(&self, store: &Store, agents: &[Session]) -> Result<Vec<(Rank, String)>> {
         let now = clock::now();
         let lost = store.lost_secrets()?;
+        let projects = Projects::default();
+        let here = if self.here {
+            Some(files::project_root(&files::current_dir()?).to_owned())
+        } else {
+            None
+        };
         let render = |task: BareTask| {
-            if !task.is_visible_to(agents) {
+            let is_elsewhere = here
+                .as_ref()
+                .is_some_and(|here| !task.work_dir().starts_with(here));
+            if is_elsewhere || !task.is_visible_to(agents) {
                 return None;
             }
             let rank = match task.status.ended() {
@@ -155,14 +234,14 @@ impl List {
                 None => Rank::Pending(task.due),
             };
             let lacks = lost.get(&task.id).map_or(&[][..], Vec::as_slice);
-            Some((
-                rank,
-                if self.json {
-                    text::json(&Summary::of(&task, lacks))
-                } else {
-                    row(&task, lacks, now)
-                },
-            ))
+            let row = if self.json {
+                text::json(&Summary::of(&task, lacks))
+            } else if self.typed_in.is_some() {
+                chat_row(&task, lacks)
+            } else {
+                row(&task, lacks, &projects.name_of(task.work_dir()), now)
+            };
+            Some((rank, row))
         };
         let mut rows = Vec::new();
         for dir in Dir::BOTH {

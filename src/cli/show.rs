@@ -25,10 +25,15 @@ use crate::{
     wait::condition::Condition,
 };
 
+const TRACE_IN_CHAT: usize = 6;
+
 #[derive(Args)]
 pub struct Show {
     #[command(flatten)]
     task: TaskFlags,
+    /// It was typed in a host, whose chat has room for only the end of a trace.
+    #[arg(skip)]
+    pub is_in_chat: bool,
 }
 
 struct View {
@@ -54,7 +59,7 @@ struct Details<'a> {
     attempts: u32,
     command: Option<Vec<&'a str>>,
     exec: Option<&'a str>,
-    dir: String,
+
     secrets_left_out: &'a [String],
     grant: Option<&'a Grant>,
     max_wakes: u32,
@@ -119,7 +124,11 @@ impl Show {
         if self.task.format.json {
             out::json(&view.details())?;
         } else {
-            out::styled(&view.text())?;
+            out::styled(&view.text(if self.is_in_chat {
+                TRACE_IN_CHAT
+            } else {
+                usize::MAX
+            }))?;
         }
         Ok(SUCCESS)
     }
@@ -140,7 +149,7 @@ impl View {
             attempts: task.attempts(),
             command: task.plan.condition().map(plan::command_words),
             exec: task.target.command(),
-            dir: task.dir.as_path().to_string_lossy().into(),
+
             secrets_left_out: &task.environment.secrets,
             grant: self.grant.as_ref(),
             max_wakes: task.chain.max_wakes,
@@ -208,7 +217,7 @@ impl View {
         fields
     }
 
-    fn text(&self) -> String {
+    fn text(&self, most_entries: usize) -> String {
         let task = &self.task;
         let mut lines = vec![format!(
             "{}  {}",
@@ -235,7 +244,15 @@ impl View {
             lines.extend(self.chain.iter().flat_map(link_lines));
         }
         lines.push(format!("\n{}", style("Trace").bold()));
-        lines.extend(task.trace.entries().iter().map(trace_line));
+        let entries = task.trace.entries();
+        let left_out = entries.len().saturating_sub(most_entries);
+        if left_out > 0 {
+            lines.push(format!(
+                "  ({left_out} before these: `delay show {}` in a terminal)",
+                task.id
+            ));
+        }
+        lines.extend(entries[left_out..].iter().map(trace_line));
         lines.join("\n")
     }
 }

@@ -9,33 +9,20 @@ use super::{
 use crate::{
     error::{Error, Result},
     task::Session,
+    text,
 };
 
-const COMMANDS: &[&str] = &["add", "list", "show", "cancel", "fire", "grant"];
+const COMMANDS: &[&str] = &["add", "list", "show", "cancel", "fire", "grant", "continue"];
 const USAGE: &str = "\
 /delay 20m --recheck \"did the deploy settle?\"      wake this session later
 /delay --every 1m --for 1h -- gh pr checks         wake it when a command passes
 /delay list | show ID | cancel ID | fire ID
-/delay grant ID --allow TOOL --max-calls N --valid DUR";
-
-/// As a shell would, but with the quotes that editors curl, and with no comments.
-fn split(line: &str) -> Option<Vec<String>> {
-    let plain = if line.contains('"') {
-        line.into()
-    } else {
-        line.replace(['“', '”'], "\"")
-    };
-    Some(
-        shlex::split(&plain.replace('#', "\0"))?
-            .into_iter()
-            .map(|word| word.replace('\0', "#"))
-            .collect(),
-    )
-}
+/delay grant ID --allow 'bash(git push *)'          let its wake do more than read
+/delay continue                                    go on after the usage limit resets";
 
 /// `None` when help was all that was asked for.
 pub fn parse(session: &Session, line: &str) -> Result<Option<Cli>> {
-    let mut words = split(line).ok_or_else(|| {
+    let mut words = text::typed_words(line).ok_or_else(|| {
         Error::usage("a quote is not closed; put text with an apostrophe in double quotes")
     })?;
     match words.first().map(|word| word.to_lowercase()).as_deref() {
@@ -47,12 +34,13 @@ pub fn parse(session: &Session, line: &str) -> Result<Option<Cli>> {
         Some(_) => words.insert(0, "add".into()),
     }
     let mut cli = parse::parse(words.into_iter().map(OsString::from).collect())?;
-    if let Some(Cli {
-        command: Some(Command::Add(add)),
-        ..
-    }) = &mut cli
-    {
-        add.default_to(session);
+    match cli.as_mut().and_then(|cli| cli.command.as_mut()) {
+        Some(Command::Add(add)) => add.default_to(session),
+        Some(Command::Continue(flags)) => flags.default_to(session),
+        Some(Command::List(list)) => list.typed_in = Some(session.clone()),
+        Some(Command::Cancel(cancel)) => cancel.typed_in = Some(session.clone()),
+        Some(Command::Show(show)) => show.is_in_chat = true,
+        _ => {}
     }
     Ok(cli)
 }

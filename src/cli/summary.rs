@@ -25,6 +25,7 @@ pub struct Summary<'a> {
     host: Option<&'a str>,
     #[serde(flatten)]
     context: &'a Context,
+    dir: std::borrow::Cow<'a, str>,
     key: Option<&'a str>,
     pub note: Option<&'a str>,
     reply: Option<&'a str>,
@@ -52,6 +53,7 @@ impl<'a> Summary<'a> {
             session: task.target.session().map(|session| &session.id),
             host: task.target.session().map(|session| session.host.as_str()),
             context: &task.context,
+            dir: task.dir.as_path().to_string_lossy(),
             key: task.key.as_deref(),
             note: task.note.as_deref(),
             reply: task.status.reply(),

@@ -5,6 +5,7 @@ use std::{env, time::Duration};
 use clap::Args;
 
 use super::{
+    exit,
     exit::Exit,
     out,
     progress::{CheckOutput, TerminalView},
@@ -13,7 +14,7 @@ use super::{
 };
 use crate::{
     daemon::{autostart, route},
-    error::Result,
+    error::{Result, refuse_if},
     hosts::sessions,
     store::{Dir, Store, secrets::harmless},
     sys::{dir_watch::DirWatch, wakeup},
@@ -21,6 +22,7 @@ use crate::{
     time::clock,
     wait::{
         foreground::{ProgressView, Report, WaitState},
+        request::WaitKind,
         schedule::{Outcome, Progress, WaitResult},
     },
 };
@@ -32,36 +34,11 @@ const TICK: Duration = Duration::from_secs(10);
 pub struct Wait {
     /// The task's id, or a unique start of it
     id: String,
+    /// Wait for the wake even while it can't be sent, and print its reply
+    #[arg(long)]
+    turn: bool,
     #[command(flatten)]
     output: OutputFlags,
-}
-
-/// How the task ended, once there is no more to wait for. A wake that ended badly fails a wait that went well.
-fn final_result(store: &Store, task: &Task) -> Option<WaitResult> {
-    let result = task.result()?;
-    if task.is_pending() && is_wake_awaited(store, task) {
-        return None;
-    }
-    if !task.state().is_failed_wake() {
-        return Some(result);
-    }
-    let why = format!(
-        "the wait ended, but its wake is {}: {}",
-        task.state(),
-        task.note.as_deref().unwrap_or("")
-    );
-    Some(if result.outcome.is_success() {
-        WaitResult {
-            outcome: Outcome::Failed,
-            message: why,
-            ..result
-        }
-    } else {
-        WaitResult {
-            message: format!("{}\n{why}", result.message),
-            ..result
-        }
-    })
 }
 
 /// A wake is waited for, unless it may be waiting for the follower: that is its own command, an agent whose turn it
@@ -81,14 +58,60 @@ fn hindrance(store: &Store, task: &Task) -> Option<String> {
 }
 
 impl Wait {
+    /// How the task ended, once there is no more to wait for. A wake that ended badly fails a wait that went well.
+    fn final_result(&self, store: &Store, task: &Task) -> Option<WaitResult> {
+        let result = task.result()?;
+        if task.is_pending() && (self.awaits_turn(task) || is_wake_awaited(store, task)) {
+            return None;
+        }
+        if !task.state().is_failed_wake() {
+            return Some(result);
+        }
+        let why = format!(
+            "the wait ended, but its wake is {}: {}",
+            task.state(),
+            task.note.as_deref().unwrap_or("")
+        );
+        Some(if result.outcome.is_success() {
+            WaitResult {
+                outcome: Outcome::Failed,
+                message: why,
+                ..result
+            }
+        } else {
+            WaitResult {
+                message: format!("{}\n{why}", result.message),
+                ..result
+            }
+        })
+    }
+
+    /// No longer than any other wait in the foreground.
+    fn awaits_turn(&self, task: &Task) -> bool {
+        self.turn && clock::now().since(task.ready_since()) < WaitKind::Foreground.ceiling()
+    }
+
+    fn refuse_to_await_itself(&self, task: &Task) -> Result<()> {
+        let is_own = task
+            .target
+            .session()
+            .is_some_and(|session| sessions::agents().contains(session))
+            || env::var(TASK_VARIABLE).is_ok_and(|id| id == task.id.as_str());
+        refuse_if(
+            self.turn && is_own && task.is_pending(),
+            "--turn would wait for ever here: the wake can't end before this command does",
+        )
+    }
+
     pub fn run(&self, store: &Store) -> Exit {
         let task = store.find(&self.id, &sessions::agents())?;
+        self.refuse_to_await_itself(&task)?;
         if store.has_pending()
             && let Some(warning) = watch::ensure(store)
         {
             out::note(&warning);
         }
-        let (task, result) = match final_result(store, &task) {
+        let (task, result) = match self.final_result(store, &task) {
             Some(result) => (task, result),
             None => self.follow(store, task.id)?,
         };
@@ -112,8 +135,20 @@ impl Wait {
             checks: task.progress.checks,
             duration: end.since(task.created),
         };
-        self.output
-            .finish(&report, task.context.action.as_deref(), Some(&task))
+        let code = self
+            .output
+            .finish(&report, task.context.action.as_deref(), Some(&task))?;
+        if self.turn
+            && !self.output.json
+            && let Some(reply) = task.status.reply()
+        {
+            out::line(reply)?;
+        }
+        Ok(if self.turn && task.is_pending() {
+            exit::for_outcome(Outcome::TimedOut)
+        } else {
+            code
+        })
     }
 
     fn follow(&self, store: &Store, id: TaskId) -> Result<(Task, WaitResult)> {
@@ -124,7 +159,7 @@ impl Wait {
         loop {
             changes.take();
             let task = store.get(id)?;
-            if let Some(result) = final_result(store, &task) {
+            if let Some(result) = self.final_result(store, &task) {
                 return Ok((task, result));
             }
             // A read-only store is no reason to stop following.

@@ -8,8 +8,10 @@ use super::{
 };
 use crate::{
     daemon::{autostart, watcher},
+    hosts::table,
     store::Store,
     sys::platform,
+    task::Task,
     time::clock,
 };
 
@@ -61,4 +63,18 @@ impl Watch {
         }
         Ok(SUCCESS)
     }
+}
+
+/// Starts a watcher if need be, and says what else stands between the stored task and its wake.
+pub fn see_to_wake(store: &Store, task: &Task) -> Vec<String> {
+    let mut warnings = Vec::new();
+    if let Some(warning) = ensure(store) {
+        warnings.push(warning);
+    }
+    if let Some(session) = task.target.session()
+        && let Ok(host) = table::named(&session.host)
+    {
+        warnings.extend(host.routing.warnings(store, task, session));
+    }
+    warnings
 }

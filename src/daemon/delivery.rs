@@ -3,7 +3,7 @@
 use std::thread;
 
 use super::{
-    deadline,
+    continuing, deadline,
     supervisor::{POLL_INTERVAL, TaskSupervisor},
 };
 use crate::{
@@ -122,6 +122,9 @@ impl<'a> Delivery<'a> {
         if let Some(why) = self.transport.obstacle(&self.session) {
             explain(self.store, &self.task, &why)?;
             return Ok(DeliveryProgress::Deferred);
+        }
+        if continuing::stand_down_if_needless(self.store, &self.task)? {
+            return Ok(DeliveryProgress::Over);
         }
         let Some(sent) = self.start_attempt()? else {
             return Ok(DeliveryProgress::Over);

@@ -2,12 +2,14 @@
 
 mod agenda;
 pub mod autostart;
+pub mod continuing;
 pub mod courier;
 mod deadline;
 pub mod delivery;
 mod exec;
 mod headroom;
 pub mod keeper;
+pub mod notify;
 mod pool;
 pub mod route;
 pub mod runner;

@@ -21,13 +21,14 @@ pub enum Work {
     Wake(Session),
     Check,
     Judge,
+    Notice,
 }
 
 impl Work {
     fn cap(&self) -> usize {
         match self {
             Self::Bookkeeping | Self::Command | Self::Check => 256,
-            Self::Wake(_) => 16,
+            Self::Wake(_) | Self::Notice => 16,
             Self::Judge => 8,
         }
     }
@@ -40,6 +41,7 @@ impl Work {
             Self::Wake(_) => 2,
             Self::Check => 3,
             Self::Judge => 4,
+            Self::Notice => 5,
         }
     }
 }

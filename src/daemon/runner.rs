@@ -3,7 +3,7 @@
 use std::{thread, time::Duration};
 
 use super::{
-    delivery, delivery::DeliveryProgress, exec, keeper, route, route::Route, supervisor,
+    delivery, delivery::DeliveryProgress, exec, keeper, notify, route, route::Route, supervisor,
     supervisor::TaskSupervisor,
 };
 use crate::{
@@ -19,6 +19,10 @@ use crate::{
 
 /// A runner is started this long before its task is due, so that its own start-up makes nothing late.
 pub const HEAD_START: Duration = Duration::from_millis(300);
+
+/// How long a wake waits before the user is told that it is stuck.
+const STUCK_AFTER: Duration = Duration::from_secs(10);
+const STUCK_WITH_COURIER: Duration = Duration::from_secs(30 * 60);
 
 /// What a runner tells the watcher by its exit code: when to look at the task again, if nothing else changes it.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -40,6 +44,10 @@ impl NextLook {
 
 pub fn step(store: &Store, id: TaskId) -> Result<NextLook> {
     let task = store.get(id)?;
+    if !task.is_pending() && !task.is_settled() {
+        notify::send(store, id)?;
+        return Ok(NextLook::Now);
+    }
     if let Some(session) = task.session_to_wake()
         && !task.is_stale(clock::now())
     {
@@ -91,9 +99,19 @@ fn wake(store: &Store, task: &Task, session: &Session, route: Route) -> Result<N
     {
         task = store.amend(task.id, |task| task.unconfirm(clock::now()))?;
     }
+    // A courier's wake may be waiting for nothing worse than a long turn.
+    let patience = if why.is_some() {
+        STUCK_AFTER
+    } else {
+        STUCK_WITH_COURIER
+    };
     if let Some(why) = why {
         delivery::explain(store, &task, &why)?;
     }
+    if clock::now().since(task.ready_since()) < patience {
+        return Ok(NextLook::Soon);
+    }
+    notify::note_stuck(store, task.id)?;
     Ok(next_look)
 }
 

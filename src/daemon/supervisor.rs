@@ -78,41 +78,6 @@ impl<'a> TaskSupervisor<'a> {
             Err(error) => Err(error),
         }
     }
-
-    /// Gives `command` the task's variables, umask and limits, and nothing of this process's.
-    fn give_environment(&self, command: &mut Command) {
-        let environment = &self.environment;
-        command.env_clear().envs(
-            environment
-                .all()
-                .filter(|(name, _)| !environment.host_only.contains(name)),
-        );
-        let missing = environment.missing();
-        for dependent in table::ALL
-            .iter()
-            .flat_map(|host| host.facts.dependents)
-            .chain([&GIT])
-        {
-            if missing
-                .iter()
-                .any(|name| name.starts_with(dependent.family))
-            {
-                command.env_remove(dependent.name);
-            }
-        }
-        if let Some(mask) = environment.umask.map(Mode::from_bits_truncate) {
-            let set_umask = move || {
-                umask(mask);
-                Ok(())
-            };
-            // SAFETY: umask is safe to call between fork and exec.
-            unsafe { command.pre_exec(set_umask) };
-        }
-        process_limits::reset(command);
-        if let Some(limits) = &environment.limits {
-            limits.apply(command);
-        }
-    }
 }
 
 impl Supervisor for TaskSupervisor<'_> {
@@ -120,7 +85,7 @@ impl Supervisor for TaskSupervisor<'_> {
         let dir = self.task.dir.as_path();
         let mut command = Command::new(program);
         reaper::attach(&mut command);
-        self.give_environment(&mut command);
+        give_environment(&mut command, &self.environment);
         command
             .current_dir(dir)
             .env(TASK_VARIABLE, self.task.id.as_str());
@@ -170,4 +135,38 @@ impl Supervisor for TaskSupervisor<'_> {
 pub fn lost_directory(task: &Task) -> Option<String> {
     let dir = task.dir.as_path();
     (!dir.is_dir()).then(|| format!("the task's directory, {}, is gone", dir.display()))
+}
+
+/// Gives `command` these variables, umask and limits, and nothing of this process's.
+pub fn give_environment(command: &mut Command, environment: &Environment) {
+    command.env_clear().envs(
+        environment
+            .all()
+            .filter(|(name, _)| !environment.host_only.contains(name)),
+    );
+    let missing = environment.missing();
+    for dependent in table::ALL
+        .iter()
+        .flat_map(|host| host.facts.dependents)
+        .chain([&GIT])
+    {
+        if missing
+            .iter()
+            .any(|name| name.starts_with(dependent.family))
+        {
+            command.env_remove(dependent.name);
+        }
+    }
+    if let Some(mask) = environment.umask.map(Mode::from_bits_truncate) {
+        let set_umask = move || {
+            umask(mask);
+            Ok(())
+        };
+        // SAFETY: umask is safe to call between fork and exec.
+        unsafe { command.pre_exec(set_umask) };
+    }
+    process_limits::reset(command);
+    if let Some(limits) = &environment.limits {
+        limits.apply(command);
+    }
 }

@@ -95,8 +95,11 @@ fn next_tick(now: Time, step: Duration) -> Time {
 }
 
 fn work_for(task: &Task, now: Time) -> Work {
-    if !task.is_pending() || task.is_stale(now) {
+    if task.is_settled() || task.is_stale(now) {
         return Work::Bookkeeping;
+    }
+    if !task.is_pending() {
+        return Work::Notice;
     }
     match (task.plan.condition(), task.target.session()) {
         (Some(condition), _) if task.is_waiting() && condition.prompt().is_some() => Work::Judge,

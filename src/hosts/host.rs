@@ -1,6 +1,9 @@
 //! What a host is: its facts, and one small trait for each thing that it does.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 use super::{
     couriers::{CourierInfo, LiveSession},
@@ -12,7 +15,7 @@ use super::{
 use crate::{
     error::Result,
     pause::commands::Pausing,
-    store::Store,
+    store::{Store, stalls::Stall},
     task::{Session, SessionId, Task, environment::Environment, new::Deletion},
     time::clock::Time,
 };
@@ -34,6 +37,19 @@ pub trait Sessions: Sync {
     /// All that it has on disk.
     fn saved(&self, store: &Store) -> Vec<SessionId>;
 
+    /// How the user gets to see `session`, which `task` is for.
+    fn open(&self, store: &Store, task: &Task, session: &Session) -> Result<Opening>;
+
+    /// Those that a usage limit has stopped, as far as its own records tell.
+    fn stalls(&self) -> Vec<Stall> {
+        Vec::new()
+    }
+
+    /// Whether its own record shows that the model has replied in the session since that time.
+    fn has_replied(&self, _session: &Session, _since: Time) -> bool {
+        false
+    }
+
     /// Where a closed session was last working.
     fn last_dir(&self, _session: &Session) -> Option<PathBuf> {
         None
@@ -47,6 +63,13 @@ pub trait Sessions: Sync {
     fn successor(&self, _session: &Session) -> Option<Session> {
         None
     }
+}
+
+pub enum Opening {
+    /// This command resumes it in a terminal.
+    Here(Command),
+    /// With where it is.
+    Elsewhere(String),
 }
 
 /// Gets wakes to its sessions.

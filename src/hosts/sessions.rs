@@ -67,7 +67,8 @@ fn begins_with(session: &Session, typed: &SessionId) -> bool {
         .any(|id| id.to_lowercase().starts_with(&typed))
 }
 
-fn as_flags(session: &Session) -> String {
+/// On a line of its own.
+pub fn as_flags(session: &Session) -> String {
     format!("\n  --host {} --session {}", session.host, session.id)
 }
 

@@ -72,7 +72,7 @@ impl Store {
                 format!("{session} already has {MAX_PER_SESSION} pending tasks; cancel some");
             return Err(Error::new(Kind::TooManyTasks, message));
         }
-        let task = self.with_keeper(new, id)?;
+        let task = self.prepared(new, id)?;
         if let Err(error) = self.create(&task) {
             let _ = self.leave_vault(&task);
             return Err(error);
@@ -83,15 +83,22 @@ impl Store {
         })
     }
 
-    /// The task for `new`, once a keeper has its secrets.
-    fn with_keeper(&self, new: &NewTask, id: TaskId) -> Result<Task> {
+    /// The task for `new`, once its grant is stored and a keeper has its secrets.
+    fn prepared(&self, new: &NewTask, id: TaskId) -> Result<Task> {
         let mut task = new.to_task(id);
         placeholders::take_out_secrets(&mut task);
+        // The task may fire as soon as it is stored, so its grant comes first.
+        if let Some(grant) = &new.grant {
+            let grant = grant.for_wake_by(new.planned.latest_wake());
+            task.trace
+                .add(task.created, Step::Granted, &grant.describe(task.created));
+            self.update_grant(&task, |stored| Ok(stored.replace(grant)))?;
+        }
         self.keep(id, &mut task.environment)?;
         Ok(task)
     }
 
-    /// One write, so that no crash leaves both tasks or neither. The new chain has no grant.
+    /// One write, so that no crash leaves both tasks or neither.  The old chain's grant does not carry over.
     fn replace(&self, id: TaskId, new: &NewTask) -> Result<Option<Task>> {
         self.update(id, |task| {
             if !task.is_pending() {
@@ -107,7 +114,7 @@ impl Store {
                 wake.superseded = true;
                 return Ok(None);
             }
-            *task = self.with_keeper(new, id)?;
+            *task = self.prepared(new, id)?;
             task.trace.add(
                 task.created,
                 Step::Replaced,

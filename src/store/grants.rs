@@ -23,6 +23,11 @@ impl Store {
         files::read_lossy(&self.grant_path(task))
     }
 
+    pub fn is_unlimited(&self, task: &Task) -> bool {
+        self.readable_grant(task)
+            .is_some_and(|grant| grant.is_unlimited())
+    }
+
     /// A damaged grant is left as it is.
     pub fn revoke_grant(&self, task: &Task) -> Result<()> {
         if self.readable_grant(task).is_none() {

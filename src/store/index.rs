@@ -8,7 +8,7 @@ use super::layout::{Dir, Store, ids_in};
 use crate::{
     error::Result,
     sys::files,
-    task::{Session, SessionId, State, Task, TaskId},
+    task::{Session, SessionId, Task, TaskId},
 };
 
 fn mark(folder: &Path, id: TaskId) -> Result<()> {
@@ -40,7 +40,7 @@ impl Store {
     }
 
     pub fn index(&self, task: &Task) -> Result<()> {
-        if let Some(vault) = &task.environment.vault {
+        if let Some(vault) = task.needed_vault() {
             mark(&self.vault(vault).tasks(), task.id)?;
         }
         let Some(session) = task.target.session() else {
@@ -63,7 +63,7 @@ impl Store {
 
     /// Tells the keepers that `task`, as it stands, needs them no more.
     pub(super) fn leave_vault(&self, task: &Task) -> Result<()> {
-        let Some(name) = &task.environment.vault else {
+        let Some(name) = task.needed_vault() else {
             return Ok(());
         };
         let vault = self.vault(name);
@@ -80,12 +80,14 @@ impl Store {
         unmark(&self.session_folder(session, Dir::Pending), id)
     }
 
-    /// Tells the couriers that a due task has changed.
+    /// Tells the couriers that a task of their host has changed. With no outbox, none is running.
     pub(super) fn announce(&self, task: &Task) -> Result<()> {
-        match task.target.session() {
-            Some(session) if task.state() == State::Due => {
-                files::put(&self.outbox(&session.host).join(task.id.as_str()), b"")
-            }
+        match task
+            .target
+            .session()
+            .map(|session| self.outbox(&session.host))
+        {
+            Some(outbox) if outbox.is_dir() => files::put(&outbox.join(".changed"), b""),
             _ => Ok(()),
         }
     }

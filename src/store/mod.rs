@@ -3,6 +3,7 @@
 //! `layout` has the `Store`, and each other file gives it the methods for one job.
 
 pub mod adding;
+mod approvals;
 mod chains;
 mod grants;
 mod helpers;
@@ -10,9 +11,11 @@ mod index;
 pub mod layout;
 pub mod lease;
 mod migration;
+mod news;
 mod prune;
 mod reading;
 pub mod secrets;
+pub mod stalls;
 mod writing;
 
 pub use layout::{Dir, Store};

@@ -1,6 +1,7 @@
 //! Removes tasks that ended more than 30 days ago, and whatever only they or a crash left behind.
 
 use std::{
+    collections::HashSet,
     ffi::OsStr,
     fs,
     path::{Path, PathBuf},
@@ -50,6 +51,7 @@ impl Store {
         self.prune_records()?;
         self.prune_grants()?;
         self.prune_keys()?;
+        self.prune_notes()?;
         for vault in self.vaults() {
             self.drop_if_unneeded(&vault)?;
         }
@@ -82,11 +84,42 @@ impl Store {
     }
 
     fn prune_grants(&self) -> Result<()> {
+        let pending = self.read_many(Dir::Pending, &self.ids(Dir::Pending)?, |task| {
+            Some(format!("{}.json", task.chain.id))
+        });
+        let in_use: HashSet<_> = pending.into_iter().flatten().collect();
         for path in files::paths(&self.path("grants")) {
             let _lock = self.lock(Guarded::Grant, name(&path))?;
-            if files::read_lossy::<Grant>(&path).is_some_and(|grant| is_long_past(grant.until)) {
+            let Some(grant) = files::read_lossy::<Grant>(&path) else {
+                continue;
+            };
+            let is_over = match grant.until() {
+                Some(until) => is_long_past(until),
+                None => !in_use.contains(name(&path)) && files::is_older(&path, KEPT),
+            };
+            if is_over {
                 files::remove(&path)?;
             }
+        }
+        Ok(())
+    }
+
+    fn prune_notes(&self) -> Result<()> {
+        let news = self
+            .ours("news", pattern!("^[0-9a-f]{32}$"))
+            .into_iter()
+            .flat_map(|folder| files::paths(&folder));
+        for path in news.chain(self.ours("fingerprints", pattern!(r"^\w{8}\.json$"))) {
+            if self.names_no_task(&path.with_extension("")) {
+                files::remove(&path)?;
+            }
+        }
+        for stall in self
+            .stalls()
+            .iter()
+            .filter(|stall| is_long_past(stall.reset.unwrap_or(stall.at)))
+        {
+            self.clear_stall(&stall.session)?;
         }
         Ok(())
     }

@@ -66,7 +66,8 @@ impl Store {
     }
 
     pub fn read(&self, id: TaskId) -> Result<Option<Task>> {
-        for dir in Dir::BOTH {
+        // A task that is fired again moves back.
+        for dir in [Dir::Pending, Dir::Ended, Dir::Pending] {
             if let Some(task) = self.read_from(dir, id)? {
                 return Ok(Some(task));
             }

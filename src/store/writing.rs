@@ -6,8 +6,8 @@ use super::layout::{Dir, Guarded, Store};
 use crate::{
     error::{IoContext, Result},
     sys::files,
-    task::{AttemptId, Task, TaskId, attempt::AttemptResult},
-    time::clock::Time,
+    task::{AttemptId, Task, TaskId, attempt::AttemptResult, environment::Environment, notice},
+    time::{clock, clock::Time},
 };
 
 impl Store {
@@ -56,10 +56,11 @@ impl Store {
         if synced.is_err() {
             let _ = files::remove(&path);
         }
+        let _ = self.announce(task);
         synced
     }
 
-    /// Changes a task under its lock. Nothing is written if `change` fails or changes nothing, or once the task has ended.
+    /// Changes a task under its lock. Nothing is written if `change` fails or changes nothing, or once the task is settled.
     pub fn update<T>(&self, id: TaskId, change: impl FnOnce(&mut Task) -> Result<T>) -> Result<T> {
         // Locking would bring a deleted store back.
         if !self.record_path(Dir::Pending, id).exists() {
@@ -90,7 +91,7 @@ impl Store {
         self.get(id)?;
         let _lock = self.lock(Guarded::Task, id.as_str())?;
         let before = self.get(id)?;
-        if before.is_pending() {
+        if !before.is_settled() {
             return self.update_pending(&before, change);
         }
         if self.record_path(Dir::Pending, id).exists() {
@@ -113,30 +114,71 @@ impl Store {
     ) -> Result<T> {
         let mut task = before.clone();
         let result = change(&mut task)?;
-        let has_changed = before.is_pending() && task != *before;
+        let has_changed = !before.is_settled() && task != *before;
         if has_changed {
+            self.prepare_for_end(before, &mut task);
             self.replace_record(Dir::Pending, &task)?;
         }
-        if !task.is_pending() {
-            self.move_to_ended(task.id)?;
+        if task.is_settled() {
+            self.move_record(task.id, Dir::Pending, Dir::Ended)?;
         } else if has_changed {
             self.sync(Dir::Pending)?;
         }
         // What is stored must stand if any of the rest fails: keepers sweep their vaults, and the watcher mends the index.
-        if task.environment.vault != before.environment.vault {
+        if task.needed_vault() != before.needed_vault() {
             let _ = self.leave_vault(before);
         }
-        if self.index(&task).is_ok() && has_changed {
+        let is_next_check =
+            task.is_waiting() && task.event_id == before.event_id && task.target == before.target;
+        if self.index(&task).is_ok() && has_changed && !is_next_check {
             let _ = self.announce(&task);
         }
         Ok(result)
     }
 
-    fn move_to_ended(&self, id: TaskId) -> Result<()> {
-        let from = self.record_path(Dir::Pending, id);
-        let to = self.record_path(Dir::Ended, id);
+    /// Neither of these may keep a task from ending.
+    fn prepare_for_end(&self, before: &Task, task: &mut Task) {
+        if before.is_pending() && !task.is_pending() && notice::is_news(task) {
+            let _ = self.add_news(task);
+        }
+        if task.is_settled() {
+            let _ = self.part_with_secrets(task);
+        }
+    }
+
+    /// Makes an ended task pending again. `environment` is for one from a version that kept none.
+    pub fn fire_again(
+        &self,
+        id: TaskId,
+        environment: impl FnOnce() -> Result<Environment>,
+    ) -> Result<Task> {
+        let _lock = self.lock(Guarded::Task, id.as_str())?;
+        let mut task = self.get(id)?;
+        let was_settled = task.is_settled();
+        task.fire_again(clock::now())?;
+        if task.environment.values.is_empty() {
+            task.environment = environment()?;
+            self.keep(id, &mut task.environment)?;
+        } else if was_settled {
+            self.reopen_vault(&mut task)?;
+            // Before the watcher sees it.
+            self.resupply()?;
+        }
+        // A crash between these two leaves an ended record among the pending, which the watcher moves back.
+        if !self.record_path(Dir::Pending, id).exists() {
+            self.move_record(id, Dir::Ended, Dir::Pending)?;
+        }
+        self.replace_record(Dir::Pending, &task)?;
+        self.sync(Dir::Pending)?;
+        self.index(&task)?;
+        Ok(task)
+    }
+
+    fn move_record(&self, id: TaskId, from: Dir, dir: Dir) -> Result<()> {
+        let from = self.record_path(from, id);
+        let to = self.record_path(dir, id);
         files::in_folder(files::parent(&to), || fs::rename(&from, &to)).at("move", &from)?;
-        self.sync(Dir::Ended)
+        self.sync(dir)
     }
 
     /// Records how an attempt ended, with the task's secrets kept out of what it said.

@@ -261,6 +261,15 @@ fn follow(
     }
 }
 
+/// For a child that nobody needs to look in on.
+pub struct Unwatched;
+
+impl Supervisor for Unwatched {
+    fn look(&mut self) -> Result<Duration> {
+        Ok(Duration::MAX)
+    }
+}
+
 /// What a short command had to say.
 pub struct Reply {
     pub succeeded: bool,
@@ -269,12 +278,6 @@ pub struct Reply {
 
 /// Runs a short command that nobody needs to look in on.
 pub fn ask(mut command: Command, limit: Duration) -> Result<Reply> {
-    struct Nobody;
-    impl Supervisor for Nobody {
-        fn look(&mut self) -> Result<Duration> {
-            Ok(Duration::MAX)
-        }
-    }
     reaper::attach(&mut command);
     let ran = run(
         Job {
@@ -283,7 +286,7 @@ pub fn ask(mut command: Command, limit: Duration) -> Result<Reply> {
             capture: Capture::Merged,
             limit,
         },
-        &mut Nobody,
+        &mut Unwatched,
     )?;
     Ok(Reply {
         succeeded: ran.end == ChildEnd::Exited(0),

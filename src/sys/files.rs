@@ -172,6 +172,13 @@ pub fn home() -> PathBuf {
     dirs::home_dir().unwrap_or_else(|| "/".into())
 }
 
+/// The root of the repository that `dir` is in, or else `dir`.
+pub fn project_root(dir: &Path) -> &Path {
+    dir.ancestors()
+        .find(|folder| folder.join(".git").exists())
+        .unwrap_or(dir)
+}
+
 pub fn current_dir() -> Result<PathBuf> {
     std::env::current_dir().doing("find the current directory")
 }

@@ -1,6 +1,7 @@
 //! What the operating system provides: files, locks, child processes and wake-ups.
 
 pub mod child;
+pub mod desktop;
 pub mod detach;
 pub mod dir_watch;
 pub mod executable;

@@ -6,11 +6,11 @@ use super::{
     attempt::{
         Attempt, AttemptResult, Next, {self},
     },
-    environment::Environment,
     ids::AttemptId,
+    notice,
     record::{Target, Task},
     session::Session,
-    status::{End, Retry, Status, Wake},
+    status::{End, Retry, State, Status, Wake},
     trace::Step,
 };
 use crate::{
@@ -103,6 +103,7 @@ impl Task {
             granted_calls: 0,
             denied: 0,
             superseded: false,
+            unattended: false,
         };
         self.status = Status::Due { wake, retry: None };
         self.note = None;
@@ -264,9 +265,86 @@ impl Task {
             wake: self.status.wake().cloned(),
             at: now,
             how,
+            untold: false,
         };
         self.note = why;
-        self.environment = Environment::default();
+        let has_notifier = notice::notifier_for(self).is_some();
+        if let Status::Ended { untold, .. } = &mut self.status {
+            *untold = has_notifier;
+        }
+    }
+
+    /// Returns whether the user was yet to be told of its end. From now on they count as told.
+    pub fn take_untold(&mut self) -> bool {
+        match &mut self.status {
+            Status::Ended { untold, .. } => std::mem::take(untold),
+            _ => false,
+        }
+    }
+
+    /// Returns whether that is news.
+    pub fn note_stuck(&mut self, now: Time) -> bool {
+        if self.state() != State::Due
+            || self
+                .trace
+                .last(Step::Stuck)
+                .is_some_and(|stuck| self.trace.last(Step::Due).is_none_or(|due| stuck >= due))
+        {
+            return false;
+        }
+        self.trace
+            .add(now, Step::Stuck, self.note.as_deref().unwrap_or(""));
+        true
+    }
+
+    /// Since when its wake could have gone, as far as the task itself is concerned.
+    pub fn ready_since(&self) -> Time {
+        let steps = [Step::Due, Step::Failed, Step::Moved, Step::Recovered]
+            .map(|step| self.trace.last(step));
+        steps.into_iter().flatten().fold(self.ready_at(), Time::max)
+    }
+
+    /// For `delay continue`: since when its session has been stopped.
+    pub fn stalled_since(&self) -> Option<Time> {
+        Some(
+            self.continues?
+                .max(self.trace.last(Step::Failed).unwrap_or(Time::MIN)),
+        )
+    }
+
+    /// The session that it was to continue has gone on without it.
+    pub fn stand_down(&mut self, now: Time) {
+        if self.is_pending() && self.status.began().is_none() {
+            self.end(
+                End::Cancelled { began: None },
+                Some("not needed: its session has gone on".into()),
+                now,
+            );
+        }
+    }
+
+    /// Gives a task that was undelivered, interrupted or expired a fresh start, since the user asks for it.
+    pub fn fire_again(&mut self, now: Time) -> Result<()> {
+        if !self.state().can_be_fired_again() {
+            return Err(self.too_late_to("fire"));
+        }
+        self.expires = None;
+        self.note = None;
+        self.status = match self.status.wake().cloned() {
+            Some(wake) => {
+                self.trace.add(now, Step::Due, "again");
+                let wake = Wake {
+                    stale_at: None,
+                    uncounted_attempts: wake.attempts,
+                    granted_calls: 0,
+                    superseded: false,
+                    ..wake
+                };
+                Status::Due { wake, retry: None }
+            }
+            None => Status::Waiting { cut_off: 0 },
+        };
+        self.fire(now)
     }
 
     fn too_late_to(&self, verb: &str) -> Error {
@@ -345,13 +423,7 @@ impl Task {
 
     /// When it last followed its conversation to another session.
     pub fn moved_at(&self) -> Option<Time> {
-        Some(
-            self.trace
-                .entries()
-                .iter()
-                .rfind(|entry| entry.event == Step::Moved)?
-                .at,
-        )
+        self.trace.last(Step::Moved)
     }
 }
 

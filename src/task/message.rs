@@ -16,6 +16,8 @@ use crate::{
 
 /// How a wake's message begins. The attempt's id and `]` follow.
 pub const OPENING: &str = "[delay wake ";
+const GO_ON: &str = "From the delay scheduler, as the user asked. Go on with the work that the usage limit stopped, \
+ and do not redo what is finished.";
 const MAX_NAME_BYTES: usize = 40;
 const REASSESS_ONLY: &str = "It is reassess-only: if something should be done, tell the user what.";
 
@@ -47,6 +49,7 @@ pub fn line(task: &Task) -> String {
         Some(Outcome::Failed) => format!("{name} failed after {checks}"),
         Some(Outcome::TimedOut) => format!("{name} had not passed after {checks}"),
         Some(Outcome::Cancelled | Outcome::Error) => format!("{name} gave no answer"),
+        _ if task.continues.is_some() => "The usage limit has reset".into(),
         Some(Outcome::Elapsed) | None => "The wait is over".into(),
     };
     format!("{news} (delay task {})", task.id)
@@ -101,18 +104,20 @@ impl Message<'_> {
 
     /// For a turn behind the gate.
     pub fn gated(&self, grant: Option<&Grant>) -> String {
+        let is_unlimited = grant.is_some_and(Grant::is_unlimited);
+        if is_unlimited && self.task.continues.is_some() {
+            return format!("{OPENING}{}]\n{GO_ON}", self.task.attempt_id());
+        }
         let mut lines = self.evidence();
-        lines.push(
-            "This turn may use local read and search tools, delay_list and delay_schedule.".into(),
-        );
         lines.push(match grant {
-            Some(grant) if grant.why_over(self.now).is_none() => {
-                format!(
-                    "The user also granted {}. Every other call is denied.",
-                    quoted(&grant.describe(self.now))
-                )
+            _ if is_unlimited => {
+                "The user has given this turn the session's own permissions.".into()
             }
-            _ => REASSESS_ONLY.into(),
+            Some(grant) if grant.why_over(self.now).is_none() => format!(
+                "You may read and search, and the user has granted {}. Run each command by itself.",
+                quoted(&grant.describe(self.now))
+            ),
+            _ => format!("This turn has only local read and search tools. {REASSESS_ONLY}"),
         });
         let chain = &self.task.chain;
         lines.push(if chain.is_last() {
@@ -123,7 +128,8 @@ impl Message<'_> {
         } else if chain.follow_up.is_some() {
             "A follow-up is already set.".into()
         } else {
-            "If it is still too early, set one follow-up.".into()
+            "If you must wait again, set one follow-up, with delay_schedule or the same delay_poll."
+                .into()
         });
         lines.join("\n")
     }

@@ -8,6 +8,7 @@ pub mod ids;
 pub mod lifecycle;
 pub mod message;
 pub mod new;
+pub mod notice;
 pub mod record;
 #[cfg(test)]
 pub mod samples;

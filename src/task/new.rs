@@ -4,6 +4,7 @@ use std::{path::PathBuf, time::Duration};
 
 use super::{
     environment::{Environment, OsText},
+    grant::NewGrant,
     ids::{EventId, TaskId},
     record::{Chain, Context, FORMAT, Target, Task},
     session::Session,
@@ -43,6 +44,8 @@ pub struct NewTask {
     pub key: Option<String>,
     pub expires: Option<Duration>,
     pub max_wakes: Option<u32>,
+    pub grant: Option<NewGrant>,
+    pub continues: Option<Time>,
     pub dir: PathBuf,
     pub environment: Environment,
 }
@@ -69,6 +72,8 @@ impl NewTask {
             key: None,
             expires: None,
             max_wakes: None,
+            grant: None,
+            continues: None,
             dir,
             environment,
         }
@@ -136,6 +141,7 @@ impl NewTask {
             set_by: self.set_by.clone(),
             context: self.context.clone(),
             key: self.key.clone(),
+            continues: self.continues,
             chain: Chain {
                 id: event_id,
                 wake: 1,

@@ -1,6 +1,6 @@
 //! What is stored about one task. `docs/format.md` describes the file; `lifecycle` changes it.
 
-use std::{fmt, time::Duration};
+use std::{fmt, path::Path, time::Duration};
 
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 
@@ -134,6 +134,9 @@ pub struct Record<T, E> {
     pub set_by: Option<Session>,
     pub context: Context,
     pub key: Option<String>,
+    /// For `delay continue`: when the usage limit stopped its session.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub continues: Option<Time>,
     pub chain: Chain,
     pub plan: Plan,
     pub progress: Progress,
@@ -144,7 +147,7 @@ pub struct Record<T, E> {
     /// Where its session was working, and so the folder that a grant is meant for.
     pub session_dir: Option<OsText>,
     pub trace: T,
-    /// Empty once it has ended.
+    /// Once it is settled, this has no secrets, and is empty unless it can be fired again.
     pub environment: E,
 }
 
@@ -159,6 +162,16 @@ impl<T, E> Record<T, E> {
 
     pub fn is_pending(&self) -> bool {
         self.status.ended().is_none()
+    }
+
+    /// It has ended, and nothing is left to do for it.
+    pub fn is_settled(&self) -> bool {
+        matches!(self.status, Status::Ended { untold: false, .. })
+    }
+
+    /// Where its session was working, or else where it was set.
+    pub fn work_dir(&self) -> &Path {
+        self.session_dir.as_ref().unwrap_or(&self.dir).as_path()
     }
 
     pub fn is_waiting(&self) -> bool {
@@ -279,5 +292,15 @@ impl<T, E> Record<T, E> {
             Some(condition) => condition.describe(),
             None => self.target.command().unwrap_or("").into(),
         }
+    }
+}
+
+impl Task {
+    /// The vault that must keep its secrets.
+    pub fn needed_vault(&self) -> Option<&str> {
+        self.environment
+            .vault
+            .as_deref()
+            .filter(|_| !self.is_settled())
     }
 }

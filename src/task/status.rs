@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use crate::{time::clock::Time, wait::schedule::WaitResult};
 
 /// The service's clock may be a little behind ours.
-const AFTER_RESET: Duration = Duration::from_secs(5);
+pub const AFTER_RESET: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -35,6 +35,9 @@ pub enum Status {
         wake: Option<Wake>,
         at: Time,
         how: End,
+        /// Its notifier has yet to run, and until then it keeps its secrets and stays among the pending records.
+        #[serde(default)]
+        untold: bool,
     },
 }
 
@@ -54,6 +57,9 @@ pub struct Wake {
     pub denied: u32,
     /// Another task took over its key while it ran, so it is not tried again.
     pub superseded: bool,
+    /// Its turn began with no terminal or page open.
+    #[serde(default)]
+    pub unattended: bool,
 }
 
 /// What the next attempt waits for.
@@ -125,6 +131,10 @@ impl State {
             | Self::Cancelled
             | Self::Expired => false,
         }
+    }
+
+    pub fn can_be_fired_again(self) -> bool {
+        self.is_failed_wake() || self == Self::Expired
     }
 
     /// Its wake is not wanted any more, nor anything that continues it.

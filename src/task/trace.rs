@@ -41,6 +41,10 @@ pub enum Step {
     FollowUp,
     Continued,
     Failed,
+    /// Its wake waits for the user to do something.
+    Stuck,
+    /// Its notifier failed.
+    Untold,
     Recovered,
     /// A child outlived the order to stop.
     Unstopped,
@@ -102,6 +106,14 @@ impl Trace {
             .last()
             .filter(|last| last.event == event)
             .map(|last| last.at)
+    }
+
+    pub fn last(&self, event: Step) -> Option<Time> {
+        Some(self.0.iter().rfind(|entry| entry.event == event)?.at)
+    }
+
+    pub fn has(&self, event: Step) -> bool {
+        self.last(event).is_some()
     }
 
     pub fn add(&mut self, at: Time, event: Step, detail: &str) {

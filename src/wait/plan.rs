@@ -1,6 +1,6 @@
 //! What a valid request comes to.
 
-use std::{ffi::OsStr, path::Path};
+use std::{ffi::OsStr, path::Path, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
@@ -16,6 +16,14 @@ pub struct Plan {
 impl Plan {
     pub fn condition(&self) -> Option<&Condition> {
         Some(&self.check.as_ref()?.condition)
+    }
+
+    /// How long a single check may go on after its due time. A long build is one; a poll's last check has only its grace.
+    pub fn overrun(&self) -> Duration {
+        match (&self.check, &self.schedule.poll) {
+            (Some(check), None) => check.timeout,
+            _ => Duration::ZERO,
+        }
     }
 
     pub fn preflight(&self, path: Option<&OsStr>, dir: &Path) -> Result<()> {
@@ -47,6 +55,11 @@ impl Planned {
     pub fn last_due(&self) -> Time {
         let schedule = &self.plan.schedule;
         self.start + schedule.last_due(&schedule.begin())
+    }
+
+    /// The latest time at which the wait can be over.
+    pub fn latest_wake(&self) -> Time {
+        self.last_due() + self.plan.overrun()
     }
 
     /// Writes the file for `--prompt-text`. Planning alone writes nothing.

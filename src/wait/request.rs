@@ -362,13 +362,18 @@ impl Request {
 
     fn check(&self, default_judge: impl FnOnce() -> Result<String>) -> Result<Option<Check>> {
         let timeout = self.check_timeout.unwrap_or(10 * MINUTE);
+        let option = match self.syntax {
+            Syntax::Flags => "--check-timeout",
+            Syntax::Fields => "timeout",
+        };
         refuse_if(
             timeout.is_zero(),
-            "--check-timeout 0 leaves the check no time; give it some, such as 30s",
+            format_args!("{option} 0 leaves the check no time; give it some, such as 30s"),
         )?;
+        refuse_if(timeout > 48 * HOUR, format_args!("{option} is at most 48h"))?;
         refuse_if(
-            timeout > 48 * HOUR || self.grace.is_some_and(|grace| grace > 48 * HOUR),
-            "--check-timeout and --grace are at most 48h",
+            self.grace.is_some_and(|grace| grace > 48 * HOUR),
+            "--grace is at most 48h",
         )?;
         let condition = match (self.command()?, &self.prompt) {
             (evidence, Some(source)) => Condition::Prompt {

@@ -297,6 +297,79 @@ mod tests {
     }
 
     #[test]
+    fn only_a_check_that_starts_after_all_planned_ones_is_the_last_look() {
+        let goes_on = |attempts, started| {
+            let schedule = every(60, |poll| poll.max_checks = Some(attempts));
+            schedule
+                .advance(&mut schedule.begin(), s(started), s(started), NotYet)
+                .is_none()
+        };
+        assert!(goes_on(3, 180));
+        assert!(!goes_on(3, 181));
+
+        let schedule = every(1, |poll| poll.max_checks = Some(2));
+        let mut late = Progress {
+            next: s(5),
+            ..schedule.begin()
+        };
+        assert_eq!(
+            schedule.advance(&mut late, s(6), s(6), NotYet),
+            Option::None
+        );
+    }
+
+    #[test]
+    fn a_check_that_ends_at_the_deadline_is_the_last() {
+        assert_eq!(
+            drive(&every(60, |poll| poll.deadline = s(120)), 0, &[]).0,
+            [60, 120]
+        );
+    }
+
+    #[test]
+    fn a_plain_wait_counts_no_check_and_succeeds() {
+        let plain = Schedule {
+            first: s(1),
+            poll: Option::None,
+        };
+        for (schedule, answer, checks) in [
+            (&plain, None, 0),
+            (&plain, Passed, 1),
+            (&every(1, |_| {}), None, 1),
+        ] {
+            let mut progress = schedule.begin();
+            schedule.advance(&mut progress, s(1), s(1), answer);
+            assert_eq!(progress.checks, checks, "{answer:?}");
+        }
+        assert_eq!(plain.begin().gap, s(1));
+        assert!(drive(&plain, 0, &[None]).1.outcome.is_success());
+        assert!(!drive(&plain, 0, &[NotYet]).1.outcome.is_success());
+    }
+
+    #[test]
+    fn missed_ticks_of_a_backoff_still_grow() {
+        let schedule = every(10, |poll| {
+            poll.backoff = 2.0;
+            poll.max_checks = Some(2);
+        });
+        assert_eq!(drive(&schedule, 35, &[]).0, [10, 80]);
+    }
+
+    #[test]
+    fn jitter_differs_by_seed_and_by_tick() {
+        let offset = |seed, tick| {
+            let schedule = every(60, |poll| {
+                poll.jitter = s(30);
+                poll.seed = seed;
+            });
+            schedule.poll.unwrap().start_of(s(tick)) - s(tick)
+        };
+        assert_ne!(offset(1, 60), offset(2, 60));
+        assert_ne!(offset(1, 60), offset(1, 120));
+        assert_ne!(offset(0, 9000), offset(2, 9000));
+    }
+
+    #[test]
     fn a_slow_check_causes_no_drift_and_missed_ticks_are_skipped() {
         let schedule = every(60, |poll| poll.max_checks = Some(3));
         assert_eq!(drive(&schedule, 20, &[]).0, [60, 120, 180]);

@@ -17,7 +17,7 @@ pub fn with_page() -> Dsh {
     with_page_and(allowing_everything)
 }
 
-fn with_page_and(prepare: fn(World) -> World) -> Dsh {
+pub fn with_page_and(prepare: fn(World) -> World) -> Dsh {
     let preload = format!(
         "--require={}",
         repository()
@@ -31,7 +31,7 @@ fn with_page_and(prepare: fn(World) -> World) -> Dsh {
 }
 
 #[track_caller]
-fn browse(dsh: &Dsh, scenario: &str) {
+pub fn browse(dsh: &Dsh, scenario: &str) {
     let mut node = dsh.world.command(which::which("node").unwrap());
     node.env_remove("NODE_OPTIONS")
         .env("CHROMIUM", which::which("chromium").unwrap());
@@ -176,7 +176,7 @@ fn a_poll_whose_page_is_closed_unanswered_stores_nothing() {
     browse(&dsh, "abandoned");
     assert_has(
         &dsh.model.saw("asked", 1).results()[0],
-        "page is not open, so nothing was stored",
+        "nobody could be asked, so nothing was stored",
     );
     assert!(dsh.world.list().is_empty());
 }
@@ -216,6 +216,9 @@ fn the_routes_refuse_a_request_with_no_cookie_or_from_another_origin() {
         ("POST", "pause", 400),
         ("POST", "resume", 400),
         ("POST", "setting", 200),
+        ("GET", "waits", 200),
+        ("POST", "cancel", 503),
+        ("POST", "news", 400),
     ] {
         let status = |cookie: &str, origin: &str| {
             let address = format!(
@@ -238,4 +241,18 @@ fn the_routes_refuse_a_request_with_no_cookie_or_from_another_origin() {
         assert_eq!(status(&dsh.cookie, "http://elsewhere.test"), 403);
         assert_eq!(status(&dsh.cookie, dsh.origin()), allowed);
     }
+}
+
+#[test]
+#[ignore = "needs a real host and Chromium: run scripts/test"]
+fn a_chip_shows_and_cancels_a_wait_and_slash_delay_answers_in_the_pages_zone() {
+    let dsh = with_page();
+    let id = dsh.world.add(&format!(
+        "{} --until '2:30pm tomorrow' --action '<b>deploy</b>'",
+        dsh.target()
+    ));
+    browse(&dsh, "chip");
+    assert_eq!(dsh.world.show(&id)["state"], "cancelled");
+    browse(&dsh, "empty");
+    assert_eq!(dsh.model.steps("hello"), [0]);
 }

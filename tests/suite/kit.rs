@@ -70,8 +70,10 @@ fn the_installed_mod_is_valid_and_hands_a_wait_on_to_the_kits_command() {
 
 #[test]
 #[ignore = "needs a real host: run scripts/test"]
-fn both_subagents_run_the_binary_and_return_its_json() {
-    let claude = with_kit();
+fn both_subagents_wait_unasked_and_return_the_binarys_json() {
+    let claude = Closed::installed(
+        &json!({ "permissions": { "defaultMode": "default", "allow": ["Bash(check)"] } }),
+    );
     claude.world.exiting("1 0");
     let agents = [
         (
@@ -86,13 +88,11 @@ fn both_subagents_run_the_binary_and_return_its_json() {
         ),
     ];
     for (agent, flags, expected) in agents {
-        claude.model.script(
-            agent,
-            [
-                call(Closed::shell(&format!("{RUN} --quiet --json {flags}"))),
-                Step::Echo,
-            ],
+        let wait = Closed::own(
+            "delay_wait",
+            json!({ "arguments": format!("--json {flags}") }),
         );
+        claude.model.script(agent, [call(wait), Step::Echo]);
         let input = json!({
             "description": "wait",
             "prompt": format!("@@{agent}@@"),
@@ -113,6 +113,7 @@ fn both_subagents_run_the_binary_and_return_its_json() {
         }
         let request = claude.model.saw(agent, 0);
         assert_has(&request.body["system"], "## Inputs");
+        assert!(request.tools().contains(&"mcp__delay__delay_wait".into()));
         assert!(!request.tools().contains(&"Write".into()));
     }
 }
@@ -179,6 +180,6 @@ fn the_kit_pre_approves_nothing_and_its_script_finds_an_installed_binary() {
     );
     assert_has(
         world.read("../home/.claude/agents/delay-poll.md"),
-        &format!("{}/{RUN} --every", world.home().display()),
+        &format!("{}/{RUN}`", world.home().display()),
     );
 }

@@ -6,7 +6,9 @@ use crate::{
     browser,
     support::{
         DELAY, World, assert_has,
-        claude::{self, Closed, Open, allowing_everything},
+        claude::{
+            Closed, Open, allowing_everything, {self},
+        },
         dsh::Dsh,
         model::{Step, call, say},
         plugin::Plugin,

@@ -151,7 +151,7 @@ fn claude_codes_own_continuation_does_not_repeat_a_wake() {
             claude
                 .terminal()
                 .screen(&claude.world)
-                .contains("delay tries its wake again by itself")
+                .contains("delay has taken this up")
         },
     );
     assert_eq!(claude.model.steps("wake"), [0, 0]);

@@ -3,34 +3,44 @@ use std::path::Path;
 use super::{Call, Decision, Restrictions, decide};
 use crate::{
     agent::{
-        action::{Action, OwnTool},
+        action::{Action, Effect, OwnTool, ToolTable},
         places::{Places, Settings},
+        rules,
     },
     task::{
-        grant::{Grant, Rule},
+        grant::{Grant, NewGrant, Rule, Scope, Terms},
         samples::at,
     },
+    time::clock::{HOUR, Time},
 };
 
-/// `bash(make)` stands for a rule with a command. It lasts until minute 60.
+/// It lasts until minute 60.
 fn grant(rules: &[&str]) -> Grant {
-    let rule = |text: &&str| match text.split_once('(') {
-        Some((tool, command)) => Rule {
-            tool: tool.into(),
-            command: Some(command.trim_end_matches(')').into()),
-        },
-        None => Rule {
-            tool: (*text).into(),
-            command: None,
-        },
+    const TOOLS: ToolTable = ToolTable {
+        tools: &[
+            (
+                "tool",
+                Effect::Run {
+                    command: "",
+                    remarks: &[],
+                },
+            ),
+            ("other", Effect::Network),
+        ],
+        escapes: &[],
+        own_prefix: "",
+        search: "",
     };
-    Grant {
-        allow: rules.iter().map(rule).collect(),
+    let allow = rules
+        .iter()
+        .flat_map(|typed| rules::parse(typed, &TOOLS, Path::new("/")).unwrap())
+        .collect();
+    NewGrant::Rules {
+        allow,
         max_calls: 2,
-        used: 0,
-        until: at(60),
-        revoked: false,
+        valid: HOUR,
     }
+    .for_wake_by(at(0))
 }
 
 fn run(command: &str) -> Action {
@@ -71,6 +81,7 @@ fn word(decision: &Decision) -> &'static str {
     match decision {
         Decision::Free => "free",
         Decision::Granted => "granted",
+        Decision::Open => "open",
         Decision::Denied(_) => "denied",
         Decision::Over(_) => "over",
     }
@@ -174,7 +185,11 @@ fn a_denial_says_why() {
         (
             Action::Network,
             Some(Grant {
-                until: at(1),
+                terms: Terms::Rules {
+                    allow: Vec::new(),
+                    max_calls: 2,
+                    until: at(1),
+                },
                 ..fresh()
             }),
             "expired, so this turn is reassess-only, and tool is not allowed",
@@ -182,7 +197,7 @@ fn a_denial_says_why() {
         (
             Action::Network,
             Some(grant(&["other"])),
-            "is outside the grant",
+            "is outside the grant. It allows other",
         ),
         (
             Action::Escape("sandbox"),
@@ -228,4 +243,108 @@ fn a_turn_has_half_an_hour_or_as_long_as_its_grant() {
             "from {began:?} to {now}"
         );
     }
+}
+
+#[test]
+fn a_prefix_covers_one_plain_command_that_begins_with_its_words() {
+    let grant = grant(&["tool(gh pr merge *)"]);
+    let covered = [
+        "gh pr merge",
+        "gh  pr 'merge' 7 --squash",
+        "gh pr merge 2>&1",
+        "gh pr merge -b 'a; $(b) > c'",
+        "gh pr merge -b \"a\nb (c) \\$d\"\n",
+        "gh pr merge ~/a *.rs",
+    ];
+    let not_covered = [
+        "gh pr",
+        "gh pr merged",
+        "gh pr m*",
+        "A=1 gh pr merge",
+        "gh pr merge; ls",
+        "gh pr merge && ls",
+        "gh pr merge &",
+        "gh pr merge | ls",
+        "gh pr merge\nls",
+        "gh pr merge # a\nls",
+        "gh pr merge $(ls)",
+        "gh pr merge \"`ls`\"",
+        "gh pr merge $A",
+        "gh pr merge $'a'",
+        "gh pr merge <(ls)",
+        "gh pr merge >a",
+        "gh pr merge 2 >&1",
+        "gh pr merge 2>&1a",
+        "gh pr merge <<a",
+        "gh pr merge *(e:ls:)",
+        "gh pr merge 'a",
+    ];
+    for (commands, expected) in [(&covered[..], "granted"), (&not_covered[..], "denied")] {
+        for command in commands {
+            assert_eq!(
+                word(&decision(&run(command), Some(&grant), Some(0), 1)),
+                expected,
+                "{command}"
+            );
+        }
+    }
+    let Decision::Denied(why) = decision(&run("ls"), Some(&grant), Some(0), 1) else {
+        panic!("it was allowed")
+    };
+    assert!(
+        why.contains("It allows tool(gh pr merge *). A * stands for"),
+        "{why}"
+    );
+}
+
+#[test]
+fn a_session_grant_leaves_every_call_to_the_host_until_it_is_revoked() {
+    let grant = NewGrant::Session.for_wake_by(at(0));
+    for action in [run("make"), Action::Outlive, Action::Unknown] {
+        assert_eq!(
+            decision(&action, Some(&grant), Some(0), 9999),
+            Decision::Open
+        );
+        assert_eq!(
+            word(&decision(
+                &action,
+                Some(&Grant {
+                    revoked: true,
+                    ..grant.clone()
+                }),
+                Some(0),
+                1
+            )),
+            "denied"
+        );
+    }
+    assert_eq!(super::deadline(at(0), Some(&grant)), Time::MAX);
+}
+
+#[test]
+fn a_path_rule_covers_only_its_files() {
+    let scope = Scope::Paths {
+        path: "src/*".into(),
+        under: "/made-up/work/src".into(),
+        glob: "*".into(),
+    };
+    let allow = vec![Rule {
+        tool: "tool".into(),
+        scope,
+    }];
+    let grant = NewGrant::Rules {
+        allow,
+        max_calls: 2,
+        valid: HOUR,
+    }
+    .for_wake_by(at(0));
+    let words = ["src/a", "src/a/b", "b"].map(|file| {
+        word(&decision(
+            &Action::Write(file.into()),
+            Some(&grant),
+            None,
+            1,
+        ))
+    });
+    assert_eq!(words, ["granted", "denied", "denied"]);
 }

@@ -20,41 +20,74 @@ const MAX_INPUT_BYTES: usize = 256 * 1024;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct ScheduleArguments {
-    /// How long to wait: 90s, 10m, 1h30m
+    /// 90s, 10m, 1h30m
     pub after: Option<Loose<String>>,
-    /// When to wake: 15:00, tomorrow 9am, an ISO time, or the time in a rate-limit notice
+    /// 15:00, tomorrow 9am, or a rate-limit notice's time
     pub until: Option<Loose<String>>,
     /// What you see now
     pub observed: Loose<String>,
     /// Why you can't decide yet
     pub reason: Loose<String>,
-    /// What to look at when you are woken
+    /// What to look at when woken
     pub recheck: Loose<String>,
-    /// What you would do if all is as you expect
+    /// What you mean to do then
     pub action: Option<Loose<String>>,
+    /// All that the woken turn and its follow-ups will need, such as bash(git push *), edit(src/**), write(out.md)
+    #[schemars(with = "Option<Vec<String>>")]
+    pub allow: Option<Rules>,
+    /// Calls allowed in all; default 25
+    pub max_calls: Option<Loose<u32>>,
 }
 
 /// What `delay_poll` takes beyond `delay_schedule`.
 #[derive(Default, Deserialize, JsonSchema)]
 pub struct PollArguments {
-    /// Program and arguments; no shell reads them
+    /// Program and arguments; no shell
     #[serde(deserialize_with = "words")]
     pub command: Vec<String>,
-    /// The interval between checks, such as 30s
+    /// Interval, such as 30s
     pub every: Option<Loose<String>>,
-    /// Stop polling after this long
+    /// Give up after this long
     #[serde(rename = "for")]
     pub within: Option<Loose<String>>,
-    /// Stop polling after this many checks
+    /// Or after this many checks
     pub attempts: Option<Loose<u32>>,
-    /// Only these exit codes mean "not yet"
+    /// Only these exit codes mean not yet; any other wakes you
     #[schemars(with = "Option<Vec<i32>>")]
     pub retry_on: Option<ExitCodes>,
+    /// Longest single run; default 10m
+    pub timeout: Option<Loose<String>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct WaitArguments {
+    /// As for delay: 90s, or --every 5s --for 3m -- COMMAND
+    pub arguments: Option<Loose<String>>,
+    /// To go on with a wait
+    pub id: Option<Loose<String>>,
+}
+
+#[derive(Deserialize)]
+#[serde(
+    untagged,
+    expecting = "must be an array of rules, such as [\"bash(git push *)\"]"
+)]
+pub enum Rules {
+    Several(Vec<String>),
+    One(String),
+}
+
+impl Rules {
+    pub fn into_list(self) -> Vec<String> {
+        match self {
+            Self::Several(rules) => rules,
+            Self::One(rule) => vec![rule],
+        }
+    }
 }
 
 #[derive(Deserialize, JsonSchema)]
 pub struct CancelArguments {
-    /// The task's id
     pub id: Loose<String>,
 }
 

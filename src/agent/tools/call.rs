@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{
-    arguments::{CancelArguments, PollArguments},
+    arguments::{CancelArguments, PollArguments, ScheduleArguments},
     caller::{Caller, Reply},
     definition::Definition,
     list, schedule,
@@ -18,13 +18,17 @@ use crate::{
 
 pub fn call(store: &Store, caller: &Caller, tool: OwnTool, input: &Value) -> Result<Reply> {
     refuse_if(
-        caller.woken_by.is_some() && !tool.is_free(),
+        !tool.is_free() && caller.limited_by(store)?.is_some(),
         format_args!("a woken turn may not use {}", tool.name()),
     )?;
     let input = Definition::of(tool).input(input)?;
     match tool {
         OwnTool::Schedule => schedule::add(store, caller, PollArguments::default(), input.read()?),
-        OwnTool::Poll => schedule::add(store, caller, input.read()?, input.read()?),
+        OwnTool::Poll => {
+            let poll: PollArguments = input.read()?;
+            let later: ScheduleArguments = input.read()?;
+            schedule::add(store, caller, poll, later)
+        }
         OwnTool::List => Ok(Reply::Text(list::tasks_of(store, &caller.session)?)),
         OwnTool::Cancel => Ok(Reply::Text(cancel(store, &caller.session, &input.read()?)?)),
     }

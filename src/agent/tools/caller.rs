@@ -2,18 +2,24 @@
 
 use std::path::PathBuf;
 
-use crate::task::{Session, Task, TaskId, environment::Environment, new::SessionFacts};
+use super::approval::{Consent, Question};
+use crate::{
+    agent::action::ToolTable,
+    error::Result,
+    store::Store,
+    task::{Session, Task, TaskId, environment::Environment, new::SessionFacts},
+};
 
 /// The host vouches for all of this; the model chooses none of it.
 pub struct Caller {
     pub session: Session,
+    pub tools: &'static ToolTable,
     pub facts: SessionFacts,
     pub dir: PathBuf,
     pub environment: Environment,
     /// The task whose woken turn makes the call.
     pub woken_by: Option<TaskId>,
-    /// The user approved this very call, or the host says that its command would run unasked and unconfined.
-    pub approved: bool,
+    pub consent: Consent,
 }
 
 pub enum Reply {
@@ -22,9 +28,17 @@ pub enum Reply {
         text: String,
         task: Box<Task>,
     },
-    /// Nothing is stored until the call comes again, approved.
-    Ask {
-        question: String,
-        command: String,
-    },
+    /// Nothing is stored until the call comes again, with the user's choice.
+    Ask(Question),
+}
+
+impl Caller {
+    /// The task whose wake this turn is held to, unless that sets it no limits.
+    pub fn limited_by(&self, store: &Store) -> Result<Option<Task>> {
+        let Some(id) = self.woken_by else {
+            return Ok(None);
+        };
+        let task = store.get(id)?;
+        Ok((!store.is_unlimited(&task)).then_some(task))
+    }
 }

@@ -4,7 +4,9 @@ use schemars::{JsonSchema, Schema, generate::SchemaSettings, transform::Recursiv
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::arguments::{CancelArguments, Input, PollArguments, ScheduleArguments, SearchArguments};
+use super::arguments::{
+    CancelArguments, Input, PollArguments, ScheduleArguments, SearchArguments, WaitArguments,
+};
 use crate::{agent::action::OwnTool, error::Result};
 
 #[derive(Serialize)]
@@ -20,7 +22,7 @@ struct Parameters {
     r#type: String,
     #[serde(default)]
     properties: Map<String, Value>,
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     required: Vec<String>,
     #[serde(rename = "additionalProperties", skip_deserializing)]
     takes_others: bool,
@@ -49,6 +51,18 @@ impl Parameters {
         serde_json::from_value(schema.to_value()).expect("the schema of a struct")
     }
 
+    /// Every description is sent with every request, so none is given twice.
+    fn undescribed(mut self) -> Self {
+        for property in self
+            .properties
+            .values_mut()
+            .filter_map(Value::as_object_mut)
+        {
+            property.remove("description");
+        }
+        self
+    }
+
     fn and(mut self, other: Self) -> Self {
         self.properties.extend(other.properties);
         self.required.extend(other.required);
@@ -60,23 +74,20 @@ impl Definition {
     pub fn of(tool: OwnTool) -> Self {
         let (description, parameters) = match tool {
             OwnTool::Schedule => (
-                "Put off a decision: be woken in this conversation later, with the notes you leave now. Waiting costs \
-                 nothing and survives restarts. The woken turn can only read and search, unless the user grants more. \
-                 Give `after` or `until`, then end your turn.",
+                "Be woken in this conversation later, with your notes. Use it instead of sleep, cron or /loop for any wait over a few minutes: it costs no turns, and works after the terminal is closed. Give `after` or `until`, then end your turn. The woken turn can only read, unless the user accepts `allow` now.",
                 Parameters::of::<ScheduleArguments>(),
             ),
             OwnTool::Poll => (
-                "Like delay_schedule, with a command that gathers evidence. It runs once (`after` or `until`), or every \
-                 `every` until it exits 0 or a bound is reached (`for` or `attempts`). No model is called meanwhile; you \
-                 are woken once, with its last output. It runs outside the sandbox, so the user is asked first.",
-                Parameters::of::<PollArguments>().and(Parameters::of::<ScheduleArguments>()),
+                "Wait for CI, a deploy, a server or a long build, and be woken once with the last output. Use it instead of a sleep loop, Monitor or a background command when that may take over a few minutes: it costs no turns, and works after the terminal is closed. With `every` and `for`, it runs `command` until that exits 0; without, once, until it ends or `timeout`. The user is asked once. Other fields as in delay_schedule.",
+                Parameters::of::<PollArguments>()
+                    .and(Parameters::of::<ScheduleArguments>().undescribed()),
             ),
             OwnTool::List => (
-                "List this conversation's pending delay tasks, and those that ended in the last day.",
+                "List this conversation's delay tasks.",
                 Parameters::of::<NoArguments>(),
             ),
             OwnTool::Cancel => (
-                "Cancel one of this conversation's delay tasks, with any follow-up.",
+                "Cancel a delay task, with its follow-ups.",
                 Parameters::of::<CancelArguments>(),
             ),
         };
@@ -97,7 +108,16 @@ impl Definition {
         }
     }
 
-    pub(super) fn input(&self, input: &Value) -> Result<Input> {
+    /// Only for a host whose kit blocks on a wait.
+    pub fn of_wait() -> Self {
+        Self {
+            name: "delay_wait",
+            description: "Block until a short wait or poll is over, and get its result.",
+            parameters: Parameters::of::<WaitArguments>(),
+        }
+    }
+
+    pub fn input(&self, input: &Value) -> Result<Input> {
         let known: Vec<_> = self
             .parameters
             .properties

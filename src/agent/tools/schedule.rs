@@ -1,28 +1,27 @@
 //! `delay_schedule` and `delay_poll`: a new task, or in a woken turn a follow-up.
 
-use std::{env, time::Duration};
+use std::time::Duration;
 
 use super::{
-    arguments::{ExitCodes, Loose, PollArguments, ScheduleArguments},
+    approval::{
+        Verdict, Wish, {self},
+    },
+    arguments::{ExitCodes, Loose, PollArguments, Rules, ScheduleArguments},
     caller::{Caller, Reply},
+    follow_up,
 };
 use crate::{
-    error::{Error, Kind, Result, refuse_if},
+    agent::granting::GrantRequest,
+    error::{Error, Result},
     store::{Store, adding},
     syntax::Syntax,
     task::{Target, Task, grant::Grant, new::NewTask, record::Context},
-    text,
-    time::{clock, clock::MINUTE, duration},
+    time::{clock, duration},
     wait::{
-        check::Check,
-        plan::Planned,
-        request::{
-            First, Request, WaitKind, {self},
-        },
+        condition::Condition,
+        request::{First, Request, WaitKind},
     },
 };
-
-const APPROVE_VARIABLE: &str = "DELAY_APPROVE";
 
 pub fn add(
     store: &Store,
@@ -31,28 +30,60 @@ pub fn add(
     later: ScheduleArguments,
 ) -> Result<Reply> {
     let mut new = new_task(caller, poll, later)?;
-    let task = if let Some(parent) = caller.woken_by {
-        inherit(&mut new, store.get(parent)?)?;
-        store.follow_up(parent, &new)?
-    } else if let Some(condition) = new.planned.plan.condition()
-        && !caller.approved
-        && !are_checks_approved()?
-    {
-        new.validate()?;
-        adding::preflight(&new)?;
-        let command = condition.describe();
-        return Ok(Reply::Ask {
-            question: question(&command, &new.planned),
-            command,
-        });
-    } else {
-        store.add(&new)?.task
+    let mut notes = Vec::from_iter(new.planned.note.clone());
+    let task = match parent_for(store, caller, &new)? {
+        Some(parent) => {
+            if new.grant.is_some() {
+                notes.push("A follow-up can't ask for more than its chain has.".into());
+            }
+            follow_up::add(store, new, parent)?
+        }
+        None => {
+            new.validate()?;
+            adding::preflight(&new)?;
+            match wish(&new).decide(store, caller.consent)? {
+                Verdict::Ask(question) => return Ok(Reply::Ask(question)),
+                Verdict::WithoutGrant(why) => {
+                    new.grant = None;
+                    notes.push(why.into());
+                }
+                Verdict::Whole => {}
+            }
+            store.add(&new)?.task
+        }
     };
-    let text = receipt(&task, store.grant(&task)?, new.planned.note);
+    let text = receipt(&task, store.grant(&task)?, notes);
     Ok(Reply::Added {
         text,
         task: task.into(),
     })
+}
+
+/// The task that `new` is to follow up. A turn with no limits may also begin a new chain, as any other turn.
+fn parent_for(store: &Store, caller: &Caller, new: &NewTask) -> Result<Option<Task>> {
+    let Some(id) = caller.woken_by else {
+        return Ok(None);
+    };
+    let parent = store.get(id)?;
+    let can_follow = parent.continues.is_none()
+        && parent.status.began().is_some()
+        && parent.chain.follow_up.is_none()
+        && follow_up::fits(new, &parent);
+    Ok((can_follow || !store.is_unlimited(&parent)).then_some(parent))
+}
+
+fn wish(new: &NewTask) -> Wish<'_> {
+    let planned = &new.planned;
+    let every = planned.plan.schedule.poll.as_ref().map(|poll| poll.every);
+    Wish {
+        dir: &new.dir,
+        check: planned.plan.condition().map(Condition::describe),
+        timing: approval::timing(every, planned.last_due()),
+        grant: new
+            .grant
+            .as_ref()
+            .map(|grant| grant.for_wake_by(planned.latest_wake())),
+    }
 }
 
 fn duration_in(field: &str, text: Option<&Loose<String>>) -> Result<Option<Duration>> {
@@ -65,23 +96,26 @@ fn duration_in(field: &str, text: Option<&Loose<String>>) -> Result<Option<Durat
 }
 
 fn request(poll: PollArguments, later: &ScheduleArguments) -> Result<Request> {
+    let every = duration_in("every", poll.every.as_ref())?;
     let first = match (duration_in("after", later.after.as_ref())?, &later.until) {
         (Some(_), Some(_)) => return Err(Error::usage("give after or until, not both")),
         (Some(after), None) => Some(First::After(after)),
         (None, Some(Loose(until))) => Some(First::Until(until.clone())),
-        (None, None) => None,
+        (None, None) if every.is_some() => None,
+        (None, None) if !poll.command.is_empty() => Some(First::After(Duration::ZERO)),
+        (None, None) => {
+            return Err(Error::usage(
+                "say when: give after (such as 10m) or until (such as 15:00)",
+            ));
+        }
     };
-    let every = duration_in("every", poll.every.as_ref())?;
-    refuse_if(
-        first.is_none() && every.is_none(),
-        "say when: give after (such as 10m) or until (such as 15:00)",
-    )?;
     Ok(Request {
         syntax: Syntax::Fields,
         first,
         every,
         within: duration_in("for", poll.within.as_ref())?,
         attempts: poll.attempts.map(|attempts| attempts.0),
+        check_timeout: duration_in("timeout", poll.timeout.as_ref())?,
         command: poll.command,
         retry_on: poll.retry_on.as_ref().map(ExitCodes::to_text),
         ..Request::default()
@@ -92,6 +126,12 @@ fn new_task(caller: &Caller, poll: PollArguments, later: ScheduleArguments) -> R
     let planned = request(poll, &later)?.plan(WaitKind::Stored, || {
         Err(Error::usage("a tool takes no prompt"))
     })?;
+    let wanted = GrantRequest {
+        syntax: Syntax::Fields,
+        allow: later.allow.map_or(Vec::new(), Rules::into_list),
+        max_calls: later.max_calls.map(|count| count.0),
+        valid: None,
+    };
     let target = Target::Session(caller.session.clone());
     Ok(NewTask {
         context: Context {
@@ -102,6 +142,12 @@ fn new_task(caller: &Caller, poll: PollArguments, later: ScheduleArguments) -> R
         },
         session: caller.facts.clone(),
         set_by: Some(caller.session.clone()),
+        // Models fill in a count even where they ask for nothing.
+        grant: if wanted.allow.is_empty() {
+            None
+        } else {
+            Some(wanted.resolve(caller.tools, &caller.dir)?)
+        },
         ..NewTask::new(
             planned,
             target,
@@ -111,61 +157,8 @@ fn new_task(caller: &Caller, poll: PollArguments, later: ScheduleArguments) -> R
     })
 }
 
-/// A follow-up runs what was approved for its parent, where and as its parent did, and nothing else.
-fn inherit(new: &mut NewTask, parent: Task) -> Result<()> {
-    let shortest = request::min_interval(None)?.unwrap_or(MINUTE);
-    if new.planned.plan.schedule.first < shortest {
-        let message = format!(
-            "a follow-up must be at least {} away",
-            duration::exact(shortest)
-        );
-        return Err(Error::new(Kind::IntervalTooShort, message));
-    }
-    if let Some(check) = &parent.plan.check
-        && let Some(condition) = check.condition.for_follow_up()
-    {
-        new.planned.plan.check = Some(Check {
-            condition,
-            timeout: check.timeout,
-        });
-    }
-    new.dir = parent.dir.as_path().into();
-    new.expires = parent.expires;
-    new.environment = parent.environment;
-    Ok(())
-}
-
-/// Whether the user has approved every check beforehand, for runs that nobody attends.
-fn are_checks_approved() -> Result<bool> {
-    let Ok(value) = env::var(APPROVE_VARIABLE) else {
-        return Ok(false);
-    };
-    match text::pasted(&value).to_lowercase().as_str() {
-        "" => Ok(false),
-        "checks" => Ok(true),
-        other => Err(Error::usage(format!(
-            "{APPROVE_VARIABLE} is {:?}, but its only value is checks; nothing was stored",
-            text::head(other, 40)
-        ))),
-    }
-}
-
-/// What the user is asked before a check is stored. A line break is spelled out, since it changes what a shell does.
-fn question(command: &str, planned: &Planned) -> String {
-    let last = clock::local(planned.last_due());
-    let rhythm = match &planned.plan.schedule.poll {
-        Some(poll) => format!("every {} until {last}", duration::exact(poll.every)),
-        None => format!("once, at {last}"),
-    };
-    let command = command.replace('\n', "\\n");
-    let command = text::one_line(&command);
-    format!(
-        "delay will run this {rhythm}, unattended and outside the sandbox, in follow-ups too: {command}"
-    )
-}
-
 /// Tells the model what was stored.
-fn receipt(task: &Task, grant: Option<Grant>, note: Option<String>) -> String {
+fn receipt(task: &Task, grant: Option<Grant>, notes: Vec<String>) -> String {
     let now = clock::now();
     let id = task.id;
     let when = format!(
@@ -173,24 +166,26 @@ fn receipt(task: &Task, grant: Option<Grant>, note: Option<String>) -> String {
         clock::relative(task.due, now),
         clock::stamp(task.due)
     );
-    let mut lines = vec![match &task.plan.schedule.poll {
-        Some(_) => {
+    let mut lines = vec![match (&task.plan.schedule.poll, &task.plan.check) {
+        (Some(_), _) => {
             let last = clock::stamp(task.last_due());
             format!("Stored as task {id}. The first check is {when}; you will be woken by {last}.")
         }
-        None => format!("Stored as task {id}. You will be woken {when}."),
+        (None, Some(_)) => {
+            format!("Stored as task {id}. The command runs {when}; you will be woken when it ends.")
+        }
+        (None, None) => format!("Stored as task {id}. You will be woken {when}."),
     }];
-    lines.extend(note);
+    lines.extend(notes);
     lines.push(match grant {
         Some(grant) if grant.why_over(task.due).is_none() => {
-            format!("The woken turn can read and search, and shares this chain's grant: {}.", grant.describe(now))
+            format!("The woken turn can read and search, and has this chain's grant: {}.", grant.describe(now))
         }
-        _ => "The woken turn can only read and search: it can't write, run commands, use the network or start agents."
-            .into(),
+        _ => format!(
+            "The woken turn can only read and search: it can't write, run commands, use the network or start agents. \
+             Only the user can allow more, by typing: /delay grant {id} --allow RULE"
+        ),
     });
-    lines.push(format!(
-        "Only the user can allow more. If that is needed, pass on this line for their own terminal: \
-         delay grant {id} --allow TOOL --max-calls N --valid 30m"
-    ));
+    lines.push("End your turn when you have nothing else to do.".into());
     lines.join("\n")
 }

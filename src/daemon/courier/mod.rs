@@ -1,5 +1,6 @@
 //! The one `delay` child that a host keeps, and talks to on stdio.
 
+mod blocking;
 mod plugin;
 mod requests;
 mod rounds;

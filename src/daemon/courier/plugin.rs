@@ -2,6 +2,7 @@
 
 use std::sync::Mutex;
 
+use super::blocking::BlockingWaits;
 use crate::{
     error::Result,
     hosts::{
@@ -32,6 +33,7 @@ pub struct Plugin {
     pub store: Store,
     pub host: &'static Host,
     pub rpc: Rpc,
+    pub waits: BlockingWaits,
     sessions: Mutex<Vec<LiveSession>>,
 }
 
@@ -41,6 +43,7 @@ impl Plugin {
             store,
             host,
             rpc: Rpc::default(),
+            waits: BlockingWaits::default(),
             sessions: Mutex::default(),
         }
     }

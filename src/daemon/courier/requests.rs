@@ -6,6 +6,7 @@ use std::{
     process::{Command, Stdio},
     sync::Arc,
     thread,
+    time::Duration,
 };
 
 use serde_json::Value;
@@ -20,22 +21,31 @@ use crate::{
             caller::{Caller, Reply},
             search,
         },
-        turn::Turn,
+        turn::{Audience, Turn},
+        waits,
     },
+    daemon::{autostart, continuing},
     error::{Error, IoContext, Result, refuse_if},
     hosts::{
         couriers::LiveSession,
         moves,
         protocol::{
-            messages::{FromCourier, OwnToolCall, SessionReport, ToCourier, ToPlugin, ToolCall},
+            messages::{
+                AttemptEnd, FromCourier, OwnToolCall, SessionReport, SlashCommand, ToCourier,
+                ToPlugin, ToolCall,
+            },
             rpc,
         },
         sessions, table,
     },
     pause::{commands, commands::Agent, driver::Agents, hold, machine::Activity},
-    store::Store,
+    store::{Store, stalls::Stall},
     sys::{executable, wakeup},
-    task::{AttemptId, Session, SessionId, environment::TASK_VARIABLE},
+    task::{
+        AttemptId, Session, SessionId,
+        attempt::AttemptResult,
+        environment::{Environment, OsText, TASK_VARIABLE},
+    },
     text,
     time::clock,
 };
@@ -110,10 +120,34 @@ impl Server<'_> {
     fn answer(&self, request: ToCourier) -> Result<FromCourier> {
         let store = self.store();
         match request {
-            ToCourier::Claim { session, attempt } => {
-                return Ok(FromCourier::Claim(
-                    self.turn(attempt).claim(&self.session(session))?,
-                ));
+            ToCourier::Claim {
+                session,
+                attempt,
+                audience,
+            } => {
+                return self.claim(&self.session(session), attempt, audience);
+            }
+            ToCourier::Wait {
+                call,
+                owner,
+                seconds,
+            } => {
+                let slice = Duration::try_from_secs_f64(seconds)
+                    .map_err(|cause| outdated(self.0, cause))?;
+                return Ok(self
+                    .0
+                    .waits
+                    .call(store, &self.caller(&call)?, &owner, &call.input, slice)?
+                    .into());
+            }
+            ToCourier::Waits { session } => {
+                return Ok(FromCourier::Waits(waits::of(
+                    store,
+                    &self.session(session),
+                )?));
+            }
+            ToCourier::News { dir } => {
+                return Ok(FromCourier::News(waits::news(store, absolute(&dir)?)?));
             }
             ToCourier::MayContinue { attempt } => {
                 return Ok(FromCourier::Flag(self.turn(attempt).is_left_to_host()?));
@@ -126,13 +160,23 @@ impl Server<'_> {
                 )?));
             }
             ToCourier::Gate(call) => return self.gate(&call),
-            ToCourier::Tool(call) => return self.tool(call),
+            ToCourier::Tool(call) => return self.tool(&call),
             ToCourier::Search { dir, input } => return self.search(&dir, &input),
             ToCourier::Pause { session, word } => return self.pause(session, &word),
             ToCourier::Setting { word } => return self.setting(&word),
-            ToCourier::Slash { session, dir, line } => return self.slash(&session, &dir, &line),
+            ToCourier::Slash(command) => return self.slash(&command),
 
             ToCourier::Sessions(reports) => self.take_sessions(reports),
+            ToCourier::StopWaits { owner } => self.0.waits.stop(Some(&owner)),
+            ToCourier::Stalled {
+                session,
+                dir,
+                attempt,
+                end,
+            } => self.stalled(self.session(session), &dir, attempt, end)?,
+            ToCourier::Replied { session } => {
+                continuing::note_reply(store, &self.session(session))?
+            }
             ToCourier::Arrived(report) => moves::gather(store, &self.live(report)?)?,
             ToCourier::NeededApproval {
                 attempt,
@@ -174,34 +218,87 @@ impl Server<'_> {
             .into())
     }
 
-    fn tool(&self, call: OwnToolCall) -> Result<FromCourier> {
-        let routing = self.0.host.routing;
-        let tool = OwnTool::named(&call.tool).ok_or_else(|| outdated(self.0, "no such tool"))?;
-        let session = self.session(call.session);
-        let mut environment = table::environment(Some(&session), &[])?;
-        routing.confine(&mut environment);
-        let caller = Caller {
-            environment,
+    fn claim(
+        &self,
+        session: &Session,
+        attempt: AttemptId,
+        audience: Audience,
+    ) -> Result<FromCourier> {
+        if let Some(task) = self.store().read(attempt.task())? {
+            continuing::stand_down_if_needless(self.store(), &task)?;
+        }
+        Ok(FromCourier::Claim(
+            self.turn(attempt).claim(session, audience)?,
+        ))
+    }
+
+    /// The host's, as it gives it to the commands that an agent runs.
+    fn environment(&self, session: &Session) -> Result<Environment> {
+        let mut environment = table::environment(Some(session), &[])?;
+        self.0.host.routing.confine(&mut environment);
+        Ok(environment)
+    }
+
+    fn caller(&self, call: &OwnToolCall) -> Result<Caller> {
+        let session = self.session(call.session.clone());
+        Ok(Caller {
+            tools: &self.0.host.facts.tools,
+            environment: self.environment(&session)?,
             facts: sessions::facts(self.store(), &session)?,
             session,
             dir: absolute(&call.dir)?.into(),
             woken_by: call.attempt.map(AttemptId::task),
-            approved: call.approved,
+            consent: call.consent,
+        })
+    }
+
+    fn tool(&self, call: &OwnToolCall) -> Result<FromCourier> {
+        let tool = OwnTool::named(&call.tool).ok_or_else(|| outdated(self.0, "no such tool"))?;
+        let caller = self.caller(call)?;
+        let mut reply = call::call(self.store(), &caller, tool, &call.input)?;
+        if let Reply::Added { text, task } = &mut reply {
+            // The courier then makes sure that a watcher runs.
+            wakeup::send();
+            for warning in self
+                .0
+                .host
+                .routing
+                .warnings(self.store(), task, &caller.session)
+            {
+                *text += &format!("\nTell the user: {warning}");
+            }
+        }
+        Ok(reply.into())
+    }
+
+    fn stalled(
+        &self,
+        session: Session,
+        dir: &Path,
+        attempt: Option<AttemptId>,
+        end: AttemptEnd,
+    ) -> Result<()> {
+        let is_refusal = end.is_refusal_to_serve();
+        let reset = match end.into() {
+            AttemptResult::UsageLimit { reset, .. } => Some(reset),
+            _ if is_refusal => None,
+            _ => return Ok(()),
         };
-        Ok(
-            match call::call(self.store(), &caller, tool, &call.input)? {
-                Reply::Text(text) => FromCourier::Text { text },
-                Reply::Ask { question, command } => FromCourier::Question { question, command },
-                Reply::Added { mut text, task } => {
-                    // The courier then makes sure that a watcher runs.
-                    wakeup::send();
-                    for warning in routing.warnings(self.store(), &task, &caller.session) {
-                        text += &format!("\nTell the user: {warning}");
-                    }
-                    FromCourier::Text { text }
-                }
-            },
-        )
+        let environment = self.environment(&session)?;
+        let stall = Stall {
+            session,
+            dir: OsText::new(absolute(dir)?),
+            at: clock::now(),
+            reset,
+        };
+        continuing::note_stall(
+            self.store(),
+            &stall,
+            attempt.map(AttemptId::task),
+            environment,
+        )?;
+        // The host may be about to exit.
+        autostart::revive_watcher(self.store())
     }
 
     fn search(&self, dir: &Path, input: &Value) -> Result<FromCourier> {
@@ -248,22 +345,29 @@ impl Server<'_> {
         })
     }
 
-    /// It is the user's command even if the host was started from an agent's shell.
-    fn slash(&self, session: &SessionId, dir: &Path, line: &str) -> Result<FromCourier> {
+    /// What the user has typed is theirs even if the host was started from an agent's shell.
+    fn slash(&self, slash: &SlashCommand) -> Result<FromCourier> {
+        let facts = self.0.host.facts;
         let mut command = Command::new(executable::lasting_path()?);
         command.args([
             "slash",
-            self.0.host.facts.name,
-            session.as_str(),
+            facts.name,
+            slash.session.as_str(),
             "--",
-            line,
+            &slash.line,
         ]);
         for name in table::inherited_variables() {
             command.env_remove(name);
         }
+        if !slash.typed {
+            command.env(facts.session_variable, slash.session.as_str());
+        }
+        if let Some(zone) = &slash.zone {
+            command.env("TZ", zone);
+        }
         command
             .env_remove(TASK_VARIABLE)
-            .current_dir(absolute(dir)?)
+            .current_dir(absolute(&slash.dir)?)
             .stdin(Stdio::null());
         let ran = command.output().doing("run delay")?;
         let said = [ran.stdout, ran.stderr].concat();

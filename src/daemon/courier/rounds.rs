@@ -70,6 +70,7 @@ pub fn serve(store: Store, host: &'static Host, log: fn(&str)) -> Result<()> {
     let mut courier = Courier::new(&plugin, log);
     thread::spawn(move || {
         requests::listen(&plugin);
+        plugin.waits.stop(None);
         IS_CLOSED.store(true, Ordering::SeqCst);
         wakeup::send();
     });
@@ -87,7 +88,10 @@ pub fn serve(store: Store, host: &'static Host, log: fn(&str)) -> Result<()> {
                 2 * LONGEST_REST
             }
         };
-        wakeup::sleep(Some(rest))?;
+        if let Err(signal) = wakeup::sleep(Some(rest)) {
+            courier.plugin.waits.stop(None);
+            return Err(signal);
+        }
     }
     Ok(())
 }
@@ -146,7 +150,10 @@ impl Courier {
                 self.plugin.host.facts.name,
             )?),
         };
-        attachment.watch.take();
+        let changes = attachment.watch.take();
+        if changes.everything || !changes.names.is_empty() {
+            rpc::tell(&ToPlugin::Changed {});
+        }
         let own = self.plugin.info();
         attachment.registration.show(&own)?;
         let pause_ends = self.pauses.advance();

@@ -90,6 +90,7 @@ const TOOLS: ToolTable = ToolTable {
         ("NotebookEdit", Effect::Write("notebook_path")),
         ("WebFetch", Effect::Network),
         ("WebSearch", Effect::Network),
+        ("mcp__delay__delay_wait", Effect::Outlive),
         ("Agent", Effect::Outlive),
         ("Task", Effect::Outlive),
         ("Skill", Effect::Outlive),

@@ -14,12 +14,12 @@ use super::{
     facts::ATTEMPT_VARIABLE,
     handshake::{GREETING, Handshake, HandshakeStep},
     headless_result, install, login, program, sessions, transcript, working_dirs,
-    working_dirs::WorkingDirs,
+    working_dirs::{Permissions, WorkingDirs},
 };
 use crate::{
     agent::{
         turn,
-        turn::{Claim, Turn},
+        turn::{Audience, Claim, Turn},
     },
     error::Result,
     hosts::{
@@ -48,6 +48,9 @@ const NO_PROGRAM: &str = "waiting for `claude`, which is not on the task's PATH:
                           ~/.local/bin/claude, or open the session";
 /// A machine whose MCP servers are managed refuses this flag.
 const NO_SERVERS: &str = "--strict-mcp-config";
+const NO_QUESTIONS: &str = "dontAsk";
+/// Tells the mod which tools the session had, as it may have been started with fewer than a resume gives it.
+const TOOLS_VARIABLE: &str = "DELAY_TOOLS";
 
 pub struct Headless {
     store: Store,
@@ -63,6 +66,8 @@ struct Resume<'a> {
     program: PathBuf,
     dir: &'a Path,
     added: &'a [PathBuf],
+    /// The session's own, for a wake that is to have them.
+    permissions: Option<&'a Permissions>,
     /// The task's, with the session's own login.
     environment: Environment,
 }
@@ -146,14 +151,14 @@ fn run(command: Command, input: String, supervisor: &mut dyn Supervisor) -> Resu
 }
 
 impl Resume<'_> {
-    fn command(&self, supervisor: &dyn Supervisor) -> Result<Command> {
+    fn command(&self, mode: &str, supervisor: &dyn Supervisor) -> Result<Command> {
         let mut command = supervisor.command(&self.program.to_string_lossy())?;
         command.args([
             "-p",
             "--resume",
             self.session.id.as_str(),
             "--permission-mode",
-            "dontAsk",
+            mode,
         ]);
         for folder in self.added.iter().filter(|folder| folder.is_dir()) {
             command.arg("--add-dir").arg(folder);
@@ -181,14 +186,25 @@ impl Resume<'_> {
     /// `None` if the mod did not start, in which case nothing was said to the model.
     fn under_the_mod(&self, supervisor: &mut dyn Supervisor) -> Result<Option<AttemptResult>> {
         let attempt = self.task.attempt_id();
-        let mut command = self.command(supervisor)?;
-        // Grep and Glob exist only once a flag names them.
-        command.args([
-            "--allowedTools",
-            "Grep(./**),Glob(./**)",
-            "--settings",
-            r#"{"disableAllHooks":false}"#,
-        ]);
+        let mut settings = json!({ "disableAllHooks": false });
+        let mut command = self.command(
+            self.permissions.map_or(NO_QUESTIONS, |own| &own.mode),
+            supervisor,
+        )?;
+        match self.permissions {
+            Some(own) => {
+                command.env(TOOLS_VARIABLE, own.tools.join(","));
+                settings["permissions"] = json!(own.rules);
+                if let Some(sandbox) = &own.sandbox {
+                    settings["sandbox"] = sandbox.clone();
+                }
+            }
+            // Grep and Glob exist only once a flag names them.
+            None => {
+                command.args(["--allowedTools", "Grep(./**),Glob(./**)"]);
+            }
+        }
+        command.args(["--settings", &settings.to_string()]);
         if let Some(folder) = install::loose_mod(self.store, &self.session.home)? {
             command.arg("--plugin-dir").arg(folder);
         }
@@ -224,7 +240,7 @@ impl Resume<'_> {
             is_continuation: false,
             now,
         };
-        if let Claim::Refusal(why) = turn.claim(self.session)? {
+        if let Claim::Refused { refusal: why } = turn.claim(self.session, Audience::Nobody)? {
             return Ok(AttemptResult::Transient(format!(
                 "the wake was turned away: {why}"
             )));
@@ -249,7 +265,7 @@ impl Resume<'_> {
         let closed = [root, &real_root, Path::new("/proc")].map(closed_folder);
         let settings = json!({ "permissions": { "deny": closed } }).to_string();
         let mut run_with = |flags: &[&str]| {
-            let mut command = self.command(supervisor)?;
+            let mut command = self.command(NO_QUESTIONS, supervisor)?;
             command.args(flags).args(["--settings", &settings]);
             run(command, input.clone(), supervisor)
         };
@@ -284,7 +300,12 @@ impl Headless {
         let program = program_in(&environment).map_err(AttemptResult::Transient)?;
         let environment =
             login::for_wake(session, dir, environment).map_err(AttemptResult::NoLogin)?;
+        let permissions = last
+            .permissions
+            .as_ref()
+            .filter(|_| self.store.is_unlimited(task));
         Ok(Resume {
+            permissions,
             store: &self.store,
             task,
             session,
@@ -324,6 +345,13 @@ impl Transport for Headless {
         if !last.dir.is_dir() {
             self.store.amend(task.id, |task| {
                 task.session_dir = Some(OsText::new(&last.dir))
+            })?;
+        }
+        if last.permissions.is_none() && self.store.is_unlimited(task) {
+            let why = "what its session was allowed is not known, as it ran without delay's mod, so this turn can only read";
+            self.store.revoke_grant(task)?;
+            self.store.amend(task.id, |task| {
+                task.trace.add(clock::now(), Step::Revoked, why)
             })?;
         }
         let resume = match self.prepare(task, session, &last) {

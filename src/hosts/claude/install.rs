@@ -40,15 +40,19 @@ const MOD_FOLDER: &str = "skills/delay";
 const MOD: &[(&str, &str)] = &[
     // It names this machine's paths, so a project's copy must not be committed.
     (".gitignore", "*\n"),
+    ("hooks/approval.js", include_str!("mod/approval.js")),
     ("hooks/calls.js", CALLS_JS),
+    ("hooks/command.js", include_str!("mod/command.js")),
     ("hooks/conclusions.js", include_str!("mod/conclusions.js")),
     ("hooks/conversation.js", include_str!("mod/conversation.js")),
     ("hooks/courier.js", include_str!("mod/courier.js")),
     ("hooks/gate.js", include_str!("mod/gate.js")),
     ("hooks/limits.js", include_str!("mod/limits.js")),
+    ("hooks/patience.js", include_str!("mod/patience.js")),
     ("hooks/pauses.js", include_str!("mod/pauses.js")),
     ("hooks/place.js", include_str!("mod/place.js")),
-    ("hooks/surface.js", include_str!("mod/surface.js")),
+    ("hooks/status.js", include_str!("mod/status.js")),
+    ("hooks/tools.js", include_str!("mod/tools.js")),
     ("hooks/usage.js", include_str!("mod/usage.js")),
     ("hooks/wakes.js", include_str!("mod/wakes.js")),
     ("hooks/register.js", include_str!("mod/register.js")),
@@ -61,6 +65,7 @@ const COMMAND: &str = include_str!("../../../.claude/commands/delay.md");
 fn mod_files(store: &Store) -> Result<Vec<(&'static str, String)>> {
     let mut setup = PluginSetup::new(store)?;
     setup.search = Some(Definition::of_search());
+    setup.wait = Some(Definition::of_wait());
     let manifest = serde_json::json!({
         "name": "delay",
         "version": env!("CARGO_PKG_VERSION"),
@@ -100,13 +105,6 @@ pub fn loose_mod(store: &Store, home: &Path) -> Result<Option<PathBuf>> {
         }
     }
     Ok(Some(folder))
-}
-
-/// Claude Code keeps a project's private settings under the root of its repository.
-pub fn project_root(dir: &Path) -> &Path {
-    dir.ancestors()
-        .find(|folder| folder.join(".git").exists())
-        .unwrap_or(dir)
 }
 
 /// What to do about an open session that has no courier in this store.
@@ -155,7 +153,7 @@ pub fn installation(store: &Store, home: &Path, project: Option<&Path>) -> Resul
         store,
         home,
         &folder,
-        project.map(project_root),
+        project.map(files::project_root),
     )?);
     let restart = Some("restart any open Claude Code session, so that it loads the mod");
     Ok(Installation {

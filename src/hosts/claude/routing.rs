@@ -99,7 +99,7 @@ impl Routing for ClaudeRouting {
                 "once the session is closed, it can't be resumed: {error}"
             ));
         }
-        let dir = task.session_dir.as_ref().unwrap_or(&task.dir).as_path();
+        let dir = task.work_dir();
         if let Err(why) = login::for_wake(session, dir, store.with_secret_values(&task.environment))
         {
             warnings.push(format!(

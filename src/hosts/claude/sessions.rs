@@ -1,18 +1,23 @@
 //! Claude Code's sessions: which are open, and where the closed ones went.
 
-use std::{path::PathBuf, time::Duration};
+use std::{path::PathBuf, process::Command, time::Duration};
 
 use super::{
     facts::FACTS,
-    install,
+    install, program,
     registry::{Registry, Use},
     retention, transcript, working_dirs,
 };
 use crate::{
-    hosts::{couriers, couriers::LiveSession, host::Sessions},
+    error::{Error, Kind, Result},
+    hosts::{
+        couriers,
+        couriers::LiveSession,
+        host::{Opening, Sessions},
+    },
     pause::machine::Activity,
-    store::Store,
-    task::{Session, SessionId, new::Deletion},
+    store::{Store, secrets::capture, stalls::Stall},
+    task::{Session, SessionId, Task, new::Deletion},
     time::{clock, clock::Time},
 };
 
@@ -95,6 +100,49 @@ impl Sessions for ClaudeSessions {
 
     fn saved(&self, _: &Store) -> Vec<SessionId> {
         transcript::ids(&FACTS.home())
+    }
+
+    fn open(&self, store: &Store, task: &Task, session: &Session) -> Result<Opening> {
+        let is_headless = |wake: &Task| {
+            wake.status.began().is_some() && wake.status.wake().is_some_and(|wake| wake.unattended)
+        };
+        if let Some(wake) = store.wakes_of(session)?.into_iter().find(is_headless) {
+            return Ok(Opening::Elsewhere(format!(
+                "a wake is running in it; `delay wait {} --turn` returns when that has ended",
+                wake.id
+            )));
+        }
+        let clients = Registry::read(&session.home).clients;
+        if let Some(client) = clients
+            .iter()
+            .find(|client| client.session_id == session.id.as_str())
+        {
+            return Ok(Opening::Elsewhere(format!(
+                "it is open already, as process {}, in {}",
+                client.pid,
+                client.cwd.display()
+            )));
+        }
+        let Some(last) = working_dirs::last(session) else {
+            return Err(Error::new(
+                Kind::NoSession,
+                format!("Claude Code no longer has the session of task {}", task.id),
+            ));
+        };
+        let mut command = Command::new(program::find(&capture::environment(&[], |_| false)?)?);
+        command
+            .args(["--resume", session.id.as_str()])
+            .current_dir(last.usable_dir().map_err(Error::usage)?);
+        program::point_at(&mut command, &session.home);
+        Ok(Opening::Here(command))
+    }
+
+    fn stalls(&self) -> Vec<Stall> {
+        transcript::stalls(&FACTS.home())
+    }
+
+    fn has_replied(&self, session: &Session, since: Time) -> bool {
+        transcript::has_reply(session, since)
     }
 
     fn last_dir(&self, session: &Session) -> Option<PathBuf> {

@@ -37,7 +37,7 @@ fn logged_in(claude: &Path, here: &Path, environment: &Environment, level: Level
 
 /// Claude Code skips the whole of a settings file that is not strict JSON, with the user's deny rules in it.
 fn skipped_settings(here: &Path) -> Vec<Diagnosis> {
-    let project = install::project_root(here).join(".claude");
+    let project = files::project_root(here).join(".claude");
     let mut paths = vec![
         FACTS.home().join("settings.json"),
         project.join("settings.json"),

@@ -5,20 +5,28 @@ use std::{
     fs::File,
     io::{BufRead, BufReader, Read, Seek, SeekFrom},
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::facts::FACTS;
 use crate::{
     hosts::{failure, protocol::messages::AttemptEnd},
+    store::stalls::Stall,
     sys::files,
-    task::{AttemptId, Session, SessionId, attempt::AttemptResult},
-    time::{clock, clock::Time},
+    task::{AttemptId, Session, SessionId, attempt::AttemptResult, environment::OsText},
+    time::{
+        clock,
+        clock::{DAY, Time},
+    },
 };
 
 /// How much of the end is looked at for a move, after which only bookkeeping is written.
 const TAIL_BYTES: u64 = 64 * 1024;
+const AT_LIMIT: &str = "usage_limit_reached";
+const LONGEST_LIMIT: Duration = DAY.saturating_mul(8);
 
 pub fn path(session: &Session) -> Option<PathBuf> {
     files::paths(&session.home.join("projects"))
@@ -78,6 +86,37 @@ pub fn has_reply(session: &Session, since: Time) -> bool {
 /// When the usage limit that Claude Code describes in `limit` resets.
 pub fn reset_of(limit: &Value) -> Option<Time> {
     Time::from_unix_seconds(limit["resetsAt"].as_i64()?)
+}
+
+/// The sessions whose last answer was that a usage limit had been reached.
+pub fn stalls(home: &Path) -> Vec<Stall> {
+    let paths = files::paths(&home.join("projects")).flat_map(|project| files::paths(&project));
+    paths
+        .filter(|path| !files::is_older(path, LONGEST_LIMIT))
+        .filter_map(|path| stall_in(&path))
+        .collect()
+}
+
+fn stall_in(path: &Path) -> Option<Stall> {
+    let id = SessionId::parse(path.file_name()?.to_str()?.strip_suffix(".jsonl")?).ok()?;
+    let tail = tail(path).filter(|tail| tail.contains(AT_LIMIT))?;
+    let is_answer = |entry: &Value| {
+        entry["type"] == "assistant"
+            && is_said(entry)
+            && (entry["message"]["model"] != "<synthetic>" || entry["isApiErrorMessage"] == true)
+    };
+    let last = tail
+        .lines()
+        .rev()
+        .filter_map(parsed)
+        .find(is_answer)
+        .filter(|last| last["apiError"] == AT_LIMIT)?;
+    Some(Stall {
+        session: FACTS.session(id),
+        dir: OsText::new(last["cwd"].as_str()?),
+        at: Time::from_rfc3339(last["timestamp"].as_str()?)?,
+        reset: reset_of(&last["quotaLimits"]),
+    })
 }
 
 /// Where the session's last request went, and with what kind of login. Null if it has made none.

@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::transcript;
 use crate::task::Session;
@@ -16,6 +17,26 @@ pub struct WorkingDirs {
     pub dir: PathBuf,
     /// From `--add-dir` and `/add-dir`, which a resume does not restore.
     pub added: Vec<PathBuf>,
+    /// `None` if the mod could not tell.
+    pub permissions: Option<Permissions>,
+}
+
+/// What the session was last allowed, which a resume does not restore either.
+#[derive(Deserialize)]
+pub struct Permissions {
+    pub mode: String,
+    pub rules: Rules,
+    pub sandbox: Option<Value>,
+    /// All of one MCP server's go by one name.
+    pub tools: Vec<String>,
+}
+
+/// As in a settings file. It has every rule that restricts, and those that allow only if no file has them.
+#[derive(Serialize, Deserialize)]
+pub struct Rules {
+    allow: Vec<String>,
+    ask: Vec<String>,
+    deny: Vec<String>,
 }
 
 impl WorkingDirs {
@@ -23,6 +44,7 @@ impl WorkingDirs {
         Self {
             dir: dir.into(),
             added: Vec::new(),
+            permissions: None,
         }
     }
 
@@ -40,6 +62,17 @@ impl WorkingDirs {
     }
 }
 
+/// The process of a wake notes no permissions, and leaves them as they were.
+fn updated(earlier: Option<WorkingDirs>, row: &Value) -> Option<WorkingDirs> {
+    let Ok(mut later) = WorkingDirs::deserialize(row) else {
+        return earlier;
+    };
+    if row.get("permissions").is_none() {
+        later.permissions = earlier.and_then(|earlier| earlier.permissions);
+    }
+    Some(later)
+}
+
 /// What the mod last noted. For a session without it: where `/cd` last took it, or else where it was started.
 pub fn last(session: &Session) -> Option<WorkingDirs> {
     let mut noted = None;
@@ -52,9 +85,7 @@ pub fn last(session: &Session) -> Option<WorkingDirs> {
             continue;
         };
         if entry["pluginRow"]["name"] == ROW {
-            noted = WorkingDirs::deserialize(&entry["pluginRow"]["data"])
-                .ok()
-                .or(noted);
+            noted = updated(noted, &entry["pluginRow"]["data"]);
         }
         if let Some(dir) = entry[RELOCATED].as_str() {
             guessed = Some(WorkingDirs::at(dir));

@@ -9,7 +9,7 @@ use crate::{
     },
     store::Store,
     sys::files,
-    task::{Session, Task, environment::Environment},
+    task::{Session, Task, environment::Environment, notice::NOTIFY_VARIABLE},
     time::{clock, clock::Time},
 };
 
@@ -86,10 +86,19 @@ impl Routing for DshRouting {
     }
 
     fn confine(&self, environment: &mut Environment) {
-        environment.remove(|name| {
+        let is_kept_back = |name: &str| {
             SECRET_PARTS
                 .iter()
                 .any(|part| name.to_uppercase().contains(part))
-        });
+        };
+        if environment.get(NOTIFY_VARIABLE).is_none() {
+            return environment.remove(is_kept_back);
+        }
+        // The user's notifier may need them.
+        environment.host_only = environment
+            .all()
+            .map(|(name, _)| name.clone())
+            .filter(|name| is_kept_back(name))
+            .collect();
     }
 }

@@ -4,10 +4,15 @@ use std::path::{Path, PathBuf};
 
 use super::facts::FACTS;
 use crate::{
-    hosts::{couriers, couriers::LiveSession, host::Sessions},
+    error::Result,
+    hosts::{
+        couriers,
+        couriers::LiveSession,
+        host::{Opening, Sessions},
+    },
     store::Store,
     sys::files,
-    task::SessionId,
+    task::{Session, SessionId, Task},
 };
 
 pub struct DshSessions;
@@ -26,6 +31,17 @@ pub fn is_saved_in(home: &Path, id: &SessionId) -> bool {
 impl Sessions for DshSessions {
     fn live(&self, store: &Store) -> Vec<LiveSession> {
         couriers::live_sessions(store, FACTS.name)
+    }
+
+    fn open(&self, store: &Store, task: &Task, _: &Session) -> Result<Opening> {
+        let place = format!("in DSH's page, under {}", task.work_dir().display());
+        Ok(Opening::Elsewhere(
+            if couriers::all(store, FACTS.name).is_empty() {
+                format!("start `dsh --profile web`, and find it {place}")
+            } else {
+                format!("it is {place}")
+            },
+        ))
     }
 
     fn saved(&self, store: &Store) -> Vec<SessionId> {

@@ -36,7 +36,17 @@ const PLUGIN: &[(&str, &str)] = &[
     ("wakes.js", include_str!("plugin/wakes.js")),
     ("pauses.js", include_str!("plugin/pauses.js")),
     ("surface.js", include_str!("plugin/surface.js")),
-    ("client.js", include_str!("plugin/client.js")),
+    ("usage.js", include_str!("plugin/usage.js")),
+    (
+        "client.js",
+        concat!(
+            include_str!("plugin/page/server.js"),
+            include_str!("plugin/page/pause.js"),
+            include_str!("plugin/page/chat.js"),
+            include_str!("plugin/page/waits.js"),
+            include_str!("plugin/page/index.js")
+        ),
+    ),
 ];
 
 pub struct DshSetup;

@@ -6,7 +6,16 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    agent::{conclusions::Missed, gate::Decision, turn::Claim},
+    agent::{
+        conclusions::Missed,
+        gate::Decision,
+        tools::{
+            approval::{Consent, Question},
+            caller::Reply,
+        },
+        turn::{Audience, Claim},
+        waits::Waits,
+    },
     hosts::{failure, transport::AttemptStatus},
     pause::{commands::PauseReport, machine::Mode},
     task::{AttemptId, SessionId, attempt::AttemptResult},
@@ -44,6 +53,8 @@ pub enum ToPlugin<'a> {
     MayRead { path: &'a str },
     /// No answer. A plugin looks for its session's file there first, so an agent that nobody pauses pays nothing.
     Pauses { folder: &'a str },
+    /// No answer. Some task has changed, so `Waits` may have a new answer.
+    Changed {},
     /// No answer. How a session's pause stands.
     Status {
         session: &'a SessionId,
@@ -63,6 +74,8 @@ pub enum ToCourier {
     Claim {
         session: SessionId,
         attempt: AttemptId,
+        #[serde(default)]
+        audience: Audience,
     },
     /// Before each call of a limited turn.
     Gate(ToolCall),
@@ -74,11 +87,19 @@ pub enum ToCourier {
         input: Value,
     },
     /// The wake's own turn has ended.
-    Ended { attempt: AttemptId, end: AttemptEnd },
+    Ended {
+        attempt: AttemptId,
+        end: AttemptEnd,
+    },
     /// Something other than the user has started a turn after that.
-    Continued { attempt: AttemptId, cause: String },
+    Continued {
+        attempt: AttemptId,
+        cause: String,
+    },
     /// Whether the host may take a wake up again by itself after a usage limit.
-    MayContinue { attempt: AttemptId },
+    MayContinue {
+        attempt: AttemptId,
+    },
     /// What became of these attempts, whose end the conversation has not seen.
     Missed {
         session: SessionId,
@@ -86,13 +107,45 @@ pub enum ToCourier {
     },
     /// A call of one of `delay`'s own tools.
     Tool(OwnToolCall),
+    /// A call of `delay_wait`, which blocks for at most so many seconds. The wait belongs to the turn of `owner`.
+    Wait {
+        #[serde(flatten)]
+        call: OwnToolCall,
+        owner: String,
+        seconds: f64,
+    },
+    /// No answer. That turn has ended.
+    StopWaits {
+        owner: String,
+    },
+    /// What to show of a session's pending tasks.
+    Waits {
+        session: SessionId,
+    },
+    /// Null, or a line on what happened in that project while the user was away.
+    News {
+        dir: PathBuf,
+    },
+    /// A turn has failed for the lack of a model. `attempt` is there if the turn was limited.
+    Stalled {
+        session: SessionId,
+        dir: PathBuf,
+        attempt: Option<AttemptId>,
+        end: AttemptEnd,
+    },
+    /// No answer. The model has replied in the session.
+    Replied {
+        session: SessionId,
+    },
     Search {
         dir: PathBuf,
         #[serde(default)]
         input: Value,
     },
     /// Before a model request of a paused session. The answer comes when it may go on.
-    Boundary { session: SessionId },
+    Boundary {
+        session: SessionId,
+    },
     /// What the user typed after `/pause`.
     Pause {
         #[serde(flatten)]
@@ -100,13 +153,10 @@ pub enum ToCourier {
         word: String,
     },
     /// Sets the default pause mode, unless `word` is empty, and gives it.
-    Setting { word: String },
-    /// What the user typed after `/delay`.
-    Slash {
-        session: SessionId,
-        dir: PathBuf,
-        line: String,
+    Setting {
+        word: String,
     },
+    Slash(SlashCommand),
 }
 
 #[derive(Deserialize)]
@@ -119,6 +169,19 @@ pub struct SessionReport {
     pub run: String,
     #[serde(default)]
     pub busy: bool,
+}
+
+/// What follows `/delay`.
+#[derive(Deserialize)]
+pub struct SlashCommand {
+    pub session: SessionId,
+    pub dir: PathBuf,
+    pub line: String,
+    /// The user provably typed it. Otherwise it can do no more than the agent's own shell.
+    #[serde(default)]
+    pub typed: bool,
+    /// The user's time zone, where that may not be the host's.
+    pub zone: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -142,8 +205,8 @@ pub struct OwnToolCall {
     pub tool: String,
     #[serde(default)]
     pub input: Value,
-    #[serde(default)]
-    pub approved: bool,
+    #[serde(flatten)]
+    pub consent: Consent,
 }
 
 #[derive(Deserialize)]
@@ -174,6 +237,19 @@ pub enum AttemptEnd {
     Permanent {
         text: String,
     },
+}
+
+impl AttemptEnd {
+    /// Whether the service has refused to go on, whether or not it said until when.
+    pub fn is_refusal_to_serve(&self) -> bool {
+        matches!(
+            self,
+            Self::ModelError {
+                status: Some(402 | 429),
+                ..
+            }
+        )
+    }
 }
 
 impl From<AttemptEnd> for AttemptResult {
@@ -229,16 +305,17 @@ pub enum FromCourier {
         /// The grant answers the host's permission prompt.
         granted: bool,
         reason: Option<String>,
+        /// The call is the host's to decide, as in the user's own turn.
+        open: bool,
         /// The turn should be stopped.
         stop: bool,
     },
     Text {
         text: String,
     },
-    Question {
-        question: String,
-        command: String,
-    },
+    Question(Question),
+    Waits(Waits),
+    News(Option<String>),
     Pause {
         #[serde(flatten)]
         report: PauseReport,
@@ -255,17 +332,28 @@ pub enum FromCourier {
     },
 }
 
+impl From<Reply> for FromCourier {
+    fn from(reply: Reply) -> Self {
+        match reply {
+            Reply::Text(text) | Reply::Added { text, .. } => Self::Text { text },
+            Reply::Ask(question) => Self::Question(question),
+        }
+    }
+}
+
 impl From<Decision> for FromCourier {
     fn from(decision: Decision) -> Self {
         let granted = decision == Decision::Granted;
+        let open = decision == Decision::Open;
         let stop = matches!(decision, Decision::Over(_));
         let reason = match decision {
-            Decision::Free | Decision::Granted => None,
+            Decision::Free | Decision::Granted | Decision::Open => None,
             Decision::Denied(reason) | Decision::Over(reason) => Some(reason),
         };
         Self::Gate {
             allowed: reason.is_none(),
             granted,
+            open,
             reason,
             stop,
         }

@@ -20,6 +20,8 @@ pub struct PluginSetup {
     tools: Vec<Definition>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub search: Option<Definition>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub wait: Option<Definition>,
 }
 
 impl PluginSetup {
@@ -29,6 +31,7 @@ impl PluginSetup {
             store: store.root().to_string_lossy().into(),
             tools: OwnTool::ALL.map(Definition::of).into(),
             search: None,
+            wait: None,
         })
     }
 

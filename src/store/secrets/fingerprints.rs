@@ -42,6 +42,10 @@ impl Fingerprints {
         Self { salt, tags }
     }
 
+    pub fn add(&mut self, name: &str, value: &OsStr) {
+        self.tags.insert(name.into(), tag(&self.salt, name, value));
+    }
+
     pub fn names(&self) -> impl Iterator<Item = &String> {
         self.tags.keys()
     }

@@ -5,7 +5,7 @@
 
 use std::path::Path;
 
-use crate::text::pattern;
+use crate::{task::notice::NOTIFY_VARIABLE, text::pattern};
 
 /// Anywhere in a name.
 const SECRET_PARTS: &[&str] = &[
@@ -241,6 +241,10 @@ pub fn is_harmless(name: &str, value: &str) -> bool {
         || ["PATH", "HOME", "PWD", "OLDPWD"].contains(&name)
     {
         return true;
+    }
+    // A command of the user's, which must outlast a reboot as an `--exec` does.
+    if name == NOTIFY_VARIABLE {
+        return !has_token(&pattern!(r"\$\{?\w+").replace_all(value, ""));
     }
     if is_secret_name(name) {
         let is_an_address =

@@ -4,5 +4,6 @@ pub mod capture;
 mod fingerprints;
 pub mod harmless;
 pub mod mask;
+mod parting;
 pub mod placeholders;
 pub mod vault;

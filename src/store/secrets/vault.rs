@@ -58,7 +58,7 @@ impl Vault {
         self.path.join("keepers").join(name)
     }
 
-    fn fingerprints_path(&self) -> PathBuf {
+    pub fn fingerprints_path(&self) -> PathBuf {
         self.path.join("fingerprints.json")
     }
 

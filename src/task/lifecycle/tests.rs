@@ -352,13 +352,12 @@ fn a_task_expires_from_its_due_time_unless_its_turn_has_begun() {
 }
 
 #[test]
-fn an_ended_task_keeps_its_reply_and_no_environment() {
+fn an_ended_task_keeps_its_reply() {
     let mut task = running();
-    task.environment.secrets.push("TOKEN".into());
+
     finish(&mut task, AttemptResult::Completed(" merged\n".into()));
     assert_eq!(task.status.reply(), Some("merged"));
     assert_eq!(task.trace.time_if_last(Step::Done), Some(at(11)));
-    assert!(task.environment.secrets.is_empty());
 
     let mut task = Task {
         target: Target::Nobody,
@@ -404,4 +403,75 @@ fn a_task_follows_only_its_own_conversation() {
     assert_eq!(task.target.session(), Some(&session("b")));
     assert_eq!(task.set_by, Some(session("b")));
     assert_eq!(task.moved_at(), Some(at(2)));
+}
+
+#[test]
+fn a_wake_is_stuck_once_each_time_that_it_falls_due() {
+    assert!(!waiting().note_stuck(at(11)));
+    assert!(!running().note_stuck(at(11)));
+    let mut task = due();
+    assert!(task.note_stuck(at(11)));
+    assert!(!task.note_stuck(at(12)));
+    task.trace.add(at(13), Step::Due, "again");
+    assert!(task.note_stuck(at(14)));
+}
+
+#[test]
+fn an_end_is_untold_only_once() {
+    let mut task = cancelled();
+    assert!(!task.take_untold());
+    let Status::Ended { untold, .. } = &mut task.status else {
+        panic!("it has not ended")
+    };
+    *untold = true;
+    assert!(task.take_untold());
+    assert!(!task.take_untold());
+}
+
+#[test]
+fn a_continuation_stands_down_only_before_its_turn() {
+    let after = [waiting(), sent(), running()].map(|mut task| {
+        task.stand_down(at(11));
+        name(&task)
+    });
+    assert_eq!(after, ["cancelled", "cancelled", "running"]);
+    let mut task = Task {
+        continues: Some(at(1)),
+        ..running()
+    };
+    assert_eq!(task.stalled_since(), Some(at(1)));
+    finish(&mut task, transient());
+    assert_eq!(task.stalled_since(), Some(at(11)));
+}
+
+#[test]
+fn a_task_that_is_fired_again_starts_afresh() {
+    assert_eq!(
+        cancelled().fire_again(at(12)).unwrap_err().kind,
+        Kind::Ended
+    );
+    let mut task = running();
+    let wake = task.status.wake_mut().unwrap();
+    wake.granted_calls = 2;
+    wake.superseded = true;
+    wake.stale_at = Some(at(11));
+    finish(&mut task, AttemptResult::Lost("lost".into()));
+    assert_eq!(
+        task.note.as_deref(),
+        Some("lost; it had made 2 granted calls, so it is not repeated")
+    );
+    task.fire_again(at(12)).unwrap();
+    assert_eq!(task.state(), State::Due);
+    let wake = task.status.wake().unwrap();
+    assert_eq!(
+        (wake.granted_calls, wake.superseded, wake.stale_at),
+        (0, false, None)
+    );
+    assert_eq!(wake.uncounted_attempts, wake.attempts);
+}
+
+#[test]
+fn the_text_of_a_result_can_be_masked() {
+    assert_eq!(transient().text_mut().cloned(), Some("busy".into()));
+    assert_eq!(AttemptResult::Deleted.text_mut(), None);
 }

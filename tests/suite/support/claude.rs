@@ -239,6 +239,29 @@ impl<const OPEN: bool> Claude<OPEN> {
         });
     }
 
+    /// Picks the option `label` in delay's dialog, which the script `key` has opened. Returns the screen with the dialog.
+    #[track_caller]
+    pub fn answer(&self, label: &str, key: &str) -> String {
+        let screen = self.terminal().shows(&self.world, "Type something else");
+        let (before, _) = screen.split_once(&format!(". {label}")).unwrap();
+        let steps = self.model.steps(key).len();
+        // A key that comes too soon is dropped.
+        until("the answer is taken", || {
+            self.terminal()
+                .press(&self.world, &before[before.len() - 1..]);
+            (0..20).any(|_| {
+                !self
+                    .terminal()
+                    .screen(&self.world)
+                    .contains("Type something else")
+            })
+        });
+        until("the model has the answer", || {
+            self.model.steps(key).len() > steps
+        });
+        screen
+    }
+
     pub fn transcript(&self) -> Vec<Value> {
         files::paths(&self.world.home().join(".claude/projects"))
             .map(|project| {

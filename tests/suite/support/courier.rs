@@ -5,7 +5,9 @@ use std::{
     process::{Child, ChildStdin, Stdio},
     sync::{
         Arc, Mutex,
-        mpsc::{self, Receiver},
+        mpsc::{
+            Receiver, {self},
+        },
     },
     thread,
 };

@@ -10,7 +10,7 @@ use delay::{
         action::{Effect, ToolTable},
         gate::Decision,
         places::{Places, Settings},
-        turn::{Claim, Turn},
+        turn::{Audience, Claim, Turn},
     },
     error::Result,
     hosts::transport::{AttemptStatus, Transport},
@@ -20,7 +20,7 @@ use delay::{
         AttemptId, Session, SessionId, Target, Task, TaskId,
         attempt::AttemptResult,
         environment::Environment,
-        grant::{Grant, Rule},
+        grant::{NewGrant, Rule},
         new::NewTask,
     },
     time::clock::{
@@ -114,17 +114,12 @@ impl Bench {
 
     /// For an hour.
     pub fn grant(&self, id: TaskId, max_calls: u32) {
-        let allow = vec![Rule {
-            tool: "fetch".into(),
-            command: None,
-        }];
-        let grant = Grant {
-            allow,
+        let grant = NewGrant::Rules {
+            allow: vec![Rule::any("fetch")],
             max_calls,
-            used: 0,
-            until: self.now.get() + HOUR,
-            revoked: false,
-        };
+            valid: HOUR,
+        }
+        .for_wake_by(self.now.get());
         self.store
             .update_grant(&self.task(id), |stored| Ok(stored.replace(grant)))
             .unwrap();
@@ -146,8 +141,10 @@ impl Bench {
             .queue
             .retain(|queued| *queued != attempt);
         let is_claimed = matches!(
-            self.turn(attempt).claim(&self.session).unwrap(),
-            Claim::Text(_)
+            self.turn(attempt)
+                .claim(&self.session, Audience::User)
+                .unwrap(),
+            Claim::Taken { .. }
         );
         if is_claimed {
             assert_eq!(

@@ -4,7 +4,9 @@
 
 use std::{
     collections::{BTreeSet, HashMap},
-    io::{self, Cursor},
+    io::{
+        Cursor, {self},
+    },
     mem,
     path::PathBuf,
     sync::{Arc, Mutex},

@@ -3,8 +3,12 @@
 use std::{
     collections::BTreeMap,
     ffi::OsStr,
-    fs::{self, File},
-    io::{self, Write},
+    fs::{
+        File, {self},
+    },
+    io::{
+        Write, {self},
+    },
     os::unix::{
         fs::{PermissionsExt, symlink},
         process::ExitStatusExt,

@@ -4,6 +4,7 @@ import { messageOf } from './calls.js'
 import { call } from './courier.js'
 import { limitsOn, noteJob } from './limits.js'
 import { stopTurn } from './pauses.js'
+import { sessionHad } from './place.js'
 
 /** @import { EngineInterface as Engine, ToolCallInput, ToolCallResult, ToolCheckInput, ToolCheckResult } from 'claude-code' */
 
@@ -13,6 +14,8 @@ export const NO_DIALOG = "delay: this needs the user's approval, which a woken t
 const granted = new Set()
 /** The ids of those that passed the gate, and were denied in place of a question. @type {Set<string>} */
 const unasked = new Set()
+/** The attempt whose latest call the gate left to Claude Code, as it does under `--allow session`. @type {string | undefined} */
+let unlimited
 
 /**
  * A call's own arguments, without what Claude Code puts beside them.
@@ -30,6 +33,15 @@ export function inputOf(e) {
  */
 export function isLimited($, agentId) {
   return limitsOn($, agentId).then(Boolean, () => true)
+}
+
+/**
+ * Whether Claude Code must not ask the user about the running call. If that can't be known, it must not.
+ * @param {Engine} $
+ * @param {string | undefined} agentId
+ */
+export function mayNotAsk($, agentId) {
+  return limitsOn($, agentId).then(limits => limits !== undefined && limits.attempt !== unlimited, () => true)
 }
 
 /**
@@ -62,8 +74,10 @@ export async function gate($, e, run) {
   }
   const question = { ...limits, tool: e.tool, input: inputOf(e) }
   const answer = await call($, 'gate', question).catch(error => ({ reason: `the gate failed (${messageOf(error)})` }))
+  unlimited = answer?.open ? limits.attempt : undefined
   if (answer?.stop) stopTurn($)
   if (answer?.allowed !== true) return { deny: `delay: ${answer?.reason ?? 'the gate gave no answer'}` }
+  if (answer.open) return sessionHad(e.tool) ? run() : { deny: 'delay: this session did not have that tool' }
   if (answer.granted) granted.add(e.tool_use_id)
   try {
     return await withNothingLeft($, await run())
@@ -87,7 +101,7 @@ export const isInsisted = verdict => Boolean(verdict.rule ?? verdict.hook ?? ver
  * @returns {Promise<ToolCheckResult>}
  */
 export async function answerForGrant($, e, verdict) {
-  if (verdict.decision !== 'ask' || !(await isLimited($, e.agentId))) return verdict
+  if (verdict.decision !== 'ask' || !(await mayNotAsk($, e.agentId))) return verdict
   const id = e.tool_use_id ?? ''
   if (granted.has(id) && !isInsisted(verdict)) return { decision: 'allow' }
   unasked.add(id)

@@ -5,6 +5,7 @@
 import { work } from './conversation.js'
 import { call, callUntil, methods } from './courier.js'
 import { isTyped } from './limits.js'
+import { patiently } from './patience.js'
 
 /** @import { EngineInterface as Engine, PromptSubmitInput, ToolCallInput, ToolCallResult, TurnStepChunk, TurnStepInput, TurnStepResult } from 'claude-code' */
 
@@ -25,23 +26,8 @@ const cancelled = new Set()
 let continuation = ''
 /** How many messages the user has typed into running turns. */
 let typedCount = 0
-/** How the pause stands, in the courier's words. @type {string | undefined} */
-let banner
-/** How the user can resume from here. */
-let hint = 'run `delay resume` in another terminal'
 
 const isForced = () => forcedRun === work.run
-
-/** @param {Engine} $ */
-function showBanner($) {
-  $.ui.status(banner ? `${banner}; ${hint}` : undefined)
-}
-
-/** @param {Engine} $ */
-export function noteOwnCommand($) {
-  hint = 'type /delay resume'
-  showBanner($)
-}
 
 /**
  * Ends the running turn. Aborting alone would move a running command to the background.
@@ -55,13 +41,8 @@ export async function stopTurn($) {
   await $.turn.abort({ turnId }).catch(() => {})
 }
 
-/** @param {Engine} $ */
-export function servePauses($) {
+export function servePauses() {
   methods.pauses = where => (folder = where.folder)
-  methods.status = ({ text }) => {
-    banner = text
-    showBanner($)
-  }
   methods.force = () => {
     if (!isForced() && running.size === 0) return work.busy ? 'unstoppable' : 'nothing'
     forcedRun = work.run
@@ -94,19 +75,6 @@ async function unlessCancelled(agentId, step) {
   } finally {
     running.delete(cancel)
   }
-}
-
-/**
- * A hook has only seconds of its own, but its clock stands still while it reads from a child. So one is kept meanwhile.
- * @param {Engine} $
- * @param {Promise<unknown>} wait
- */
-async function patiently($, wait) {
-  const settled = wait.catch(() => {})
-  const { token } = await $.process.open({ argv: ['cat'] })
-  settled.then(() => $.process.close({ token })).catch(() => {})
-  await $.process.read({ token }).catch(() => {})
-  await wait
 }
 
 /**

@@ -3,15 +3,18 @@
 // A mod may hook an event only once, so every hook is here, and calls on the modules that care. Claude Code reads the
 // source to see what a mod does: `$` may only be passed to function declarations, and never kept in a variable.
 
+import { serveApproval, turnBack } from './approval.js'
 import { messageOf } from './calls.js'
+import { addCommand, answerCommand, handOn } from './command.js'
 import { catchUp } from './conclusions.js'
 import { noteArrival, noteStop, noteTurn, noteTurnEnd, report } from './conversation.js'
 import { startCourier } from './courier.js'
-import { answerForGrant, gate, isLimited, NO_DIALOG } from './gate.js'
+import { answerForGrant, gate, isLimited, mayNotAsk, NO_DIALOG } from './gate.js'
 import { beginTurn, forget, isAttended, noteRow, noteSubmission, restore, runCommand } from './limits.js'
 import { answerBreak, cancellable, holdAfterTools, noteTyping, request, servePauses } from './pauses.js'
-import { notePlace } from './place.js'
-import { addSurface, answerCommand, answerTool, handOn, judgeOwnTool, turnBack } from './surface.js'
+import { forgetEquipment, notePlace } from './place.js'
+import { refreshWaits, serveStatus, showNews } from './status.js'
+import { addTools, answerTool, judgeOwnTool, stopWaits } from './tools.js'
 import { repeatsWake, showMenu } from './usage.js'
 import { addEvidenceUnasked, claimAtStart, isWakeLine, noteClassicEvent, noteFailure, noteWakeEnd, noteWakeStart, serveWakes, withEvidence } from './wakes.js'
 
@@ -22,12 +25,16 @@ let ready
 export const register = on => {
   on('session.start', async ($, e, next) => {
     serveWakes($)
-    servePauses($)
+    servePauses()
+    serveStatus($, e)
+    serveApproval($, e)
     startCourier($, () => report($))
-    ready = addSurface($)
+    ready = Promise.all([addTools($), addCommand($)])
       .then(() => claimAtStart($))
       .then(() => (isAttended() ? catchUp($) : undefined))
       .catch(error => $.ui.log(messageOf(error), { to: 'debug' }))
+    refreshWaits($)
+    ready.then(() => showNews($)).catch(() => {})
     // A prompt that waits for this hook is lost if the user moves the session meanwhile. One that waits in its own is not.
     if (!e.isInteractive) await ready
     return next(e)
@@ -38,12 +45,14 @@ export const register = on => {
     else forget()
     if (e.source === 'fork') await noteArrival($)
     await report($)
+    refreshWaits($)
     return next(e)
   })
   on('session.load', async ($, e, next) => {
     const loaded = await next(e)
     if (!loaded.skip) forget()
     await report($)
+    refreshWaits($)
     if (!loaded.skip) await catchUp($)
     return loaded
   })
@@ -52,13 +61,18 @@ export const register = on => {
     await report($)
     return next(e)
   })
+  on('state.set', { plugin: 'engine', key: ['mode', 'rules'] }, async ($, e, next) => {
+    const result = await next(e)
+    await notePlace($)
+    return result
+  })
   on('session.stop', async ($, e, next) => {
     await noteStop($)
     return next(e)
   })
 
   on('prompt.submit', async ($, e, next) => {
-    if (await repeatsWake($, e)) return { drop: 'delay tries its wake again by itself' }
+    if (await repeatsWake($, e)) return { drop: 'delay has taken this up itself' }
     noteSubmission(e)
     await ready
     await addEvidenceUnasked($)
@@ -78,6 +92,7 @@ export const register = on => {
   })
   on('command.run', async ($, e, next) => {
     const result = await runCommand($, e, () => next(e))
+    forgetEquipment()
     await notePlace($)
     return result
   })
@@ -87,6 +102,7 @@ export const register = on => {
   on('turn.start', async ($, e, next) => {
     await noteTurn($, e)
     if (!e.agentId) await noteWakeStart($)
+    forgetEquipment()
     await beginTurn($, e)
     return next(e)
   })
@@ -106,6 +122,7 @@ export const register = on => {
       if (!e.agentId) await noteWakeEnd($, e)
     } finally {
       noteTurnEnd($, e)
+      stopWaits(e.agentId)
     }
     return next(e)
   })
@@ -122,7 +139,7 @@ export const register = on => {
     return next.origin.plugin === 'delay' ? turnBack(e, verdict) : answerForGrant($, e, judgeOwnTool(e, verdict))
   }).catch(($, e, next) => (next.origin.plugin === 'delay' ? { decision: 'deny' } : next(e)))
   on('classic.PermissionRequest', async ($, e, next) =>
-    (await isLimited($, e.agent_id)) ? { decision: { behavior: 'deny', message: NO_DIALOG } } : next(e),
+    (await mayNotAsk($, e.agent_id)) ? { decision: { behavior: 'deny', message: NO_DIALOG } } : next(e),
   )
   on('tool.run', ($, e, next) => cancellable(e, () => next(e)))
   on('tool.run', { tool: /^mcp__delay__delay_/ }, ($, e) => answerTool($, e))

@@ -6,5 +6,5 @@ interface Tool {
   parameters: Record<string, unknown>
 }
 
-declare const setup: { program: string; store: string; tools: Tool[]; search: Tool }
+declare const setup: { program: string; store: string; tools: Tool[]; search: Tool; wait: Tool }
 export default setup

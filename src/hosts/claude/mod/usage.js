@@ -6,7 +6,7 @@ import { call } from './courier.js'
 
 /** Closes the limit's menu, while that is open. @type {(() => void) | undefined} */
 let closeMenu
-/** Whose work a limit has stopped since the user last spoke: theirs, or else only a wake's. @type {{ attempt?: string } | undefined} */
+/** Whose work a limit has stopped since the user last spoke: theirs, or else only a wake's. @type {{ attempt?: string, isTakenUp?: boolean } | undefined} */
 let stalled
 
 /**
@@ -43,14 +43,19 @@ export function noteStall(attempt) {
   if (!stalled || stalled.attempt) stalled = { attempt }
 }
 
+/** @param {string} attempt A wake that goes on with the work that a limit stopped. */
+export function noteTakenUp(attempt) {
+  stalled = { attempt, isTakenUp: true }
+}
+
 /**
- * Whether a prompt is Claude Code's own continuation of a wake that is delay's to try again.
+ * Whether a prompt is Claude Code's own continuation of work that delay has gone on with, or will.
  * @param {Engine} $
  * @param {PromptSubmitInput} prompt
  */
 export async function repeatsWake($, { origin, command }) {
-  const attempt = stalled?.attempt
+  const { attempt, isTakenUp } = stalled ?? {}
   if (origin.kind === 'auto-continuation' || (origin.kind === 'composer' && !command)) stalled = undefined
   if (origin.kind !== 'auto-continuation' || !attempt) return false
-  return !(await call($, 'mayContinue', { attempt }).catch(() => false))
+  return isTakenUp || !(await call($, 'mayContinue', { attempt }).catch(() => false))
 }

@@ -2,11 +2,12 @@
 
 import { messageOf } from './calls.js'
 import { work } from './conversation.js'
-import { call, methods } from './courier.js'
+import { call, methods, notify } from './courier.js'
 import { current, history, impose, isAttended, noteEnd } from './limits.js'
 import { stopTurn } from './pauses.js'
-import { offerSearch } from './surface.js'
-import { dismissMenu, noteStall, resetTime } from './usage.js'
+import { takeFormerTools } from './place.js'
+import { offerSearch } from './tools.js'
+import { dismissMenu, noteStall, noteTakenUp, resetTime } from './usage.js'
 
 /** @import { ClassicResult, EngineInterface as Engine, TurnCompleteInput } from 'claude-code' */
 /** @import { End } from './limits.js' */
@@ -53,8 +54,9 @@ async function finish($, attempt, end) {
  * @returns {Promise<string>}
  */
 async function claim($, attempt, process) {
-  const { text, refusal } = await call($, 'claim', { attempt })
+  const { text, continues, refusal } = await call($, 'claim', { attempt, audience: process === 'attended' ? 'user' : 'nobody' })
   if (typeof text !== 'string') throw new Error(refusal)
+  if (continues) noteTakenUp(attempt)
   await impose($, attempt, process)
   return text
 }
@@ -67,6 +69,7 @@ export async function claimAtStart($) {
   const attempt = await $.env.get('DELAY_ATTEMPT')
   if (attempt) {
     await $.env.set('DELAY_ATTEMPT', undefined)
+    await takeFormerTools($)
     evidence = await claim($, attempt, 'unattended')
   }
   if ((await current($)).attempt) await offerSearch($)
@@ -223,7 +226,11 @@ export async function noteWakeStart($) {
 export async function noteWakeEnd($, turn) {
   const { attempt, end } = await current($)
   const ending = await endOf($, turn)
-  if (ending.reset || ending.status === TOO_MANY_REQUESTS) noteStall(end ? undefined : attempt)
+  if (ending.end === 'completed') notify('replied', { session: await $.session.id() })
+  if (ending.reset || ending.status === TOO_MANY_REQUESTS) {
+    noteStall(end ? undefined : attempt)
+    await call($, 'stalled', { attempt, end: ending }, LAST_WORD_MS).catch(() => {})
+  }
   if (!attempt || end) return
   // A turn that is moving must arrive with no end noted. If it is only over, `attemptStatus` says so once the session settles.
   if (turn.isAborted && !work.isStopped) {

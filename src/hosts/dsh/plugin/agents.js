@@ -31,3 +31,6 @@ export function rootOf(ctx, agent) {
 export function directoryOf(ctx, agent) {
   return ctx.workingDirectory.ensure(agent)
 }
+
+/** @param {Context} ctx */
+export const isPageOpen = ctx => ctx.get('typertGateway')?.hasLiveClient() ?? false

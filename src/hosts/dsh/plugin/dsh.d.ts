@@ -106,6 +106,12 @@ export interface Refusal {
   message: string
 }
 
+/** The answer to a slash command. */
+export interface Outcome {
+  kind: string
+  text: string
+}
+
 type Next = () => Promise<object>
 
 interface Events {
@@ -124,9 +130,13 @@ interface Events {
 
 interface Services {
   workspaceRegistry: { archivedSessionIds: readonly string[] }
-  approval: {
-    effectivePolicy(session: Session): 'ask' | 'never'
-    request(question: { agent: Agent; toolName: string; callId: string; reason: string; signal: AbortSignal }): Promise<string>
+  approval: { effectivePolicy(session: Session): 'ask' | 'never' }
+  userQuestions: {
+    ask(request: {
+      questions: { id: string; header: string; question: string; options: { label: string }[] }[]
+      agent: Agent
+      signal: AbortSignal
+    }): Promise<{ answers: { selected: string[]; custom?: string }[] }>
   }
   sandboxPolicy: { resolve(scope: { session: Session }): { mode: string } }
   permissionPresets: { current(session: Session): string }
@@ -153,7 +163,7 @@ export interface Context {
       name: string
       description: string
       input?: { hint: string }
-      handler(call: { agent: Agent; rawInput: string }): Promise<{ kind: string; text: string }>
+      handler(call: { agent: Agent; rawInput: string }): Promise<Outcome>
     }): void
   }
   connection: {
@@ -165,9 +175,10 @@ export interface Context {
   effect(start: () => () => void): void
 }
 
-export interface ButtonProps {
+export interface SessionProps {
   sessionId: string
-  useSession<Value>(select: (session: { subagent: { address: { parentSessionId: string } } | null }) => Value): Value
+  useSession<Value>(select: (session: { blank: boolean; subagent: { address: { parentSessionId: string } } | null }) => Value): Value
+  useSessions<Value>(select: (sessions: { byId: Record<string, { cwd?: string } | undefined> }) => Value): Value
 }
 
 export interface TriggerProps {
@@ -192,8 +203,25 @@ export interface PageContext {
   }
 }
 
+interface PagePart {
+  style: string
+  views(ctx: PageContext): { seat: Seat; view: import('react').FC<never> }[]
+}
+
+/** What the files in page/ give to one another. */
+interface PageModules {
+  react: typeof import('react')
+  'dsh-delay-server': {
+    ask(method: 'GET' | 'POST', route: string, query: Record<string, string>): Promise<any>
+    usePoll(look: () => void): void
+  }
+  'dsh-delay-pause': PagePart
+  'dsh-delay-chat': PagePart & { Reply: import('react').FC<{ node: { outcome: Outcome } }> }
+  'dsh-delay-waits': PagePart
+}
+
 declare global {
   interface Window {
-    __ModuleLoader__: { load(module: { id: string; factory(require: (name: 'react') => typeof import('react')): object }): void }
+    __ModuleLoader__: { load(module: { id: string; factory(load: <Name extends keyof PageModules>(name: Name) => PageModules[Name]): object }): void }
   }
 }

@@ -1,6 +1,6 @@
 // Puts each tool call of a limited turn to the gate. Any other call passes without a word to the courier.
 
-import { directoryOf } from './agents.js'
+import { directoryOf, isPageOpen } from './agents.js'
 import { messageOf } from './courier.js'
 
 /** @import { Agent, Context, Execution, Limit, Parts } from './dsh.js' */
@@ -17,12 +17,14 @@ export function guardTools(ctx, { courier, limits, wakes }) {
   const allowed = new WeakSet()
   /** The ids of a turn's calls that the grant paid for. @type {WeakMap<Limit, Set<string>>} */
   const granted = new WeakMap()
+  /** The turns whose latest call the gate left to DSH, as it does under `--allow session`. @type {WeakSet<Limit>} */
+  const unlimited = new WeakSet()
 
   /**
    * @param {Execution} execution
    * @param {Agent} agent
    * @param {Limit} limit
-   * @returns {Promise<{ allowed?: boolean, granted?: boolean, reason?: string, stop?: boolean } | null>}
+   * @returns {Promise<{ allowed?: boolean, granted?: boolean, open?: boolean, reason?: string, stop?: boolean } | null>}
    */
   async function ask(execution, agent, { session, attempt, continued }) {
     try {
@@ -38,6 +40,8 @@ export function guardTools(ctx, { courier, limits, wakes }) {
     const limit = limits.of(agent)
     if (!agent || !limit) return next()
     const answer = await ask(execution, agent, limit)
+    if (answer?.open) unlimited.add(limit)
+    else unlimited.delete(limit)
     if (answer?.stop && !execution.signal.aborted) wakes.stop(agent)
     if (answer?.allowed !== true) return { kind: 'deny', reason: `delay: ${answer?.reason ?? 'the gate gave no answer'}` }
     allowed.add(execution)
@@ -51,13 +55,15 @@ export function guardTools(ctx, { courier, limits, wakes }) {
   // Nobody may be there to answer, so the grant does.
   ctx.on('approval/request', async ({ agent, callId }, next) => {
     const limit = limits.of(agent)
-    if (!limit) return next()
+    if (!limit || (unlimited.has(limit) && isPageOpen(ctx))) return next()
     return granted.get(limit)?.has(callId ?? '') ? 'allowed-once' : 'rejected'
   }, FIRST)
 
   // DSH moves a slow command to the background, where it would outlive the turn.
   ctx.on('tools/post-execute', async ({ agent }, { value }, next) => {
-    if (!agent || value?.kind !== 'promoted' || !limits.of(agent)) return next()
+    if (!agent || value?.kind !== 'promoted') return next()
+    const limit = limits.of(agent)
+    if (!limit || unlimited.has(limit)) return next()
     const jobs = ctx.get('jobs')
     jobs?.kill(value.jobId, agent.id, 'a woken turn leaves nothing running')
     await jobs?.wait(value.jobId, KILL_PATIENCE_MS, agent.id)

@@ -9,6 +9,7 @@ import { Pauses } from './pauses.js'
 import { superviseSteps } from './steps.js'
 import { addCommands, addRoutes } from './surface.js'
 import { addTools } from './tools.js'
+import { followUsage } from './usage.js'
 import { Wakes } from './wakes.js'
 
 /** @import { Context } from './dsh.js' */
@@ -31,6 +32,7 @@ export function apply(ctx) {
   superviseSteps(ctx, parts)
   guardTools(ctx, parts)
   addTools(ctx, parts, setup.tools)
+  followUsage(ctx, parts)
   addCommands(ctx, courier)
   ctx.inject(['connection'], web => addRoutes(web, courier))
   ctx.effect(() => {

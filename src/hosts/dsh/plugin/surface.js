@@ -3,10 +3,15 @@
 import { directoryOf, rootOf } from './agents.js'
 import { codeOf, messageOf } from './courier.js'
 
-/** @import { Agent, Context } from './dsh.js' */
+/** @import { Agent, Context, Outcome } from './dsh.js' */
 /** @import { Courier } from './courier.js' */
 
 const SLASH_PATIENCE_MS = 30_000
+
+/** The time zone of the page that was last heard from. @type {string | undefined} */
+let zone
+/** The latest answer to `/delay`, for a page that has no chat to show it in. @type {{ session: string, outcome: Outcome } | undefined} */
+let latest
 
 /**
  * A subagent is paused and resumed with the session that it works for.
@@ -39,7 +44,7 @@ export function addCommands(ctx, courier) {
    * @param {string} line
    */
   const slash = async (agent, line) => {
-    const call = { session: rootOf(ctx, agent).id, dir: await directoryOf(ctx, agent), line }
+    const call = { session: rootOf(ctx, agent).id, dir: await directoryOf(ctx, agent), line, typed: true, zone }
     const { ok, text } = await courier.call('slash', call, AbortSignal.timeout(SLASH_PATIENCE_MS))
     return { kind: ok ? 'success' : 'error', text }
   }
@@ -53,8 +58,12 @@ export function addCommands(ctx, courier) {
   ctx.commands.register({
     name: 'delay',
     description: 'Wake this session later; list, cancel or grant its tasks',
-    input: { hint: '10m --recheck TEXT | list | show ID | cancel ID | grant ID …' },
-    handler: ({ agent, rawInput }) => slash(agent, rawInput).catch(failure),
+    input: { hint: '10m --recheck TEXT | list | show ID | cancel ID | grant ID … | continue' },
+    async handler({ agent, rawInput }) {
+      const outcome = await slash(agent, rawInput).catch(failure)
+      latest = { session: agent.id, outcome }
+      return outcome
+    },
   })
 }
 
@@ -64,11 +73,26 @@ export function addCommands(ctx, courier) {
  * @param {Courier} courier
  */
 export function addRoutes(ctx, courier) {
+  /** @param {URLSearchParams} query */
+  async function waits(query) {
+    zone = query.get('zone') ?? undefined
+    const session = query.get('session')
+    return { ...(await courier.call('waits', { session })), reply: latest?.session === session ? latest.outcome : undefined }
+  }
+  /** @param {URLSearchParams} query */
+  async function cancel(query) {
+    const { ok, text } = await courier.call('slash', { session: query.get('session'), dir: '/', line: `cancel ${query.get('id')}` })
+    if (!ok) throw new Error(text)
+    return waits(query)
+  }
   /** @type {[string, string[], (query: URLSearchParams, posted: boolean) => Promise<unknown>][]} */
   const routes = [
     ['state', ['GET'], query => askPause(ctx, courier, query.get('session') ?? '', 'status')],
     ['pause', ['POST'], query => askPause(ctx, courier, query.get('session') ?? '', query.get('mode') ?? '')],
     ['resume', ['POST'], query => askPause(ctx, courier, query.get('session') ?? '', 'resume')],
+    ['waits', ['GET'], waits],
+    ['cancel', ['POST'], cancel],
+    ['news', ['POST'], async query => ({ line: await courier.call('news', { dir: query.get('dir') }) })],
     ['setting', ['GET', 'POST'], (query, posted) => courier.call('setting', { word: posted ? (query.get('mode') ?? 'missing') : '' })],
   ]
   for (const [name, methods, serve] of routes) {

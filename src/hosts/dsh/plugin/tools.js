@@ -1,8 +1,10 @@
-// The agent's tools, and the question that `delay_poll` puts to the user.
+// The agent's tools, and the one question that they put to the user.
 
-import { directoryOf, rootOf } from './agents.js'
+import { directoryOf, isPageOpen, rootOf } from './agents.js'
+import { codeOf } from './courier.js'
 
 /** @import { Agent, Context, Execution, Parts } from './dsh.js' */
+/** @typedef {{ question: string, command?: string, options: { label: string, choice: string }[] }} Question */
 
 const LOOK_MS = 500
 /** Long enough for a page to reload. */
@@ -22,28 +24,36 @@ function runsAnything(ctx, agent) {
 }
 
 /**
- * Asks about one call in DSH's own prompt, and returns why it may not go on, if so.
+ * Puts the courier's question in DSH's own dialog, and returns the choice.
  * @param {Context} ctx
  * @param {Agent} agent
- * @param {Execution} execution
- * @param {string} question
+ * @param {AbortSignal} signal
+ * @param {Question} asked
  */
-async function objection(ctx, agent, { name, callId, signal }, question) {
-  const approval = ctx.get('approval')
-  if (!approval || approval.effectivePolicy(agent.session) === 'never') return 'nobody can be asked, as approval prompts are off in this session'
+async function choose(ctx, agent, signal, { question, command, options }) {
+  const dialogs = ctx.get('userQuestions')
+  const mayLeaveSandbox = ctx.get('approval')?.effectivePolicy(agent.session) === 'ask'
+  if (!dialogs || (command !== undefined && !mayLeaveSandbox)) return 'nobody'
 
   // DSH itself would wait for ever for a page to open.
   const deserted = new AbortController()
   let looks = 0
   const timer = setInterval(() => {
-    looks = ctx.get('typertGateway')?.hasLiveClient() ? 0 : looks + 1
+    looks = isPageOpen(ctx) ? 0 : looks + 1
     if (looks >= LOOKS_WITHOUT_PAGE) deserted.abort()
   }, LOOK_MS)
-  const request = { agent, toolName: name, callId, reason: question, signal: AbortSignal.any([signal, deserted.signal]) }
-  const answer = await approval.request(request).finally(() => clearInterval(timer))
-  if (answer === 'allowed-once') return undefined
-  if (answer === 'unavailable' || deserted.signal.aborted) return "nobody can be asked, as DSH's page is not open"
-  return 'the user did not give it'
+  const questions = [{ id: 'delay', header: 'delay', question, options: options.map(({ label }) => ({ label })) }]
+  let answer
+  try {
+    answer = await dialogs.ask({ questions, agent: rootOf(ctx, agent), signal: AbortSignal.any([signal, deserted.signal]) })
+  } catch (error) {
+    return deserted.signal.aborted || codeOf(error) === 'NO_PROVIDER' ? 'nobody' : 'decline'
+  } finally {
+    clearInterval(timer)
+  }
+  const { selected, custom } = answer.answers[0] ?? {}
+  if (custom) throw new Error(`the user did not approve, so nothing was stored. They said: ${custom}`)
+  return options.find(({ label }) => label === selected?.[0])?.choice ?? 'decline'
 }
 
 /**
@@ -63,15 +73,13 @@ export function addTools(ctx, { courier, limits }, tools) {
    * @param {Execution} execution
    */
   async function execute(input, execution) {
-    const { agent, name } = execution
+    const { agent, name, signal } = execution
     if (!agent) throw new Error(`${name} needs a session`)
     const dir = await directoryOf(ctx, agent)
-    const call = { session: rootOf(ctx, agent).id, dir, attempt: limits.of(agent)?.attempt, tool: name, input }
-    const { text, question } = await courier.call('tool', { ...call, approved: runsAnything(ctx, agent) })
-    if (question === undefined) return text
-    const why = await objection(ctx, agent, execution, question)
-    if (why) throw new Error(`this call needs the user's approval, and ${why}, so nothing was stored`)
-    const stored = await courier.call('tool', { ...call, approved: true })
+    const call = { session: rootOf(ctx, agent).id, dir, attempt: limits.of(agent)?.attempt, tool: name, input, approved: runsAnything(ctx, agent) }
+    const reply = await courier.call('tool', call)
+    if (reply.question === undefined) return reply.text
+    const stored = await courier.call('tool', { ...call, choice: await choose(ctx, agent, signal, reply) })
     return stored.text
   }
 

@@ -1,5 +1,6 @@
 // Sends wakes, claims them, and tells the courier how they stand.
 
+import { isPageOpen } from './agents.js'
 import { turnsOf } from './log.js'
 import { isContinuation, isOurs, attemptOf, wakeLine } from './messages.js'
 
@@ -30,7 +31,7 @@ function endOfRefusal({ code, message }) {
  * @param {number | undefined} endedAt
  * @returns {End}
  */
-function endOfError(error, endedAt) {
+export function endOfError(error, endedAt) {
   const text = error?.message ?? ''
   if (error?.code === 'MISSING_CREDENTIAL') return { end: 'no_login', text }
   const wait = error?.providerRetryAfterMs
@@ -134,7 +135,8 @@ export class Wakes {
   async claim(agent, attempt) {
     const earlier = this.#claims.get(agent)
     if (earlier?.attempt === attempt) return earlier.text
-    const answer = await this.courier.call('claim', { session: agent.id, attempt }).catch(() => undefined)
+    const audience = isPageOpen(this.ctx) ? 'user' : 'nobody'
+    const answer = await this.courier.call('claim', { session: agent.id, attempt, audience }).catch(() => undefined)
     if (typeof answer?.text !== 'string') return undefined
     this.#claims.set(agent, { attempt, text: answer.text })
     return answer.text

@@ -1,17 +1,14 @@
-// The page's half of the plugin: the pause button, its setting, and a wake's row in the chat.
-// It needs only the React that DSH provides.
+// The pause button, and its setting.
 
 window.__ModuleLoader__.load({
-  id: 'dsh-delay',
-  factory(require) {
-    const { createElement: h, useEffect, useRef, useState } = require('react')
+  id: 'dsh-delay-pause',
+  factory(load) {
+    const { createElement: h, useEffect, useRef, useState } = load('react')
+    const { ask, usePoll } = load('dsh-delay-server')
 
     /** @typedef {{ phase: 'idle' | 'running' | 'pausing' | 'paused', missed?: boolean, message?: string, warning?: string | null }} State */
     /** @typedef {{ words: string, cause: string }} Fault */
 
-    const POLL_MS = 900
-    const PATIENCE_MS = 10_000
-    const CHAT_ROWS = 'conversation.chat.node'
     const STYLE = `
       .delay-pause { display: grid; place-items: center; flex: none; width: 28px; height: 28px; padding: 0; border: 0;
         border-radius: 999px; background: none; color: var(--dsw-alias-label-secondary, currentColor); opacity: .68; cursor: pointer }
@@ -25,8 +22,6 @@ window.__ModuleLoader__.load({
       .delay-words { font-size: 13px; line-height: 20px; white-space: nowrap; color: var(--dsw-alias-label-secondary, currentColor) }
       .delay-words:empty { position: absolute }
       .delay-words[role=alert] { color: var(--dsw-alias-state-error-primary) }
-      .delay-wake { display: contents }
-      .delay-wake button > span:nth-of-type(2) { flex: initial; min-width: 0; overflow-wrap: anywhere }
       .delay-setting { display: flex; align-items: center; gap: 48px; padding: 16px 0; font-size: 14px; line-height: 22px;
         color: var(--dsw-alias-label-primary); border-bottom: .5px solid var(--dsw-alias-border-l2) }
       .delay-setting > div { display: flex; flex: 1; flex-direction: column; gap: 4px; min-width: 0 }
@@ -40,18 +35,6 @@ window.__ModuleLoader__.load({
     const ARROW = 'M4.5 3.4a1 1 0 0 1 1.53-.85l7.2 4.6a1 1 0 0 1 0 1.7l-7.2 4.6a1 1 0 0 1-1.53-.85z'
 
     /**
-     * @param {'GET' | 'POST'} method
-     * @param {string} route
-     * @param {Record<string, string>} query
-     */
-    async function ask(method, route, query) {
-      const response = await fetch(`api/delay/${route}?${new URLSearchParams(query)}`, { method, signal: AbortSignal.timeout(PATIENCE_MS) })
-      const answer = await response.json().catch(() => undefined)
-      if (!response.ok || !answer) throw new Error(answer?.error ?? `DSH answered with status ${response.status}`)
-      return answer
-    }
-
-    /**
      * A session's last known state, what has gone wrong since, and a way to change it.
      * @param {string} session
      */
@@ -62,7 +45,7 @@ window.__ModuleLoader__.load({
       const requests = useRef({ isLooking: false, isActing: false, actions: 0 }).current
 
       async function look() {
-        if (document.hidden || requests.isLooking || requests.isActing) return
+        if (requests.isLooking || requests.isActing) return
         const actionsBefore = requests.actions
         requests.isLooking = true
         try {
@@ -91,15 +74,7 @@ window.__ModuleLoader__.load({
       }
 
       useEffect(() => setActionFault(fault => (fault?.phase === state.phase ? fault : undefined)), [state.phase])
-      useEffect(() => {
-        const timer = setInterval(look, POLL_MS)
-        document.addEventListener('visibilitychange', look)
-        look()
-        return () => {
-          clearInterval(timer)
-          document.removeEventListener('visibilitychange', look)
-        }
-      }, [])
+      usePoll(look)
       return { state, fault: actionFault ?? lookFault, toggle }
     }
 
@@ -131,7 +106,7 @@ window.__ModuleLoader__.load({
 
     /**
      * In a subagent's view it is the parent's button, since the two are paused together.
-     * @param {import('./dsh.js').ButtonProps} props
+     * @param {import('../dsh.js').SessionProps} props
      */
     function PauseButton({ sessionId, useSession }) {
       const session = useSession(({ subagent }) => subagent?.address.parentSessionId) ?? sessionId
@@ -164,37 +139,11 @@ window.__ModuleLoader__.load({
       )
     }
 
-    /**
-     * DSH titles every plugin's message "Execution requested". This is DSH's own row, with our line as its title.
-     * @param {import('./dsh.js').PageContext} ctx
-     */
-    function triggerRow(ctx) {
-      /** @param {import('./dsh.js').TriggerProps} props */
-      return function TriggerRow(props) {
-        const own = ctx.slots.entries(CHAT_ROWS).findLast(entry => entry.options.key === 'turn-trigger' && entry.component !== TriggerRow)
-        if (!own) return null
-        const { kind, summary } = props.node.data.source
-        if (!kind.startsWith('plugin:delay') || !summary) return h(own.component, props)
-        /** @type {typeof props.t} */
-        const t = (key, ...rest) => (key === 'message.trigger.request' ? summary : props.t(key, ...rest))
-        return h('div', { className: 'delay-wake' }, h(own.component, { ...props, t }))
-      }
-    }
-
-    return {
-      inject: ['slots'],
-      /** @param {import('./dsh.js').PageContext} ctx */
-      apply(ctx) {
-        document.getElementById('delay-style')?.remove()
-        document.head.append(Object.assign(document.createElement('style'), { id: 'delay-style', textContent: STYLE }))
-        const views = [
-          // The button comes last in its slot, which is as near to Send as DSH allows.
-          { seat: { name: 'conversation.input.right', id: 'delay', order: 1000 }, view: PauseButton },
-          { seat: { name: 'settings.general.item', id: 'delay', order: 50 }, view: PauseSetting },
-          { seat: { name: CHAT_ROWS, key: 'turn-trigger', priority: -1, locale: 'chat' }, view: triggerRow(ctx) },
-        ]
-        for (const { seat, view } of views) ctx.slots.inject(seat.name, () => ctx.slots.register(seat, view))
-      },
-    }
+    const views = [
+      // The button comes last in its slot, which is as near to Send as DSH allows.
+      { seat: { name: 'conversation.input.right', id: 'delay', order: 1000 }, view: PauseButton },
+      { seat: { name: 'settings.general.item', id: 'delay', order: 50 }, view: PauseSetting },
+    ]
+    return { style: STYLE, views: () => views }
   },
 })

@@ -1,0 +1,93 @@
+//! The one task that a woken turn may set: it runs what was approved for its chain, and nothing else.
+
+use std::time::Duration;
+
+use crate::{
+    error::{Error, Kind, Result, refuse_if},
+    store::Store,
+    task::{Task, new::NewTask},
+    text,
+    time::{
+        clock::{HOUR, MINUTE},
+        duration,
+    },
+    wait::{check::Check, condition::Condition, plan::Plan, request, schedule::Schedule},
+};
+
+/// The parent's command, if `new` has that one or none.
+pub fn fits(new: &NewTask, parent: &Task) -> bool {
+    let words = |plan: &Plan| Some(text::shell_line(plan.condition()?.command()?.words()));
+    words(&new.planned.plan).is_none_or(|wanted| Some(wanted) == words(&parent.plan))
+}
+
+pub fn add(store: &Store, mut new: NewTask, parent: Task) -> Result<Task> {
+    if !fits(&new, &parent) {
+        return Err(Error::usage(match parent.plan.condition().and_then(Condition::command) {
+            Some(command) => {
+                format!("a woken turn may poll only with its chain's approved check: {}", text::json(&command.words()))
+            }
+            None => {
+                "this chain has no approved check, so a woken turn can only set a follow-up with delay_schedule".into()
+            }
+        }));
+    }
+    let shortest = request::min_interval(None)?.unwrap_or(MINUTE);
+    let plan = &mut new.planned.plan;
+    if plan.check.is_some() {
+        plan.schedule.first = plan.schedule.first.max(shortest);
+        refuse_more_than_approved(
+            &plan.schedule,
+            &store.chain(&parent)?[0].plan.schedule,
+            shortest,
+        )?;
+    } else if plan.schedule.first < shortest {
+        let message = format!(
+            "a follow-up must be at least {} away",
+            duration::exact(shortest)
+        );
+        return Err(Error::new(Kind::IntervalTooShort, message));
+    } else if let Some(check) = &parent.plan.check
+        && let Some(condition) = check.condition.for_follow_up()
+    {
+        plan.check = Some(Check {
+            condition,
+            timeout: check.timeout,
+        });
+    }
+    new.dir = parent.dir.as_path().into();
+    new.expires = parent.expires;
+    new.environment = parent.environment;
+    new.grant = None;
+    store.follow_up(parent.id, &new)
+}
+
+/// The user saw the first task's rhythm and length.
+fn refuse_more_than_approved(
+    wanted: &Schedule,
+    approved: &Schedule,
+    shortest: Duration,
+) -> Result<()> {
+    let Some(poll) = &wanted.poll else {
+        return Ok(());
+    };
+    let least_gap = approved
+        .poll
+        .as_ref()
+        .map_or(shortest, |poll| poll.every.min(shortest));
+    refuse_if(
+        poll.every < least_gap,
+        format_args!(
+            "a follow-up may poll every {}, and no more often",
+            duration::exact(least_gap)
+        ),
+    )?;
+    let length = |schedule: &Schedule| schedule.last_due(&schedule.begin());
+    let longest = length(approved).max(HOUR);
+    refuse_if(
+        length(wanted) > longest,
+        format_args!(
+            "a follow-up may poll for {}, and no longer",
+            duration::exact(longest)
+        ),
+    )
+}
