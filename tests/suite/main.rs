@@ -44,7 +44,7 @@ mod prompts;
 mod properties;
 mod random_user;
 mod results;
-mod rules;
+mod rule_scopes;
 mod secrets;
 mod session_grants;
 mod spellings;
