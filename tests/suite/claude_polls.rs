@@ -79,6 +79,19 @@ fn only_the_very_command_that_the_host_would_run_goes_unasked() {
         !claude.world.exists("allowed"),
         "asking the host runs nothing"
     );
+
+    let judged =
+        json!({ "arguments": "--now --prompt-text ready --judge 'touch judged' -- touch allowed" });
+    assert_has(
+        &claude
+            .turn("judged", [call(Closed::own("delay_wait", judged))])
+            .results()[0],
+        "nobody could be asked",
+    );
+    assert!(
+        !claude.world.exists("judged"),
+        "a rule for the command does not cover its judge"
+    );
 }
 
 #[test]

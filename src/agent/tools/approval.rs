@@ -31,7 +31,7 @@ pub enum Choice {
 #[derive(Serialize)]
 pub struct Question {
     question: String,
-    /// The check, if that needs approval. The host may know that it would run it unasked.
+    /// The check, if that is a command which needs approval. The host may know that it would run it unasked.
     #[serde(skip_serializing_if = "Option::is_none")]
     command: Option<String>,
     /// The first is the safe one, for a host that preselects it.
@@ -56,8 +56,10 @@ pub struct Consent {
 /// What a call wants the user's word for.
 pub struct Wish<'a> {
     pub dir: &'a Path,
-    /// A shell line, with how often it runs and until when.
+    /// All that would be run or looked at, in words.
     pub check: Option<String>,
+    /// The check as a shell line, if it is one command and nothing more.
+    pub command: Option<String>,
     pub timing: String,
     pub grant: Option<Grant>,
 }
@@ -207,7 +209,7 @@ impl Wish<'_> {
         }
         Question {
             question: lines.join("\n"),
-            command: unapproved.cloned(),
+            command: unapproved.and(self.command.clone()),
             options,
         }
     }

@@ -32,22 +32,22 @@ pub struct ScheduleArguments {
     pub recheck: Loose<String>,
     /// What you mean to do then
     pub action: Option<Loose<String>>,
-    /// All that the woken turn and its follow-ups will need, such as bash(git push *), edit(src/**), write(out.md)
+    /// All that the wakes will need: bash(git push *), edit(src/**), write(out.md). A * takes no &&, |, > or $
     #[schemars(with = "Option<Vec<String>>")]
     pub allow: Option<Rules>,
-    /// Calls allowed in all; default 25
+    /// Allowed calls over all wakes; default 25
     pub max_calls: Option<Loose<u32>>,
 }
 
 /// What `delay_poll` takes beyond `delay_schedule`.
 #[derive(Default, Deserialize, JsonSchema)]
 pub struct PollArguments {
-    /// Program and arguments; no shell
+    /// Argv; for pipes, sh -c
     #[serde(deserialize_with = "words")]
     pub command: Vec<String>,
     /// Interval, such as 30s
     pub every: Option<Loose<String>>,
-    /// Give up after this long
+    /// Give up and wake you after, say, 2d
     #[serde(rename = "for")]
     pub within: Option<Loose<String>>,
     /// Or after this many checks
@@ -55,15 +55,15 @@ pub struct PollArguments {
     /// Only these exit codes mean not yet; any other wakes you
     #[schemars(with = "Option<Vec<i32>>")]
     pub retry_on: Option<ExitCodes>,
-    /// Longest single run; default 10m
+    /// Kill a run after; default 10m
     pub timeout: Option<Loose<String>>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 pub struct WaitArguments {
-    /// As for delay: 90s, or --every 5s --for 3m -- COMMAND
+    /// 90s, or --now --every 2s --for 3m -- COMMAND
     pub arguments: Option<Loose<String>>,
-    /// To go on with a wait
+    /// From an unfinished wait
     pub id: Option<Loose<String>>,
 }
 

@@ -74,11 +74,11 @@ impl Definition {
     pub fn of(tool: OwnTool) -> Self {
         let (description, parameters) = match tool {
             OwnTool::Schedule => (
-                "Be woken in this conversation later, with your notes. Use it instead of sleep, cron or /loop for any wait over a few minutes: it costs no turns, and works after the terminal is closed. Give `after` or `until`, then end your turn. The woken turn can only read, unless the user accepts `allow` now.",
+                "Be woken in this conversation `after` a duration or `until` a time; end your turn meanwhile. For over a few minutes, use it instead of sleep, cron or /loop: it costs no turns and outlives the terminal. The woken turn can only read files, unless the user accepts `allow` now.",
                 Parameters::of::<ScheduleArguments>(),
             ),
             OwnTool::Poll => (
-                "Wait for CI, a deploy, a server or a long build, and be woken once with the last output. Use it instead of a sleep loop, Monitor or a background command when that may take over a few minutes: it costs no turns, and works after the terminal is closed. With `every` and `for`, it runs `command` until that exits 0; without, once, until it ends or `timeout`. The user is asked once. Other fields as in delay_schedule.",
+                "Wait for CI, a deploy, a review or a long build, and be woken once with the last output. For over a few minutes, use it instead of a sleep loop, Monitor or a background command. With `every` and `for`, it runs `command` until that exits 0; without them, once. The user approves it now. `allow` and the rest are as in delay_schedule; `after` and `until` put off the start.",
                 Parameters::of::<PollArguments>()
                     .and(Parameters::of::<ScheduleArguments>().undescribed()),
             ),
@@ -112,7 +112,7 @@ impl Definition {
     pub fn of_wait() -> Self {
         Self {
             name: "delay_wait",
-            description: "Block until a short wait or poll is over, and get its result.",
+            description: "Block for a few minutes, as for a server to start, then go on. Use it instead of a sleep loop.",
             parameters: Parameters::of::<WaitArguments>(),
         }
     }

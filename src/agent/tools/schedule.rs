@@ -78,6 +78,7 @@ fn wish(new: &NewTask) -> Wish<'_> {
     Wish {
         dir: &new.dir,
         check: planned.plan.condition().map(Condition::describe),
+        command: planned.plan.condition().map(Condition::describe),
         timing: approval::timing(every, planned.last_due()),
         grant: new
             .grant

@@ -99,16 +99,19 @@ fn said(output: &std::process::Output) -> String {
 fn wish<'a>(dir: &'a Path, plan: &Plan) -> Wish<'a> {
     let command = plan
         .command
-        .iter()
+        .as_ref()
         .filter(|words| !words.is_empty())
         .map(text::shell_line);
-    let judge = plan.judge.iter().map(|judge| format!("the judge {judge}"));
-    let check = text::joined(command.chain(judge), ", and then ");
-    let timing = approval::timing(plan.every.map(Duration::from_secs_f64), plan.last_due);
+    let judge = plan
+        .judge
+        .iter()
+        .map(|judge| format!("the judge {}", text::shell_line([judge])));
+    let check = text::joined(command.clone().into_iter().chain(judge), "; and then ");
     Wish {
         dir,
         check: (!check.is_empty()).then_some(check),
-        timing,
+        command: command.filter(|_| plan.judge.is_none()),
+        timing: approval::timing(plan.every.map(Duration::from_secs_f64), plan.last_due),
         grant: None,
     }
 }
