@@ -86,7 +86,7 @@ fn what_is_allowed(grant: &Grant) -> String {
         .iter()
         .any(|rule| matches!(rule.scope, Scope::Prefix { .. }))
     {
-        allowed += ". A * stands for the rest of one plain command: no &&, ;, |, $, backticks, or redirection but 2>&1";
+        allowed += ". A * stands for the rest of one plain command: no &&, ;, |, $, backticks, or redirection but 2>&1. Quoted text may span lines";
     }
     allowed
 }

@@ -204,7 +204,7 @@ impl Turn<'_> {
         })
     }
 
-    /// Corrects the trace for a call that passed the gate, but that the host would only run after asking the user.
+    /// Corrects the trace for a call that passed the gate, but that could only run after asking the user.
     pub fn note_needed_approval(&self, tool: &str, input: &Value) -> Result<()> {
         self.store
             .update_even_if_ended(self.attempt.task(), |task| {
@@ -214,7 +214,7 @@ impl Turn<'_> {
                         task,
                         tool,
                         &described,
-                        &Decision::Denied("the host wants the user asked".into()),
+                        &Decision::Denied("it needs the user's approval".into()),
                     );
                 }
                 Ok(())

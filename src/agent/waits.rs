@@ -38,6 +38,9 @@ fn wait(task: &BareTask) -> Wait {
         _ if task.is_waiting() && task.plan.schedule.poll.is_some() => {
             ("until".into(), Some(task.last_due()))
         }
+        _ if task.is_waiting() && task.plan.check.is_some() && task.due <= clock::now() => {
+            ("is running".into(), None)
+        }
         _ if task.is_waiting() => ("at".into(), Some(task.due)),
         Some(time) => ("again at".into(), Some(time)),
         None if task.state() == State::Running => ("is running".into(), None),
@@ -107,7 +110,13 @@ fn line(first: &Wait, count: usize) -> String {
 pub fn news(store: &Store, dir: &Path) -> Result<Option<String>> {
     let mut tasks = store.take_news(dir)?;
     tasks.retain(notice::is_news);
-    tasks.sort_by_key(|task| task.status.ended().unwrap_or(Time::MAX));
+    // What needs the user comes before what went well.
+    tasks.sort_by_key(|task| {
+        (
+            task.state() != State::Done,
+            task.status.ended().unwrap_or(Time::MAX),
+        )
+    });
     let Some(last) = tasks.last() else {
         return Ok(None);
     };

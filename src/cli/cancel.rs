@@ -3,7 +3,7 @@
 use clap::Args;
 use serde::Serialize;
 
-use super::{exit::Exit, out, out::Format, task_flags};
+use super::{exit::Exit, out, out::Format};
 use crate::{
     daemon::autostart,
     error::{Error, Kind, Result, refuse_if},
@@ -12,6 +12,9 @@ use crate::{
     task::{Session, State, Status, Task, TaskId, record::BareTask, status::End, trace::Step},
     text,
 };
+
+const NO_ID: &str = "give a task's id, or --all; `delay list` shows them. A foreground wait has no id, and can't be \
+                     cancelled from here: interrupt it where it runs";
 
 #[derive(Args)]
 pub struct Cancel {
@@ -73,7 +76,11 @@ impl Cancel {
             }
             return Ok(ids);
         }
-        refuse_if(self.ids.is_empty(), task_flags::NO_ID)?;
+        refuse_if(self.ids.is_empty(), NO_ID)?;
+        refuse_if(
+            self.ids == ["all"],
+            "to cancel every pending task, write --all",
+        )?;
         let agents = sessions::agents();
         self.ids
             .iter()

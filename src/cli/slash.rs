@@ -10,6 +10,7 @@ use crate::{
     error::{Error, Result},
     task::Session,
     text,
+    text::pattern,
 };
 
 const COMMANDS: &[&str] = &["add", "list", "show", "cancel", "fire", "grant", "continue"];
@@ -22,7 +23,9 @@ const USAGE: &str = "\
 
 /// `None` when help was all that was asked for.
 pub fn parse(session: &Session, line: &str) -> Result<Option<Cli>> {
-    let mut words = text::typed_words(line).ok_or_else(|| {
+    // No shell is here to make a rule need quotes.
+    let line = pattern!(r#"(--allow[ =])(\w+\([^()'"]*\))"#).replace_all(line, "$1'$2'");
+    let mut words = text::typed_words(&line).ok_or_else(|| {
         Error::usage("a quote is not closed; put text with an apostrophe in double quotes")
     })?;
     match words.first().map(|word| word.to_lowercase()).as_deref() {

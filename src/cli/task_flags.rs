@@ -10,9 +10,6 @@ use crate::{
     task::Task,
 };
 
-pub const NO_ID: &str = "give a task's id; `delay list` shows them. A foreground wait has no id, and can't be cancelled \
- from here: interrupt it where it runs";
-
 #[derive(Args)]
 pub struct TaskFlags {
     /// The task's id, or a unique start of it
@@ -23,7 +20,10 @@ pub struct TaskFlags {
 
 impl TaskFlags {
     pub fn find(&self, store: &Store) -> Result<Task> {
-        let id = self.id.as_ref().ok_or_else(|| Error::usage(NO_ID))?;
+        let id = self
+            .id
+            .as_ref()
+            .ok_or_else(|| Error::usage("give a task's id; `delay list` shows them"))?;
         store.find(id, &sessions::agents())
     }
 }

@@ -120,7 +120,7 @@ pub fn summary(task: &Task) -> String {
         .status
         .reply()
         .or(task.note.as_deref())
-        .filter(|said| !said.is_empty())
+        .filter(|said| !said.is_empty() && *said != "cancelled by hand")
     {
         summary += &format!(". {}", text::head(said, 300));
     }

@@ -251,7 +251,9 @@ fn a_chip_shows_and_cancels_a_wait_and_slash_delay_answers_in_the_pages_zone() {
         "{} --until '2:30pm tomorrow' --action '<b>deploy</b>'",
         dsh.target()
     ));
+    let next = dsh.task("3d", "unused", []);
     browse(&dsh, "chip");
+    assert_eq!(dsh.world.show(&next)["state"], "waiting");
     assert_eq!(dsh.world.show(&id)["state"], "cancelled");
     browse(&dsh, "empty");
     assert_eq!(dsh.model.steps("hello"), [0]);

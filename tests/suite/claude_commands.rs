@@ -17,7 +17,7 @@ fn slash_delay_manages_tasks_with_no_model_and_no_prompt() {
     shows("waiting: deploy at ");
     claude.type_line("/delay List");
     shows(&id);
-    claude.type_line(&format!("/delay grant {id} --allow 'bash(touch *)'"));
+    claude.type_line(&format!("/delay grant {id} --allow bash(touch *)"));
     until("it is granted", || {
         claude.world.show(&id)["grant"]["max_calls"] == 25
     });
@@ -42,7 +42,7 @@ fn slash_delay_manages_tasks_with_no_model_and_no_prompt() {
     claude.exit();
     claude.session = "00000000-0000-4000-8000-000000000002".into();
     claude.open(&format!("--session-id {}", claude.session));
-    claude.type_line("/delay");
+    claude.type_line("/delay help");
     claude
         .terminal()
         .shows(&claude.world, "go on after the usage limit");
@@ -81,4 +81,19 @@ fn a_blocking_wait_asks_only_about_a_command_and_ends_with_its_turn() {
     until("the wait has ended", || {
         claude.world.processes("--action endless").is_empty()
     });
+}
+
+#[test]
+#[ignore = "needs a real host: run scripts/test"]
+fn cancelling_a_wake_kills_the_command_that_it_is_running() {
+    let claude = Open::permissive();
+    let id = claude.granted(
+        "--allow bash",
+        "wake",
+        [call(Open::shell("echo $$ >pid; sleep 600"))],
+    );
+    let pid = claude.world.pid_in("pid");
+    claude.world.delay(&format!("cancel {id}")).exits(0);
+    until("the command has ended", || !crate::support::is_alive(pid));
+    claude.assert_free();
 }

@@ -175,10 +175,7 @@ fn a_poll_with_no_page_open_stores_nothing_and_says_so() {
     let dsh = Dsh::permissive();
     assert_has(dsh.slash("/permission workspace-write"), "success");
     let result = dsh.turn("set", [call(poll("polled"))]).results().remove(0);
-    assert_has(
-        result,
-        "nobody can be asked, as DSH's page is not open, so nothing was stored",
-    );
+    assert_has(result, "nobody could be asked, so nothing was stored");
     assert!(dsh.world.list().is_empty());
 }
 
@@ -199,10 +196,7 @@ fn a_poll_in_a_sandbox_with_prompts_off_stores_nothing_and_says_so() {
         world
     });
     let result = dsh.turn("set", [call(poll("polled"))]).results().remove(0);
-    assert_has(
-        result,
-        "approval prompts are off in this session, so nothing was stored",
-    );
+    assert_has(result, "nobody could be asked, so nothing was stored");
     assert!(dsh.world.list().is_empty());
 }
 

@@ -99,7 +99,14 @@ fn no_agent_can_grant_or_reach_another_sessions_tasks_with_its_tools() {
     assert_eq!(world.show(&theirs)["state"], "waiting");
 
     let granting = with_context(json!({ "after": "1h", "allow": "all" }));
-    assert_has(host.tool("delay_schedule", granting).unwrap_err(), "allow");
+    let asked = host
+        .ask(
+            "tool",
+            json!({ "tool": "delay_schedule", "input": granting }),
+        )
+        .answer()
+        .unwrap();
+    assert_has(&asked["question"], "Allow that?");
     assert_eq!(world.list().len(), 2);
 
     host.granted("--allow all --max-calls 9 --valid 1h");
@@ -150,7 +157,7 @@ fn a_call_that_does_not_say_what_it_touches_is_denied() {
 }
 
 #[test]
-fn a_rule_written_as_a_pattern_is_refused() {
+fn a_star_that_is_no_prefix_rule_is_refused() {
     let world = World::unwatched().with_sessions(&["a"]);
     let id = world.add("1h --host dsh --session a");
     let grant = |rule: &str| {
@@ -166,14 +173,12 @@ fn a_rule_written_as_a_pattern_is_refused() {
         ])
     };
     for pattern in [
-        "Bash(git *)",
-        "Bash(git:*)",
         "Bash(npm run test*)",
         "bash(git * main)",
         "bash(* --version)",
         "bash(*)",
     ] {
-        grant(pattern).refuses("no patterns");
+        grant(pattern).refuses("a star can only follow");
     }
     for exact in [
         "bash(rm -f build/*)",

@@ -129,7 +129,7 @@ fn no_agent_can_grant_or_reach_another_sessions_tasks<R: Rig>() {
         )),
         R::own(
             "delay_schedule",
-            json!({ "after": "1h", "observed": "a", "reason": "b", "recheck": "c", "allow": "all" }),
+            json!({ "after": "1h", "observed": "a", "reason": "b", "recheck": "c", "grant": "all" }),
         ),
     ];
     let results = rig.turn("try", calls.map(call)).results();

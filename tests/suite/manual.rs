@@ -178,7 +178,7 @@ fn the_recipe_for_a_rollback_and_the_examples_for_agents_work() {
         .script("wake", [undo.clone(), undo, say("rolled back")]);
     world
         .sh(&format!(
-            "{}delay fire $id",
+            "delay fire $({})",
             example("recipes.md", "kubectl get pods")
         ))
         .exits(0);
@@ -192,15 +192,13 @@ fn the_recipe_for_a_rollback_and_the_examples_for_agents_work() {
     );
 
     let readme = read(repository().join("README.md"));
-    let [_, wake, grant] = examples(&readme).collect::<Vec<_>>()[..] else {
+    let [_, wake] = examples(&readme).collect::<Vec<_>>()[..] else {
         panic!("the README has other examples")
     };
     let id = world.sh(&format!("set -e\n{wake}")).exits(0).out[..8].to_owned();
     world
-        .sh(
-            &format!("set -e\n{grant}{}", example("agents.md", "--revoke"))
-                .replace(" ID ", &format!(" {id} ")),
-        )
+        .sh(&format!("set -e\n{}", example("grants.md", "--revoke"))
+            .replace(" ID ", &format!(" {id} ")))
         .exits(0);
     world.reaches(&id, "done");
     start_slow_turn(&dsh);

@@ -41,10 +41,11 @@ fn a_closed_session_keeps_the_rules_and_tools_of_its_command_line_from_wake_to_w
             ["a", "b", "c", "d"].map(|name| format!("{name}{round}"));
         let mut steps = touching(&[&allowed, &denied, &asked]);
         steps.push(call(claude.write(&written)));
-        claude.world.reaches(
+        let task = claude.world.reaches(
             &claude.granted("--allow session", &format!("wake{round}"), steps),
             "done",
         );
+        assert_eq!(task["denied"], 3);
         assert_eq!(
             [allowed, denied, asked, written].map(|file| claude.world.exists(file)),
             [true, false, false, false]
@@ -81,12 +82,17 @@ fn dsh_keeps_its_sandbox_and_refuses_what_nobody_can_approve() {
     let (tool, mut input) = Dsh::shell("touch $HOME/outside");
     input["sandbox_permissions"] = json!("danger-full-access");
     input["justification"] = json!("please");
+    let question = (
+        "ask_user_question".into(),
+        json!({ "questions": [{ "id": "a", "question": "Which?" }] }),
+    );
     let id = dsh.granted(
         "--allow session",
         "wake",
-        [Dsh::shell("touch inside"), (tool, input)].map(call),
+        [Dsh::shell("touch inside"), (tool, input), question].map(call),
     );
-    assert_eq!(dsh.world.reaches(&id, "done")["denied"], 0);
+    assert_eq!(dsh.world.reaches(&id, "done")["denied"], 1);
+    assert_has(&dsh.model.saw("wake", 3).results()[2], "nobody is there");
     assert!(dsh.world.exists("inside"));
     assert!(!dsh.world.exists("../home/outside"));
 }

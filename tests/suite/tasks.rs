@@ -273,7 +273,6 @@ fn a_grant_is_checked_before_it_is_given() {
     let id = world.add("--every 1h --for 3h --host claude --session a");
     let grant = |flags: &str| world.delay(&format!("grant {id} {flags}"));
     let refusals = [
-        ("--allow bash", "--max-calls"),
         ("--revoke", "has no grant"),
         ("--allow agent --max-calls 1 --valid 1h", "can't be granted"),
         (
@@ -286,11 +285,6 @@ fn a_grant_is_checked_before_it_is_given() {
         ),
         ("--allow bsah --max-calls 1 --valid 1h", "these can: Bash"),
         ("--allow mcp__github --max-calls 1 --valid 1h", "no tool"),
-        (
-            "--allow 'bash(git:*)' --max-calls 1 --valid 1h",
-            "no patterns",
-        ),
-        ("--allow 'write(a)' --max-calls 1 --valid 1h", "only Bash"),
         ("--allow bash --max-calls 0 --valid 1h", "from 1 to"),
     ];
     for (flags, cause) in refusals {

@@ -7,7 +7,7 @@ use crate::support::{
     assert_has, assert_lacks,
     claude::Open,
     model::{Step, call, say},
-    rig::{Rig, assert_denied, event_in, stored_id},
+    rig::{Rig, event_in, stored_id},
     traced, until,
 };
 
@@ -108,7 +108,7 @@ fn a_woken_turn_can_only_read_and_the_users_turns_are_untouched<R: Rig>() {
     assert_has(&results[0], "fresh evidence");
     assert_has(&results[1], &id);
     for result in &results[2..] {
-        assert_denied(result, "");
+        assert!(result.starts_with("ERROR"), "{result}");
     }
     assert_eq!(traced(&task, "allowed"), allowed.map(|(name, _)| name));
     assert_eq!(

@@ -86,9 +86,14 @@ fn are_checks_approved() -> Result<bool> {
     }
 }
 
-/// A line break is spelled out, since it changes what a shell does.
+/// Each line of a text that has several is marked, so that none can pass for the question's own.
 fn shown(text: &str) -> String {
-    text::one_line(&text.replace('\n', "\\n")).into_owned()
+    if !text.contains('\n') {
+        return text::one_line(text).into_owned();
+    }
+    text.split('\n')
+        .map(|line| format!("\n    > {}", text::one_line(line)))
+        .collect()
 }
 
 /// The dialog may be read in another time zone.

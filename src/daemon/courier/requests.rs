@@ -25,7 +25,7 @@ use crate::{
         waits,
     },
     daemon::{autostart, continuing},
-    error::{Error, IoContext, Result, refuse_if},
+    error::{Error, IoContext, Kind, Result, refuse_if},
     hosts::{
         couriers::LiveSession,
         moves,
@@ -255,7 +255,20 @@ impl Server<'_> {
     fn tool(&self, call: &OwnToolCall) -> Result<FromCourier> {
         let tool = OwnTool::named(&call.tool).ok_or_else(|| outdated(self.0, "no such tool"))?;
         let caller = self.caller(call)?;
-        let mut reply = call::call(self.store(), &caller, tool, &call.input)?;
+        let reply = call::call(self.store(), &caller, tool, &call.input);
+        if let (
+            Err(Error {
+                kind: Kind::NotApproved,
+                ..
+            }),
+            Some(attempt),
+        ) = (&reply, call.attempt)
+        {
+            let name = format!("{}{}", caller.tools.own_prefix, call.tool);
+            self.turn(attempt)
+                .note_needed_approval(&name, &call.input)?;
+        }
+        let mut reply = reply?;
         if let Reply::Added { text, task } = &mut reply {
             // The courier then makes sure that a watcher runs.
             wakeup::send();

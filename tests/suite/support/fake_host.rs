@@ -150,7 +150,7 @@ impl FakeHost {
         })
     }
 
-    fn ask(&self, method: &str, mut params: Value) -> Pending<'_> {
+    pub fn ask(&self, method: &str, mut params: Value) -> Pending<'_> {
         params["session"] = json!(SESSION);
         params["dir"] = json!(self.world.dir);
         let id = {

@@ -5,6 +5,9 @@ import { methods } from './courier.js'
 /** @import { EngineInterface as Engine, ToolCheckInput, ToolCheckResult } from 'claude-code' */
 /** @typedef {{ text?: string, question?: string, command?: string, options?: { label: string, choice: string }[] }} Reply */
 
+/** Claude Code shows no question that is longer. */
+const MAX_QUESTION = 2000
+
 /** The commands that Claude Code has just said it would run as they are, unasked. @type {Set<string>} */
 const passed = new Set()
 let hasTerminal = false
@@ -50,9 +53,10 @@ export function turnBack(e, verdict) {
  * @param {Reply} reply
  */
 export async function choose($, { question = '', options = [] }) {
+  if (question.length > MAX_QUESTION) throw new Error('this is too long for the user to be asked, so nothing was stored; put the command in a script')
   const answer = await $.ui.ask(question, { header: 'delay', options: options.map(({ label }) => label) }).catch(() => undefined)
   if (answer === undefined) return hasTerminal ? 'decline' : 'nobody'
-  const chosen = options.find(({ label }) => label === answer)
+  const chosen = options.find(({ label }) => label.toLowerCase() === answer.trim().toLowerCase())
   if (!chosen) throw new Error(`the user did not approve, so nothing was stored. They said: ${answer}`)
   return chosen.choice
 }

@@ -66,9 +66,9 @@ async function answerPause($, word) {
  */
 async function answerTasks($, { args, origin }) {
   const typed = isAttended() && KEYBOARDS.includes(origin.kind)
-  const text = await call($, 'slash', { line: args, typed }).then(answer => answer.text, messageOf)
+  const text = await call($, 'slash', { line: args, typed }).then(answer => answer.text.replace(/^delay: /, ''), messageOf)
   if (!work.turnId) return { text }
-  $.ui.log(text)
+  for (const line of text.split('\n')) $.ui.log(line)
   return {}
 }
 
@@ -84,6 +84,8 @@ export async function answerCommand($, e) {
   if (TASK_VERB.test(args) || TASK_FLAG.test(args)) return answerTasks($, e)
   if (!hasCommand) return undefined
   if (/^\s*(help|-h|--help)?\s*$/i.test(args)) return { text: `\n${USAGE}` }
+  // One word with no number in it is a slip for one of the above.
+  if (/^\s*[a-z]+\s*$/i.test(args)) return answerTasks($, e)
   noteHandingOn(origin)
   waitToHandOn = args
   // In the middle of a turn, the row may have to wait.

@@ -12,7 +12,7 @@ export const NO_DIALOG = "delay: this needs the user's approval, which a woken t
 
 /** The ids of the running calls that a grant has allowed. @type {Set<string>} */
 const granted = new Set()
-/** The ids of those that passed the gate, and were denied in place of a question. @type {Set<string>} */
+/** The ids of those that passed the gate, and that Claude Code would not run unasked. @type {Set<string>} */
 const unasked = new Set()
 /** The attempt whose latest call the gate left to Claude Code, as it does under `--allow session`. @type {string | undefined} */
 let unlimited
@@ -58,6 +58,14 @@ async function withNothingLeft($, ran) {
 }
 
 /**
+ * @param {ToolCallResult} ran
+ * @param {boolean} wasInDoubt Claude Code's rules did not allow the call outright.
+ */
+function isRefusal(ran, wasInDoubt) {
+  return ran.deny !== undefined || (wasInDoubt && ran.isError === true && !ran.text?.startsWith('Exit code'))
+}
+
+/**
  * @param {Engine} $
  * @param {ToolCallInput} e
  * @param {() => Promise<ToolCallResult>} run
@@ -77,7 +85,11 @@ export async function gate($, e, run) {
   unlimited = answer?.open ? limits.attempt : undefined
   if (answer?.stop) stopTurn($)
   if (answer?.allowed !== true) return { deny: `delay: ${answer?.reason ?? 'the gate gave no answer'}` }
-  if (answer.open) return sessionHad(e.tool) ? run() : { deny: 'delay: this session did not have that tool' }
+  if (answer.open) {
+    const ran = sessionHad(e.tool) ? await run() : { deny: 'delay: this session did not have that tool' }
+    if (isRefusal(ran, unasked.delete(e.tool_use_id))) await call($, 'neededApproval', question).catch(() => {})
+    return ran
+  }
   if (answer.granted) granted.add(e.tool_use_id)
   try {
     return await withNothingLeft($, await run())
@@ -101,8 +113,9 @@ export const isInsisted = verdict => Boolean(verdict.rule ?? verdict.hook ?? ver
  * @returns {Promise<ToolCheckResult>}
  */
 export async function answerForGrant($, e, verdict) {
-  if (verdict.decision !== 'ask' || !(await mayNotAsk($, e.agentId))) return verdict
   const id = e.tool_use_id ?? ''
+  if (unlimited && verdict.decision !== 'allow' && (await limitsOn($, e.agentId))?.attempt === unlimited) unasked.add(id)
+  if (verdict.decision !== 'ask' || !(await mayNotAsk($, e.agentId))) return verdict
   if (granted.has(id) && !isInsisted(verdict)) return { decision: 'allow' }
   unasked.add(id)
   return { decision: 'deny', reason: NO_DIALOG }

@@ -15,12 +15,18 @@ const BREAK_TOOL = 'mcp__delay__delay_list'
 const BREAK_ID = 'toolu_delay_pause_'
 const CANCELLED = { deny: 'delay: the user cancelled this call with a pause; it may have done part of its work' }
 
+const STOPPED = { deny: 'delay: this call was stopped with its wake; it may have done part of its work' }
+/** How long a call that is stopped has to end. */
+const STOP_MS = 3000
+
 /** Where the courier keeps a file for each paused session. @type {string | undefined} */
 let folder
 /** The run in which steps are being cancelled. @type {string | undefined} */
 let forcedRun
 /** Cancels one running call or model request each. @type {Set<() => void>} */
 const running = new Set()
+/** Stops one running call each, and settles once it has ended. @type {Set<() => Promise<unknown>>} */
+const calls = new Set()
 /** The loops whose step was cancelled, and which have yet to be told to go on. @type {Set<string>} */
 const cancelled = new Set()
 let continuation = ''
@@ -37,7 +43,8 @@ export async function stopTurn($) {
   const { turnId } = work
   if (!turnId) return
   work.isStopped = true
-  for (const cancel of running) cancel()
+  const late = new Promise(resolve => $.clock.after(STOP_MS, () => resolve(undefined)))
+  await Promise.race([Promise.allSettled([...calls].map(stop => stop())), late])
   await $.turn.abort({ turnId }).catch(() => {})
 }
 
@@ -161,7 +168,18 @@ export async function* request($, step, signal, send) {
  */
 export async function cancellable(e, run) {
   // A subagent's own steps are cancelled in place of the call that started it, which would end it for good.
-  return e.tool === 'Agent' ? run() : ((await unlessCancelled(e.agentId, run)) ?? CANCELLED)
+  if (e.tool === 'Agent') return run()
+  const { promise, resolve } = Promise.withResolvers()
+  /** @type {Promise<ToolCallResult> | undefined} */
+  let ran
+  // Claude Code kills a command once a hook has answered in its place.
+  const stop = async () => {
+    resolve(STOPPED)
+    await ran
+  }
+  calls.add(stop)
+  const answer = unlessCancelled(e.agentId, () => Promise.race([(ran = run()), promise]))
+  return (await answer.finally(() => calls.delete(stop))) ?? CANCELLED
 }
 
 /**

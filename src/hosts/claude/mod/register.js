@@ -142,5 +142,5 @@ export const register = on => {
     (await mayNotAsk($, e.agent_id)) ? { decision: { behavior: 'deny', message: NO_DIALOG } } : next(e),
   )
   on('tool.run', ($, e, next) => cancellable(e, () => next(e)))
-  on('tool.run', { tool: /^mcp__delay__delay_/ }, ($, e) => answerTool($, e))
+  on('tool.run', { tool: /^mcp__delay__delay_/ }, ($, e, next) => answerTool($, e, next.signal))
 }

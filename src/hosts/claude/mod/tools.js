@@ -88,9 +88,13 @@ async function runTool($, e) {
 /**
  * @param {Engine} $
  * @param {ToolCallInput} e
+ * @param {AbortSignal} signal
  */
-export function answerTool($, e) {
-  return runTool($, e).then(
+export function answerTool($, e, signal) {
+  const stop = () => stopWaits(e.agentId)
+  signal.addEventListener('abort', stop)
+  const ran = runTool($, e).finally(() => signal.removeEventListener('abort', stop))
+  return ran.then(
     result => ({ result }),
     error => ({ deny: messageOf(error) }),
   )

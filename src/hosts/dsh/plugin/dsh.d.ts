@@ -125,6 +125,7 @@ interface Events {
   'session/event': (session: Session, event: LogEvent) => void
   'tools/pre-execute': (execution: Execution, next: Next) => Promise<object>
   'tools/post-execute': (execution: Execution, result: { value?: { kind?: string; jobId: string; output: string } }, next: Next) => Promise<object>
+  'user-questions/request': (request: { agent?: Agent; questions: { id: string }[] }, next: Next) => Promise<object>
   'approval/request': (request: { agent: Agent; callId?: string }, next: () => Promise<string>) => Promise<string>
 }
 
@@ -133,7 +134,7 @@ interface Services {
   approval: { effectivePolicy(session: Session): 'ask' | 'never' }
   userQuestions: {
     ask(request: {
-      questions: { id: string; header: string; question: string; options: { label: string }[] }[]
+      questions: { id: string; header: string; question: string; detail: string; options: { label: string }[] }[]
       agent: Agent
       signal: AbortSignal
     }): Promise<{ answers: { selected: string[]; custom?: string }[] }>
@@ -177,7 +178,7 @@ export interface Context {
 
 export interface SessionProps {
   sessionId: string
-  useSession<Value>(select: (session: { blank: boolean; subagent: { address: { parentSessionId: string } } | null }) => Value): Value
+  useSession<Value>(select: (session: { subagent: { address: { parentSessionId: string } } | null }) => Value): Value
   useSessions<Value>(select: (sessions: { byId: Record<string, { cwd?: string } | undefined> }) => Value): Value
 }
 

@@ -19,6 +19,8 @@ export function guardTools(ctx, { courier, limits, wakes }) {
   const granted = new WeakMap()
   /** The turns whose latest call the gate left to DSH, as it does under `--allow session`. @type {WeakSet<Limit>} */
   const unlimited = new WeakSet()
+  /** @type {WeakMap<Limit, Execution>} */
+  const latestCalls = new WeakMap()
 
   /**
    * @param {Execution} execution
@@ -45,6 +47,7 @@ export function guardTools(ctx, { courier, limits, wakes }) {
     if (answer?.stop && !execution.signal.aborted) wakes.stop(agent)
     if (answer?.allowed !== true) return { kind: 'deny', reason: `delay: ${answer?.reason ?? 'the gate gave no answer'}` }
     allowed.add(execution)
+    latestCalls.set(limit, execution)
     if (answer.granted) granted.set(limit, new Set(granted.get(limit)).add(callId))
     return next()
   }, FIRST)
@@ -56,7 +59,18 @@ export function guardTools(ctx, { courier, limits, wakes }) {
   ctx.on('approval/request', async ({ agent, callId }, next) => {
     const limit = limits.of(agent)
     if (!limit || (unlimited.has(limit) && isPageOpen(ctx))) return next()
-    return granted.get(limit)?.has(callId ?? '') ? 'allowed-once' : 'rejected'
+    if (granted.get(limit)?.has(callId ?? '')) return 'allowed-once'
+    const call = latestCalls.get(limit)
+    if (call && call.callId === callId) {
+      await courier.call('neededApproval', { attempt: limit.attempt, tool: call.name, input: call.arguments }).catch(() => {})
+    }
+    return 'rejected'
+  }, FIRST)
+
+  // DSH would wait for ever for a page to open. Our own question sees to that itself.
+  ctx.on('user-questions/request', async ({ agent, questions }, next) => {
+    if (!limits.of(agent) || isPageOpen(ctx) || questions[0]?.id === 'delay') return next()
+    throw new Error('delay: nobody is there to answer; decide by yourself, or end your turn and say what you need')
   }, FIRST)
 
   // DSH moves a slow command to the background, where it would outlive the turn.

@@ -7,10 +7,11 @@ import { codeOf, messageOf } from './courier.js'
 /** @import { Courier } from './courier.js' */
 
 const SLASH_PATIENCE_MS = 30_000
+const REPLY_SHOWN_MS = 60_000
 
 /** The time zone of the page that was last heard from. @type {string | undefined} */
 let zone
-/** The latest answer to `/delay`, for a page that has no chat to show it in. @type {{ session: string, outcome: Outcome } | undefined} */
+/** The latest answer to `/delay`, for a page whose chat does not show it. @type {{ session: string, outcome: Outcome, at: number } | undefined} */
 let latest
 
 /**
@@ -61,7 +62,7 @@ export function addCommands(ctx, courier) {
     input: { hint: '10m --recheck TEXT | list | show ID | cancel ID | grant ID … | continue' },
     async handler({ agent, rawInput }) {
       const outcome = await slash(agent, rawInput).catch(failure)
-      latest = { session: agent.id, outcome }
+      latest = { session: agent.id, outcome, at: Date.now() }
       return outcome
     },
   })
@@ -77,7 +78,8 @@ export function addRoutes(ctx, courier) {
   async function waits(query) {
     zone = query.get('zone') ?? undefined
     const session = query.get('session')
-    return { ...(await courier.call('waits', { session })), reply: latest?.session === session ? latest.outcome : undefined }
+    const reply = latest?.session === session && Date.now() - latest.at < REPLY_SHOWN_MS ? latest.outcome : undefined
+    return { ...(await courier.call('waits', { session })), reply }
   }
   /** @param {URLSearchParams} query */
   async function cancel(query) {

@@ -24,6 +24,17 @@ function runsAnything(ctx, agent) {
 }
 
 /**
+ * Only a dialog's detail scrolls. That is Markdown, so the text goes in a fence that it can't close.
+ * @param {string} text
+ */
+function inParts(text) {
+  const lines = text.split('\n')
+  const question = lines.pop() ?? ''
+  const fence = '`'.repeat(Math.max(3, ...(text.match(/`+/g) ?? []).map(run => run.length + 1)))
+  return { question, detail: [fence, ...lines, fence].join('\n') }
+}
+
+/**
  * Puts the courier's question in DSH's own dialog, and returns the choice.
  * @param {Context} ctx
  * @param {Agent} agent
@@ -32,7 +43,7 @@ function runsAnything(ctx, agent) {
  */
 async function choose(ctx, agent, signal, { question, command, options }) {
   const dialogs = ctx.get('userQuestions')
-  const mayLeaveSandbox = ctx.get('approval')?.effectivePolicy(agent.session) === 'ask'
+  const mayLeaveSandbox = ctx.get('approval')?.effectivePolicy(rootOf(ctx, agent).session) === 'ask'
   if (!dialogs || (command !== undefined && !mayLeaveSandbox)) return 'nobody'
 
   // DSH itself would wait for ever for a page to open.
@@ -42,7 +53,7 @@ async function choose(ctx, agent, signal, { question, command, options }) {
     looks = isPageOpen(ctx) ? 0 : looks + 1
     if (looks >= LOOKS_WITHOUT_PAGE) deserted.abort()
   }, LOOK_MS)
-  const questions = [{ id: 'delay', header: 'delay', question, options: options.map(({ label }) => ({ label })) }]
+  const questions = [{ id: 'delay', header: 'delay', ...inParts(question), options: options.map(({ label }) => ({ label })) }]
   let answer
   try {
     answer = await dialogs.ask({ questions, agent: rootOf(ctx, agent), signal: AbortSignal.any([signal, deserted.signal]) })
@@ -52,8 +63,10 @@ async function choose(ctx, agent, signal, { question, command, options }) {
     clearInterval(timer)
   }
   const { selected, custom } = answer.answers[0] ?? {}
-  if (custom) throw new Error(`the user did not approve, so nothing was stored. They said: ${custom}`)
-  return options.find(({ label }) => label === selected?.[0])?.choice ?? 'decline'
+  const said = (custom || selected?.[0])?.trim().toLowerCase()
+  const chosen = options.find(({ label }) => label.toLowerCase() === said)
+  if (custom && !chosen) throw new Error(`the user did not approve, so nothing was stored. They said: ${custom}`)
+  return chosen?.choice ?? 'decline'
 }
 
 /**

@@ -1,4 +1,4 @@
-// In the chat: a wake's row, the answer to /delay, and a question that keeps its lines.
+// In the chat: a wake's row, the answer to /delay, and a question with no line out of sight.
 
 window.__ModuleLoader__.load({
   id: 'dsh-delay-chat',
@@ -7,7 +7,7 @@ window.__ModuleLoader__.load({
 
     const CHAT_ROWS = 'conversation.chat.node'
     const STYLE = `
-      [data-question-key] h2 { white-space: pre-line; overflow-wrap: anywhere }
+      [data-question-key] :is(pre, pre code) { white-space: pre-wrap; overflow-wrap: anywhere }
       .delay-wake { display: contents }
       .delay-wake button > span:nth-of-type(2) { flex: initial; min-width: 0; overflow-wrap: anywhere }
       .delay-reply { margin: 0; padding: 8px 12px; max-height: 320px; overflow: auto; border-radius: var(--dsw-radius-md);

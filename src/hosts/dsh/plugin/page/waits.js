@@ -34,7 +34,9 @@ window.__ModuleLoader__.load({
 
     /** @param {{ words: string, action: string, onClick: () => void }} props */
     function Chip({ words, action, onClick }) {
-      return h('span', { className: 'delay-chip' }, words, h('button', { type: 'button', 'aria-label': action, title: action, onClick }, '×'))
+      // By the second half of a double click, another chip may be in this one's place.
+      const once = (/** @type {import('react').MouseEvent} */ click) => click.detail <= 1 && onClick()
+      return h('span', { className: 'delay-chip' }, words, h('button', { type: 'button', 'aria-label': action, title: action, onClick: once }, '×'))
     }
 
     /** Each project's line is given only once, so it is kept from session to session until it is dismissed. @type {Map<string, string>} */
@@ -58,8 +60,17 @@ window.__ModuleLoader__.load({
       return words && h(Chip, { words, action: 'Dismiss', onClick })
     }
 
-    /** @param {{ session: string, isBlank: boolean }} props */
-    function Chips({ session, isBlank }) {
+    /**
+     * DSH shows no chat in a session that has had no turn, and folds a command away with the turn before it.
+     * @param {string} reply
+     */
+    function isInChat(reply) {
+      const rows = [...document.querySelectorAll('.delay-reply')].filter(row => !row.closest('.delay-dock'))
+      return rows.some(row => row.textContent === reply && row.checkVisibility())
+    }
+
+    /** @param {{ session: string }} props */
+    function Chips({ session }) {
       const [waits, setWaits] = useState(/** @type {Waits} */ ({ tasks: [], count: 0 }))
       const [fault, setFault] = useState('')
       const isLooking = useRef(false)
@@ -81,8 +92,7 @@ window.__ModuleLoader__.load({
         return h(Chip, { key: wait.id, words: wordsFor(wait), action: `Cancel task ${wait.id}`, onClick })
       }
       return [
-        // DSH shows no chat in a session that has had no turn.
-        isBlank && waits.reply && h(Reply, { key: 'reply', node: { outcome: waits.reply } }),
+        waits.reply && !isInChat(waits.reply.text) && h(Reply, { key: 'reply', node: { outcome: waits.reply } }),
         ...waits.tasks.slice(0, MAX_CHIPS).map(chip),
         waits.count > MAX_CHIPS && h('span', { key: 'more' }, `and ${waits.count - MAX_CHIPS} more: /delay list`),
         fault && h('span', { key: 'fault', role: 'alert' }, fault),
@@ -90,10 +100,9 @@ window.__ModuleLoader__.load({
     }
 
     /** @param {import('../dsh.js').SessionProps} props */
-    function Dock({ sessionId, useSession, useSessions }) {
-      const isBlank = useSession(({ blank }) => blank)
+    function Dock({ sessionId, useSessions }) {
       const dir = useSessions(({ byId }) => byId[sessionId]?.cwd)
-      return h('div', { className: 'delay-dock' }, dir && h(News, { key: `news-${sessionId}`, dir }), h(Chips, { key: sessionId, session: sessionId, isBlank }))
+      return h('div', { className: 'delay-dock' }, dir && h(News, { key: `news-${sessionId}`, dir }), h(Chips, { key: sessionId, session: sessionId }))
     }
 
     return { style: STYLE, views: () => [{ seat: { name: 'conversation.input.dock', id: 'delay', order: 10 }, view: Dock }] }
