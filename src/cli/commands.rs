@@ -6,8 +6,8 @@ use clap::{Parser, Subcommand};
 
 use super::{
     add::Add, cancel::Cancel, continuing::Continue, doctor::Doctor, foreground::Foreground,
-    grant::GrantCommand, install::Install, list::List, pause, show::Show, task_flags::TaskFlags,
-    wait::Wait, watch::Watch,
+    grant::GrantCommand, install::Install, list::List, pause, retry::Retry, show::Show,
+    task_flags::TaskFlags, wait::Wait, watch::Watch,
 };
 use crate::{hosts::table, task::TaskId};
 
@@ -26,6 +26,8 @@ pub struct Cli {
 pub enum Command {
     /// Store a wait as a task, print its id, and return at once
     Add(Box<Add>),
+    /// Run a command until it succeeds, with its own input, output and exit code
+    Retry(Box<Retry>),
     /// List pending tasks, soonest first, then the last day's results
     List(List),
     /// Show one task with its whole trace
@@ -117,7 +119,11 @@ impl Command {
     pub fn is_about_tasks(&self) -> bool {
         !matches!(
             self,
-            Self::Install(_) | Self::Uninstall(_) | Self::Completions { .. } | Self::Internal(_)
+            Self::Retry(_)
+                | Self::Install(_)
+                | Self::Uninstall(_)
+                | Self::Completions { .. }
+                | Self::Internal(_)
         )
     }
 }

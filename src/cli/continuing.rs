@@ -23,7 +23,7 @@ use crate::{
     sys::files,
     task::{Session, SessionId, State, TaskId, status::AFTER_RESET},
     text,
-    time::{clock, instant},
+    time::{clock, notice},
 };
 
 #[derive(Args)]
@@ -104,7 +104,7 @@ impl Continue {
         let stall = self.stall(store)?;
         let session = &stall.session;
         let reset = match (&self.until, stall.reset) {
-            (Some(text), _) => instant::parse(text, clock::now(), Syntax::Flags)?.time,
+            (Some(text), _) => notice::parse(text, clock::now(), Syntax::Flags)?.time,
             (None, Some(reset)) => reset,
             (None, None) => {
                 return Err(Error::usage(format!(

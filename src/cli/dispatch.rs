@@ -16,7 +16,7 @@ use crate::{
     error::{Error, IoContext},
     hosts::{installation::Direction, table},
     store::Store,
-    sys::{init, platform},
+    sys::{init, init::Role, platform, wakeup},
     task::SessionId,
     wait::{prompt, schedule::Outcome},
 };
@@ -56,12 +56,27 @@ pub fn main() -> ExitCode {
 
 fn start(words: Vec<OsString>) -> Exit {
     init::reset_signals();
-    if let Some(code) = init::serve()? {
-        return Ok(code);
-    }
-    match parse::parse(words)? {
-        Some(cli) => run(cli),
-        None => Ok(SUCCESS),
+    let Some(cli) = parse::parse(words)? else {
+        return Ok(SUCCESS);
+    };
+    let successor = cli.wait.successor()?;
+    let code = match init::serve()? {
+        Role::Ordinary => run(cli)?,
+        Role::Worker => return run(cli),
+        // The successor becomes process 1, with whatever else the container runs.
+        Role::Init { code: SUCCESS } if successor.is_some() => SUCCESS,
+        Role::Init { code } => {
+            init::end_the_rest();
+            code
+        }
+    };
+    match successor {
+        Some(successor) if code == SUCCESS => {
+            wakeup::check_signals()?;
+            init::reset_signals();
+            Err(successor.take_over())
+        }
+        _ => Ok(code),
     }
 }
 
@@ -76,6 +91,7 @@ fn run(cli: Cli) -> Exit {
     }
     match command {
         Command::Add(add) => add.run(&store),
+        Command::Retry(retry) => retry.run(),
         Command::List(list) => list.run(&store),
         Command::Show(show) => show.run(&store),
         Command::Wait(wait) => wait.run(&store),

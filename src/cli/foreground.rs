@@ -12,11 +12,12 @@ use super::{
     plan::DryRun,
     progress::{CheckOutput, TerminalView},
     result::OutputFlags,
+    then::Successor,
     wait_flags::WaitFlags,
 };
 use crate::{
-    error::refuse_if,
-    wait::{foreground, request::WaitKind},
+    error::{Result, refuse_if},
+    wait::{condition::Cost, foreground, request::WaitKind},
 };
 
 #[derive(Args)]
@@ -28,15 +29,30 @@ pub struct Foreground {
     /// Show the check's output, live, on stderr
     #[arg(long, short, help_heading = "Output")]
     verbose: bool,
+    /// On success, become this command. No shell reads it
+    #[arg(long, value_name = "COMMAND", help_heading = "Output")]
+    then: Option<String>,
 }
 
 impl Foreground {
+    pub fn successor(&self) -> Result<Option<Successor>> {
+        let Some(successor) = self.then.as_deref().map(Successor::new).transpose()? else {
+            return Ok(None);
+        };
+        successor.preflight()?;
+        Ok((!self.flags.dry_run).then_some(successor))
+    }
+
     pub fn run(&self) -> Exit {
         let planned = self.flags.plan(WaitKind::Foreground)?;
         let action = self.flags.action.as_deref();
         crate::task::new::check_size("action", action)?;
         refuse_if(
-            self.verbose && planned.plan.check.is_none(),
+            self.verbose
+                && planned
+                    .plan
+                    .condition()
+                    .is_none_or(|condition| condition.cost() != Cost::Process),
             "--verbose shows a check's output, and needs one: add -- COMMAND",
         )?;
         let preflight = planned
@@ -50,7 +66,7 @@ impl Foreground {
                 json: self.output.json,
             }
             .report(
-                &DryRun::of(&planned, action, None),
+                &DryRun::of(&planned, action, None).then(self.then.as_deref()),
                 &plan::in_words(&planned),
             );
         }
@@ -61,7 +77,13 @@ impl Foreground {
         } else {
             CheckOutput::Hidden
         };
-        let report = foreground::run(&planned, &mut TerminalView::new(&self.output, check_output))?;
-        self.output.finish(&report, action, None)
+        let output = OutputFlags {
+            leaves_stdout: self.then.is_some(),
+            suppress_action: self.output.suppress_action
+                || (self.then.is_some() && action.is_none()),
+            ..self.output
+        };
+        let report = foreground::run(&planned, &mut TerminalView::new(&output, check_output))?;
+        output.finish(&report, action, None)
     }
 }

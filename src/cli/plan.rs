@@ -6,10 +6,7 @@ use crate::{
     task::Target,
     text,
     time::{clock, duration},
-    wait::{
-        condition::{CheckCommand, Condition},
-        plan::Planned,
-    },
+    wait::{command::CheckCommand, condition::Condition, plan::Planned},
 };
 
 #[derive(Serialize)]
@@ -22,6 +19,13 @@ pub struct DryRun<'a> {
     max_attempts: Option<u32>,
     command: Option<Vec<&'a str>>,
     judge: Option<&'a str>,
+    /// All that is waited for, in words.
+    check: Option<String>,
+    /// Whether an agent would have to ask first.
+    reaches_out: bool,
+    /// The shell line that does all that the check does, if there is one.
+    shell_line: Option<String>,
+    then: Option<&'a str>,
     action: Option<&'a str>,
     note: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -38,10 +42,11 @@ impl<'a> DryRun<'a> {
             due: clock::stamp(planned.due()),
             due_in: clock::seconds(schedule.first),
             last_due: clock::stamp(planned.last_due()),
-            every: schedule
-                .poll
-                .as_ref()
-                .map(|poll| clock::seconds(poll.every)),
+            every: schedule.interval().map(clock::seconds),
+            check: condition.map(Condition::describe),
+            reaches_out: condition.is_some_and(Condition::reaches_out),
+            shell_line: condition.and_then(Condition::as_shell_line),
+            then: None,
             max_attempts: schedule.poll.as_ref().and_then(|poll| poll.max_checks),
             command: condition.map(command_words),
             judge: condition
@@ -51,6 +56,10 @@ impl<'a> DryRun<'a> {
             note: planned.note.as_deref(),
             target: target.map(Target::to_string),
         }
+    }
+
+    pub fn then(self, then: Option<&'a str>) -> Self {
+        Self { then, ..self }
     }
 }
 
@@ -67,7 +76,9 @@ pub fn in_words(planned: &Planned) -> String {
         clock::relative(due, planned.start),
         clock::local(due)
     );
-    if let Some(poll) = &planned.plan.schedule.poll {
+    if planned.plan.schedule.is_eager() {
+        words += &format!(", then watched until {}", clock::local(planned.last_due()));
+    } else if let Some(poll) = &planned.plan.schedule.poll {
         words += &format!(", then every {}", duration::exact(poll.every));
         if poll.backoff != 1.0 {
             words += &format!(" (growing by {}x)", poll.backoff);
@@ -75,6 +86,9 @@ pub fn in_words(planned: &Planned) -> String {
         words += &format!(" until {}", clock::local(planned.last_due()));
         if let Some(most) = poll.max_checks {
             words += &format!(", at most {}", text::count(most, "attempt"));
+        }
+        if poll.failures.is_some() {
+            words += ", for as long as it passes";
         }
     }
     if let Some(condition) = planned.plan.condition() {

@@ -51,7 +51,7 @@ impl TerminalView {
             None if output.quiet => Display::Nothing,
             None => Display::Lines {
                 heartbeat: Heartbeat::default(),
-                on_stderr: output.json,
+                on_stderr: output.json || output.leaves_stdout,
             },
         };
         Self {
@@ -86,7 +86,12 @@ fn draw(bar: &ProgressBar, state: &WaitState<'_>) {
         duration::exact(whole_seconds),
         clock::local(clock::now() + left)
     );
-    if let Some(poll) = &plan.schedule.poll {
+    if let Some(poll) = plan
+        .schedule
+        .poll
+        .as_ref()
+        .filter(|_| !plan.schedule.is_eager())
+    {
         message += &format!(" · attempt {}", progress.checks + 1);
         if let Some(most) = poll.max_checks {
             message += &format!("/{most}");

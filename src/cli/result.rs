@@ -19,13 +19,16 @@ use crate::{
 pub struct OutputFlags {
     /// Leave out the Action line
     #[arg(long, help_heading = "Output")]
-    suppress_action: bool,
+    pub suppress_action: bool,
     /// Print no heartbeats
     #[arg(long, short, help_heading = "Output")]
     pub quiet: bool,
     /// Print one JSON object; heartbeats go to stderr
     #[arg(long, help_heading = "Output")]
     pub json: bool,
+    /// Another command will have stdout, so heartbeats go to stderr.
+    #[arg(skip)]
+    pub leaves_stdout: bool,
 }
 
 #[derive(Serialize)]

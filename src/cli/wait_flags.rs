@@ -1,6 +1,6 @@
 //! The flags that describe a wait, shared by `delay` and `delay add`.
 
-use std::time::Duration;
+use std::{path::PathBuf, time::Duration};
 
 use clap::Args;
 
@@ -12,8 +12,10 @@ use crate::{
     sys::platform,
     time::duration,
     wait::{
+        http_client::Trust,
         plan::Planned,
         request::{First, PromptSource, Request, WaitKind},
+        subjects::Subjects,
     },
 };
 
@@ -66,6 +68,28 @@ pub struct WaitFlags {
     #[arg(long, value_name = "DUR", value_parser = duration::parse, help_heading = "Polling")]
     min_interval: Option<Duration>,
 
+    /// Wait for this file to exist; may be repeated, like the next three
+    #[arg(long, value_name = "PATH", help_heading = "Conditions")]
+    file: Vec<String>,
+    /// Wait for this process to end
+    #[arg(long, value_name = "PID", help_heading = "Conditions")]
+    pid: Vec<String>,
+    /// Wait for this port to take a connection
+    #[arg(long, value_name = "HOST:PORT", help_heading = "Conditions")]
+    tcp: Vec<String>,
+    /// Wait for this URL to answer with a status of 2xx
+    #[arg(long, value_name = "URL", help_heading = "Conditions")]
+    http: Vec<String>,
+    /// Wait for a line to match, in the one file, body or command's output
+    #[arg(long = "match", value_name = "REGEX", allow_hyphen_values = true, value_parser = free_text, help_heading = "Conditions")]
+    pattern: Option<String>,
+    /// Take any HTTPS certificate
+    #[arg(long, help_heading = "Conditions")]
+    insecure: bool,
+    /// For a courier: a file in this folder is read only while no link leads out of it
+    #[arg(long, hide = true)]
+    project: Option<PathBuf>,
+
     /// A command that exits 0 once the wait is over. No shell reads it
     #[arg(last = true, value_name = "CHECK")]
     check: Vec<String>,
@@ -78,7 +102,7 @@ pub struct WaitFlags {
     /// Need this many passes in a row
     #[arg(long, value_name = "N", help_heading = "Checks")]
     successes: Option<u32>,
-    /// Stop a check after this long, and count it as "not yet" [default: 10m]
+    /// Stop a check after this long, and count it as "not yet" [default: 10m, or 10s with no program]
     #[arg(long, value_name = "DUR", value_parser = duration::parse, help_heading = "Checks")]
     check_timeout: Option<Duration>,
     /// How long a check may run past --for [default: 5s, or 2m for a prompt]
@@ -87,6 +111,12 @@ pub struct WaitFlags {
     /// End the wait when the check passes; a command implies it
     #[arg(long, help_heading = "Checks")]
     stop_on_success: bool,
+    /// Go on while the check passes; lasting to the bound is success
+    #[arg(long, help_heading = "Checks")]
+    stop_on_failure: bool,
+    /// With --stop-on-failure, need this many failures in a row
+    #[arg(long, value_name = "N", help_heading = "Checks")]
+    failures: Option<u32>,
     /// Have a model judge .prompts/NAME.md
     #[arg(
         long,
@@ -107,6 +137,11 @@ pub struct WaitFlags {
     /// Print the plan; wait for nothing and store nothing
     #[arg(long, help_heading = "Output")]
     pub dry_run: bool,
+}
+
+/// Lists of exit codes, as one.
+pub fn codes(lists: &[String]) -> Option<String> {
+    (!lists.is_empty()).then(|| lists.join(","))
 }
 
 fn judge_help() -> String {
@@ -155,7 +190,26 @@ impl WaitFlags {
     }
 
     pub fn plan(&self, kind: WaitKind) -> Result<Planned> {
-        let codes = |lists: &[String]| (!lists.is_empty()).then(|| lists.join(","));
+        let subjects = Subjects {
+            files: self.file.clone(),
+            // As `pgrep` and `pidof` print them.
+            pids: self
+                .pid
+                .iter()
+                .flat_map(|ids| ids.trim().split([',', ' ', '\n']))
+                .map(String::from)
+                .collect(),
+            ports: self.tcp.clone(),
+            urls: self.http.clone(),
+            pattern: self.pattern.clone(),
+            trust: if self.insecure {
+                Trust::Anyone
+            } else {
+                Trust::Verified
+            },
+            dir: PathBuf::new(),
+            project: self.project.clone(),
+        };
         let request = Request {
             syntax: Syntax::Flags,
             first: self.first()?,
@@ -173,6 +227,9 @@ impl WaitFlags {
             check_timeout: self.check_timeout,
             grace: self.grace,
             stop_on_success: self.stop_on_success,
+            stop_on_failure: self.stop_on_failure,
+            failures: self.failures,
+            subjects,
             prompt: self
                 .prompt
                 .clone()

@@ -9,6 +9,7 @@ pub mod delivery;
 mod exec;
 mod headroom;
 pub mod keeper;
+mod lookout;
 pub mod notify;
 mod pool;
 pub mod route;

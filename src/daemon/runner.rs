@@ -211,6 +211,7 @@ impl Runner<'_> {
             return Ok(task);
         };
         let mut missing = Vec::new();
+        let mut log = task.progress.log.clone();
         let mut found = match supervisor::lost_directory(&task) {
             Some(why) => CheckResult::new(Answer::Unrunnable(NOT_EXECUTABLE as u8), why, ""),
             None => {
@@ -219,7 +220,9 @@ impl Runner<'_> {
                     .plan
                     .schedule
                     .time_for_check(started.since(task.created));
-                let Some(found) = supervisor.run(|supervisor| check.run(time, supervisor))? else {
+                let Some(found) =
+                    supervisor.run(|supervisor| check.run(time, &mut log, supervisor))?
+                else {
                     return Ok(task);
                 };
                 found
@@ -231,6 +234,7 @@ impl Runner<'_> {
         self.save(|current| {
             if current.is_waiting() && current.event_id == task.event_id {
                 note_missing(current, missing);
+                current.progress.log = log;
                 current.checked(&found, started, clock::now());
             }
         })

@@ -53,11 +53,7 @@ impl<'a> TaskSupervisor<'a> {
 
     /// The task's check, as it was typed.
     pub fn check(&self) -> Option<Check> {
-        let mut check = self.task.plan.check.clone()?;
-        for text in check.condition.texts_mut() {
-            *text = placeholders::fill(text, &self.environment);
-        }
-        Some(check)
+        placeholders::filled_check(self.task, &self.environment)
     }
 
     pub fn environment(&self) -> &Environment {
@@ -97,6 +93,14 @@ impl Supervisor for TaskSupervisor<'_> {
         }
         self.lease.record_child(&mut command)?;
         Ok(command)
+    }
+
+    fn variable(&self, name: &str) -> Option<String> {
+        Some(self.environment.get(name)?.to_string_lossy().into())
+    }
+
+    fn dir(&self) -> &Path {
+        self.task.dir.as_path()
     }
 
     fn left_running(&mut self) {

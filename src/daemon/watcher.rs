@@ -185,6 +185,7 @@ fn start_pruning(store: &Store) -> Result<()> {
 
 /// Does one piece of work, or else sleeps until there may be some.
 fn work_or_sleep(work: &mut Workload<'_>) -> Result<()> {
+    work.lookout.advance();
     let has_reviewed = work.review_due();
     if has_reviewed && work.is_empty() {
         return Ok(());
@@ -195,7 +196,10 @@ fn work_or_sleep(work: &mut Workload<'_>) -> Result<()> {
     }
     let has_reaped = work.reap();
     if !has_reaped {
-        wakeup::sleep(work.next_look().map(|time| time.since(clock::now())))?;
+        wakeup::sleep_on(
+            work.lookout.readiness(),
+            work.next_look().map(|time| time.since(clock::now())),
+        )?;
     }
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! The watcher's bookkeeping: which task needs a runner now, and when to look at the others. It knows no host.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeSet, HashMap, HashSet},
     io,
     process::{Child, ExitStatus},
     time::Duration,
@@ -11,6 +11,7 @@ use super::{
     agenda::Agenda,
     autostart::AUTOSTART_VARIABLE,
     headroom::{Headroom, RECOUNT},
+    lookout::Lookout,
     pool::{Pool, Work},
     runner::{HEAD_START, NextLook},
 };
@@ -81,6 +82,9 @@ pub struct Workload<'a> {
     horizon: Option<Time>,
     agenda: Agenda,
     pool: Pool,
+    pub lookout: Lookout,
+    /// For `watch --once`: the eager tasks that have had their one look.
+    looked_at: HashSet<TaskId>,
     headroom: Headroom,
     /// Where each task stood when its runner was started.
     started_at: HashMap<TaskId, Position>,
@@ -118,6 +122,8 @@ impl<'a> Workload<'a> {
             horizon,
             agenda: Agenda::default(),
             pool: Pool::default(),
+            lookout: Lookout::new(store, log),
+            looked_at: HashSet::new(),
             headroom: Headroom::default(),
             started_at: HashMap::new(),
             deferred: HashMap::new(),
@@ -141,12 +147,18 @@ impl<'a> Workload<'a> {
     pub fn next_look(&self) -> Option<Time> {
         // Nothing announces that other programs have freed some processes.
         let recount = self.pool.has_next().then(|| clock::now() + RECOUNT);
-        self.agenda.first().into_iter().chain(recount).min()
+        self.agenda
+            .first()
+            .into_iter()
+            .chain(recount)
+            .chain(self.lookout.next_look())
+            .min()
     }
 
     fn need(&self, task: &Task, now: Time) -> Need {
         let start = match self.horizon {
             None if task.is_waiting() => task.due - HEAD_START,
+            Some(_) if task.is_looked_out_for() && !self.looked_at.contains(&task.id) => Time::MIN,
             _ => task.ready_at(),
         };
         if task.is_pending() && !task.is_stale(now) && start > self.horizon.unwrap_or(now) {
@@ -220,11 +232,15 @@ impl<'a> Workload<'a> {
                 continue;
             }
             let Some(task) = self.read(id) else {
+                self.lookout.forget(id);
                 self.deferred.remove(&id);
                 self.setbacks.remove(&id);
                 continue;
             };
             let _ = self.store.index(&task);
+            if !self.is_once() {
+                self.lookout.review(&task);
+            }
             if let Some(work) = self.place(&task) {
                 ready.push((task.due, id, work));
             }
@@ -267,6 +283,9 @@ impl<'a> Workload<'a> {
         }
         match self.spawn(id) {
             Ok(child) => {
+                if self.is_once() {
+                    self.looked_at.insert(id);
+                }
                 self.started_at.insert(id, Position::of(&task));
                 self.pool.add_runner(id, work, child);
             }

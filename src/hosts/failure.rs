@@ -1,13 +1,12 @@
 //! What a failed model request means for an attempt.
 
 use crate::{
-    syntax::Syntax,
     task::attempt::AttemptResult,
     text,
     time::{
         clock,
         clock::{MINUTE, Time},
-        instant,
+        notice,
     },
 };
 
@@ -27,11 +26,9 @@ pub fn of_model_request(status: Option<u64>, detail: &str, reset: Option<Time>) 
 }
 
 /// A host may have no exact time for some kinds of limit. Its notice has one, without the seconds.
-fn reset_in_notice(notice: &str) -> Option<Time> {
-    let (_, rest) = notice.split_once("· resets ")?;
-    let reading =
-        instant::parse(rest.split(['·', '\n']).next()?, clock::now(), Syntax::Flags).ok()?;
-    Some(reading.time + MINUTE)
+fn reset_in_notice(said: &str) -> Option<Time> {
+    let (_, rest) = said.split_once("· resets ")?;
+    Some(notice::read(&format!("resets {rest}"), clock::now()).ok()?? + MINUTE)
 }
 
 pub fn no_login(detail: &str) -> AttemptResult {

@@ -16,6 +16,7 @@ mod prune;
 mod reading;
 pub mod secrets;
 pub mod stalls;
+mod tally;
 mod writing;
 
 pub use layout::{Dir, Store};

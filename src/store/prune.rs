@@ -109,7 +109,11 @@ impl Store {
             .ours("news", pattern!("^[0-9a-f]{32}$"))
             .into_iter()
             .flat_map(|folder| files::paths(&folder));
-        for path in news.chain(self.ours("fingerprints", pattern!(r"^\w{8}\.json$"))) {
+        let tallies = self.ours("tallies", pattern!(r"^\w{8}$"));
+        for path in news
+            .chain(tallies)
+            .chain(self.ours("fingerprints", pattern!(r"^\w{8}\.json$")))
+        {
             if self.names_no_task(&path.with_extension("")) {
                 files::remove(&path)?;
             }

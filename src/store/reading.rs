@@ -51,13 +51,14 @@ impl Store {
         let Some(bytes) = files::read(&path)? else {
             return Ok(None);
         };
-        let task = migration::parse(&bytes, &path)?;
+        let mut task = migration::parse(&bytes, &path)?;
         if task.id != id {
             return Err(files::damaged(
                 &path,
                 format_args!("it holds task \"{}\"", task.id),
             ));
         }
+        self.add_tally(&mut task, &bytes);
         Ok(Some(task))
     }
 

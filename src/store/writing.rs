@@ -115,9 +115,13 @@ impl Store {
         let mut task = before.clone();
         let result = change(&mut task)?;
         let has_changed = !before.is_settled() && task != *before;
+        if has_changed && self.tally(before, &task)? {
+            return Ok(result);
+        }
         if has_changed {
             self.prepare_for_end(before, &mut task);
             self.replace_record(Dir::Pending, &task)?;
+            self.drop_tally(before);
         }
         if task.is_settled() {
             self.move_record(task.id, Dir::Pending, Dir::Ended)?;

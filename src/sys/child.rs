@@ -3,6 +3,7 @@
 use std::{
     env, io,
     os::unix::process::CommandExt,
+    path::Path,
     process::{Command, Stdio},
     time::Duration,
 };
@@ -41,6 +42,16 @@ pub trait Supervisor {
         reaper::attach(&mut command);
         detach::from_terminal(&mut command);
         Ok(command)
+    }
+
+    /// A variable of the environment that its children get.
+    fn variable(&self, name: &str) -> Option<String> {
+        env::var(name).ok()
+    }
+
+    /// The directory that its children run in.
+    fn dir(&self) -> &Path {
+        Path::new(".")
     }
 
     /// A process of the child's could not be stopped.
@@ -117,10 +128,19 @@ pub fn evidence(output: &str) -> String {
     text::tail(plain.trim_end(), KEPT_OUTPUT)
 }
 
-pub fn run(mut job: Job, supervisor: &mut dyn Supervisor) -> Result<Ran> {
+pub fn run(job: Job, supervisor: &mut dyn Supervisor) -> Result<Ran> {
+    run_seeing(job, supervisor, &mut |_| {})
+}
+
+/// `see` gets all of stdout as it comes, however little of it is kept.
+pub fn run_seeing(
+    mut job: Job,
+    supervisor: &mut dyn Supervisor,
+    see: &mut dyn FnMut(&[u8]),
+) -> Result<Ran> {
     wakeup::catch_signals();
     wakeup::on_child_end();
-    let mut outputs = connect(&mut job)?;
+    let mut outputs = connect(&mut job, see)?;
     let mut child = match start(&mut job.command, job.limit, supervisor)? {
         Ok(child) => child,
         Err(cause) => return Ok(not_started(&job.command, &cause)),
@@ -141,20 +161,24 @@ pub fn run(mut job: Job, supervisor: &mut dyn Supervisor) -> Result<Ran> {
     })
 }
 
-struct Outputs {
+struct Outputs<'a> {
+    see: &'a mut dyn FnMut(&[u8]),
     stdout: Output,
     stderr: Output,
 }
 
-impl Outputs {
+impl Outputs<'_> {
     fn drain(&mut self, supervisor: &mut dyn Supervisor) {
-        self.stdout.drain(|bytes| supervisor.output(bytes));
+        self.stdout.drain(|bytes| {
+            (self.see)(bytes);
+            supervisor.output(bytes);
+        });
         self.stderr.drain(|bytes| supervisor.output(bytes));
     }
 }
 
 /// Gives the job's command its pipes and its own process group.
-fn connect(job: &mut Job) -> Result<Outputs> {
+fn connect<'a>(job: &mut Job, see: &'a mut dyn FnMut(&[u8])) -> Result<Outputs<'a>> {
     let keep = match job.capture {
         Capture::Merged => KEPT_OUTPUT,
         Capture::Tail(keep) => keep,
@@ -181,7 +205,11 @@ fn connect(job: &mut Job) -> Result<Outputs> {
     };
     // SAFETY: setpgid is safe to call between fork and exec.
     unsafe { job.command.pre_exec(own_group) };
-    Ok(Outputs { stdout, stderr })
+    Ok(Outputs {
+        see,
+        stdout,
+        stderr,
+    })
 }
 
 /// Waits a while for a free process, if there is none. The inner error is the command's own fault.
@@ -205,7 +233,7 @@ fn start(
     }
 }
 
-fn not_started(command: &Command, cause: &io::Error) -> Ran {
+pub fn not_started(command: &Command, cause: &io::Error) -> Ran {
     let program = command.get_program();
     let mut stderr = format!("can't run {}: {cause}", program.display());
     let mut code = NOT_EXECUTABLE;
@@ -228,7 +256,7 @@ fn not_started(command: &Command, cause: &io::Error) -> Ran {
 fn follow(
     job: Job,
     child: &mut Reaper,
-    outputs: &mut Outputs,
+    outputs: &mut Outputs<'_>,
     supervisor: &mut dyn Supervisor,
 ) -> Result<ChildEnd> {
     let watch = Stopwatch::start();

@@ -21,11 +21,20 @@ pub fn reset_signals() {
     let _ = SigSet::empty().thread_set_mask();
 }
 
-/// In process 1, gives the command's exit code once it has ended. Gives `None` in the process that is to run it.
+/// Which process `serve` has returned in.
+pub enum Role {
+    /// It was not process 1.
+    Ordinary,
+    /// The child that is to run the command.
+    Worker,
+    /// Process 1, once that child has ended.
+    Init { code: u8 },
+}
+
 /// No thread may have been started yet.
-pub fn serve() -> Result<Option<u8>> {
+pub fn serve() -> Result<Role> {
     if Pid::this().as_raw() != 1 {
-        return Ok(None);
+        return Ok(Role::Ordinary);
     }
     let awaited = SigSet::from_iter(ENDING_SIGNALS) | Signal::SIGCHLD;
     awaited.thread_block().doing("block signals")?;
@@ -34,7 +43,7 @@ pub fn serve() -> Result<Option<u8>> {
         return awaited
             .thread_unblock()
             .doing("unblock signals")
-            .map(|()| None);
+            .map(|()| Role::Worker);
     };
     platform::hide_arguments();
     loop {
@@ -42,19 +51,18 @@ pub fn serve() -> Result<Option<u8>> {
         if caught != Signal::SIGCHLD {
             let _ = kill(child, caught);
         } else if let Some(code) = group::reap(child) {
-            end_the_rest(child);
-            return Ok(Some(code as u8));
+            return Ok(Role::Init { code: code as u8 });
         }
     }
 }
 
 /// The system kills them all when process 1 exits. This lets a running command clean up first.
-fn end_the_rest(child: Pid) {
+pub fn end_the_rest() {
     let watch = Stopwatch::start();
     let everyone = Pid::from_raw(-1);
     let _ = kill(everyone, Signal::SIGTERM);
     while kill(everyone, None).is_ok() && watch.read() < LAST_WORDS {
         sleep(Duration::from_millis(10));
-        group::reap(child);
+        group::reap(everyone);
     }
 }

@@ -13,5 +13,8 @@ mod pipes;
 pub mod platform;
 pub mod process_limits;
 pub mod reaper;
+pub mod relay;
+mod replay;
+pub mod signs;
 pub mod stopwatch;
 pub mod wakeup;

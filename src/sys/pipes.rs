@@ -20,7 +20,7 @@ const READ_BYTES: usize = 32 * 1024;
 /// Just more than a pipe can hold.
 const MAX_READS: usize = 33;
 
-fn unblock(file: impl AsFd) -> Result<()> {
+pub fn unblock(file: impl AsFd) -> Result<()> {
     fcntl(file, FcntlArg::F_SETFL(OFlag::O_NONBLOCK)).doing("set up a pipe")?;
     Ok(())
 }
@@ -78,20 +78,17 @@ impl Output {
     pub fn finish(self) -> String {
         if let Some(pipe) = self.pipe {
             // At worst, whatever still writes to it gets SIGPIPE.
-            let _ = discard_the_rest(pipe);
+            let _ = hand_on(pipe, Stdio::null());
         }
         String::from_utf8_lossy(&self.kept).into_owned()
     }
 }
 
 /// A server that the child left behind would die of SIGPIPE if we closed its pipe, so `cat` inherits it.
-fn discard_the_rest(pipe: PipeReader) -> io::Result<()> {
+pub fn hand_on(pipe: PipeReader, to: Stdio) -> io::Result<()> {
     fcntl(&pipe, FcntlArg::F_SETFL(OFlag::empty()))?;
     let mut command = Command::new("cat");
-    command
-        .stdin(pipe)
-        .stdout(Stdio::null())
-        .stderr(Stdio::null());
+    command.stdin(pipe).stdout(to).stderr(Stdio::null());
     let mut cat = command.current_dir("/").process_group(0).spawn()?;
     thread::Builder::new().spawn(move || cat.wait())?;
     Ok(())

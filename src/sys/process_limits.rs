@@ -115,3 +115,14 @@ pub fn reset(command: &mut Command) {
     // SAFETY: `reset` allocates nothing and takes no lock.
     unsafe { command.pre_exec(reset) };
 }
+
+/// Whether this process, which holds `held` files for long, can hold one more and still have as many for its work.
+/// It takes more from the system if it must.
+pub fn can_spare_files(held: usize) -> bool {
+    let needed = 2 * (held as u64 + 32);
+    getrlimit(Resource::RLIMIT_NOFILE).is_ok_and(|(soft, hard)| {
+        needed <= soft
+            || (needed <= hard
+                && setrlimit(Resource::RLIMIT_NOFILE, (2 * needed).min(hard), hard).is_ok())
+    })
+}

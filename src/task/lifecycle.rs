@@ -28,7 +28,12 @@ const MAX_CUT_OFF: u32 = 3;
 /// While it waits.
 impl Task {
     pub fn is_check_due(&self, now: Time) -> bool {
-        self.is_waiting() && self.due <= now
+        self.is_waiting() && (self.due <= now || self.is_looked_out_for())
+    }
+
+    /// Whether it may be looked at at any time, as it has had the first check of an eager poll.
+    pub fn is_looked_out_for(&self) -> bool {
+        self.is_waiting() && self.plan.schedule.is_eager() && self.progress.checks > 0
     }
 
     /// Records a check that began at `started`.
@@ -59,10 +64,14 @@ impl Task {
             self.note = Some(found.summary.clone());
         }
         match result {
-            Some(result) => {
-                self.fall_due(check::explain(result, found, &self.progress), overdue, now)
-            }
+            Some(result) => self.fall_due(
+                check::explain(result, found, &self.plan.schedule, &self.progress),
+                overdue,
+                now,
+            ),
             None if is_fired_again => self.due = now,
+            // Until then the watcher looks out for it.
+            None if self.plan.schedule.is_eager() => self.due = self.last_due(),
             None => self.due = self.created + self.progress.next,
         }
     }
@@ -87,6 +96,7 @@ impl Task {
 
     fn fall_due(&mut self, result: WaitResult, overdue: Duration, now: Time) {
         let mut detail = result.outcome.words().to_owned();
+        self.due = self.due.min(now);
         let late = now.since(self.due);
         if late.as_secs() > 0 {
             detail += &format!(", {} after it was due", duration::rough(late));

@@ -8,10 +8,7 @@ use super::{event::Event, grant::Grant, record::Task};
 use crate::{
     text,
     time::clock::Time,
-    wait::{
-        condition::{CheckCommand, Condition},
-        schedule::Outcome,
-    },
+    wait::{command::CheckCommand, condition::Condition, schedule::Outcome},
 };
 
 /// How a wake's message begins. The attempt's id and `]` follow.
@@ -43,11 +40,14 @@ fn check_name(task: &Task) -> String {
 /// harm: it has none of the agent's notes and none of the check's output, and asks for nothing.
 pub fn line(task: &Task) -> String {
     let name = check_name(task);
-    let checks = text::count(task.progress.checks, "check");
+    let checks = match text::count(task.progress.checks, "check") {
+        _ if task.plan.schedule.is_eager() => String::new(),
+        checks => format!(" after {checks}"),
+    };
     let news = match task.status.wake().map(|wake| wake.result.outcome) {
-        Some(Outcome::Succeeded) => format!("{name} passed after {checks}"),
-        Some(Outcome::Failed) => format!("{name} failed after {checks}"),
-        Some(Outcome::TimedOut) => format!("{name} had not passed after {checks}"),
+        Some(Outcome::Succeeded) => format!("{name} passed{checks}"),
+        Some(Outcome::Failed) => format!("{name} failed{checks}"),
+        Some(Outcome::TimedOut) => format!("{name} had not passed{checks}"),
         Some(Outcome::Cancelled | Outcome::Error) => format!("{name} gave no answer"),
         _ if task.continues.is_some() => "The usage limit has reset".into(),
         Some(Outcome::Elapsed) | None => "The wait is over".into(),

@@ -7,12 +7,7 @@ use chrono::{
 };
 
 use super::{clock, clock::Time, duration, zone::Zone};
-use crate::{
-    error::{Error, Kind, Result},
-    syntax::Syntax,
-    text,
-    text::pattern,
-};
+use crate::{error::Result, syntax::Syntax, text, text::pattern};
 
 /// A time this far past still means now.
 const JUST_PAST: TimeDelta = TimeDelta::minutes(5);
@@ -40,14 +35,12 @@ pub struct Reading {
     pub note: Option<String>,
 }
 
-pub fn parse(input: &str, now: Time, syntax: Syntax) -> Result<Reading> {
-    read(input, now.0, syntax).map_err(|why| {
-        let message = format!("can't wait until {:?}: {why}", text::head(input, 80));
-        Error::new(Kind::BadTime, message)
-    })
+/// `input` is a time, and nothing else.
+pub(super) fn exactly(input: &str, now: Time) -> Result<Time, String> {
+    Ok(read(input, now, Syntax::Flags)?.time)
 }
 
-fn read(input: &str, now: DateTime<Utc>, syntax: Syntax) -> Result<Reading, String> {
+pub(super) fn read(input: &str, Time(now): Time, syntax: Syntax) -> Result<Reading, String> {
     if input.len() > duration::MAX_SPELLING {
         return Err("it is too long".into());
     }

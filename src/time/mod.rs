@@ -3,4 +3,5 @@
 pub mod clock;
 pub mod duration;
 pub mod instant;
+pub mod notice;
 mod zone;

@@ -1,23 +1,30 @@
 //! What a wait waits for, and how each kind of condition is looked at.
 
-use std::{env, ffi::OsStr, path::Path, time::Duration};
+use std::{ffi::OsStr, path::Path, time::Duration};
 
+use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
 
 use super::{
+    command::CheckCommand,
+    file::{FileCondition, LogPosition},
+    http::HttpCondition,
+    matching::Pattern,
+    process::ProcessCondition,
     prompt::{Evidence, Prompt},
     schedule::Answer,
-    self_match, verdict,
+    tcp,
+    tcp::TcpCondition,
+    verdict,
 };
 use crate::{
-    error::{Error, Result},
+    error::Result,
     sys::{
         child,
-        child::{Capture, ChildEnd, Job, KEPT_OUTPUT, NOT_EXECUTABLE, NOT_FOUND, Supervisor},
+        child::{KEPT_OUTPUT, Supervisor},
         stopwatch::Stopwatch,
     },
     text,
-    time::duration,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -30,15 +37,24 @@ pub enum Condition {
         prompt: Prompt,
         evidence: Option<CheckCommand>,
     },
+    File(FileCondition),
+    /// A process has ended.
+    Process(ProcessCondition),
+    Tcp(TcpCondition),
+    Http(HttpCondition),
+    /// Two or more of the others, cheapest first.
+    All(Vec<Condition>),
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct CheckCommand {
-    pub program: String,
-    pub args: Vec<String>,
-    /// If there are any, only these exit codes mean "not yet".
-    pub retry_on: Vec<u8>,
-    pub fail_on: Vec<u8>,
+/// What a look at a condition costs. A dearer one is looked at only once all cheaper ones hold.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Cost {
+    /// The system announces its changes.
+    Local,
+    Loopback,
+    Remote,
+    /// It runs a program.
+    Process,
 }
 
 /// What one look at a condition found.
@@ -60,6 +76,14 @@ impl CheckResult {
         }
     }
 
+    pub fn passed(summary: impl Into<String>) -> Self {
+        Self::new(Answer::Passed, summary, "")
+    }
+
+    pub fn not_yet(summary: impl Into<String>) -> Self {
+        Self::new(Answer::NotYet, summary, "")
+    }
+
     /// For a wait that has no condition.
     pub fn none() -> Self {
         Self::new(Answer::None, "the wait is over", "")
@@ -67,29 +91,106 @@ impl CheckResult {
 }
 
 impl Condition {
-    pub fn command(&self) -> Option<&CheckCommand> {
+    pub fn all(mut parts: Vec<Self>) -> Option<Self> {
+        parts.sort_by_key(Self::cost);
+        if parts.len() > 1 {
+            Some(Self::All(parts))
+        } else {
+            parts.pop()
+        }
+    }
+
+    pub fn parts(&self) -> &[Self] {
         match self {
+            Self::All(parts) => parts,
+            one => std::slice::from_ref(one),
+        }
+    }
+
+    pub fn parts_mut(&mut self) -> &mut [Self] {
+        match self {
+            Self::All(parts) => parts,
+            one => std::slice::from_mut(one),
+        }
+    }
+
+    pub fn cost(&self) -> Cost {
+        let of_host = |host| {
+            if tcp::is_loopback(host) {
+                Cost::Loopback
+            } else {
+                Cost::Remote
+            }
+        };
+        match self {
+            Self::File(_) | Self::Process(_) => Cost::Local,
+            Self::Tcp(port) => of_host(&port.host),
+            Self::Http(page) => of_host(&page.host()),
+            Self::Command(_) | Self::Prompt { .. } => Cost::Process,
+            Self::All(parts) => parts.iter().map(Self::cost).fold(Cost::Local, Cost::max),
+        }
+    }
+
+    /// Whether it does what an agent may not do unasked: run a program, use the network, or read outside its project.
+    pub fn reaches_out(&self) -> bool {
+        let reads_anywhere =
+            |part: &Self| matches!(part, Self::File(file) if file.reads_anywhere());
+        self.cost() > Cost::Local || self.parts().iter().any(reads_anywhere)
+    }
+
+    pub fn command(&self) -> Option<&CheckCommand> {
+        self.parts().iter().find_map(|part| match part {
             Self::Command(command) => Some(command),
             Self::Prompt { evidence, .. } => evidence.as_ref(),
+            _ => None,
+        })
+    }
+
+    /// The shell line that does all that it does, if there is one.
+    pub fn as_shell_line(&self) -> Option<String> {
+        match self {
+            Self::Command(command) => Some(text::shell_line(command.words())),
+            _ => None,
         }
     }
 
     pub fn prompt(&self) -> Option<&Prompt> {
-        match self {
-            Self::Command(_) => None,
+        self.parts().iter().find_map(|part| match part {
             Self::Prompt { prompt, .. } => Some(prompt),
+            _ => None,
+        })
+    }
+
+    /// Every text of it that is run or sent, and so might hold a secret.
+    pub fn texts_mut(&mut self) -> Vec<&mut String> {
+        match self {
+            Self::Command(command) => command.texts_mut(),
+            Self::Prompt { prompt, evidence } => evidence
+                .iter_mut()
+                .flat_map(CheckCommand::texts_mut)
+                .chain([&mut prompt.judge])
+                .collect(),
+            Self::File(file) => file.pattern.iter_mut().map(Pattern::text_mut).collect(),
+            Self::Http(page) => page.texts_mut(),
+            Self::Process(_) | Self::Tcp(_) => Vec::new(),
+            Self::All(parts) => parts.iter_mut().flat_map(Self::texts_mut).collect(),
         }
     }
 
-    /// Every text of it that is run, and so might hold a secret.
-    pub fn texts_mut(&mut self) -> Vec<&mut String> {
-        match self {
-            Self::Command(command) => command.words_mut().collect(),
-            Self::Prompt { prompt, evidence } => {
-                let words = evidence.iter_mut().flat_map(CheckCommand::words_mut);
-                words.chain([&mut prompt.judge]).collect()
-            }
-        }
+    pub fn paths(&self) -> Vec<&Path> {
+        let files = self.parts().iter().filter_map(|part| match part {
+            Self::File(file) => Some(file.path.as_path()),
+            _ => None,
+        });
+        files.collect()
+    }
+
+    pub fn pids(&self) -> Vec<Pid> {
+        let processes = self.parts().iter().filter_map(|part| match part {
+            Self::Process(process) => Some(Pid::from_raw(process.pid)),
+            _ => None,
+        });
+        processes.collect()
     }
 
     /// In a few words, for a list.
@@ -99,43 +200,95 @@ impl Condition {
             | Self::Prompt {
                 evidence: Some(command),
                 ..
-            } => text::shell_line(command.words()),
+            } => command.describe(),
             Self::Prompt { evidence: None, .. } => "a prompt".into(),
+            Self::File(file) => file.describe(),
+            Self::Process(process) => process.describe(),
+            Self::Tcp(port) => port.describe(),
+            Self::Http(page) => page.describe(),
+            Self::All(parts) => text::joined(parts.iter().map(Self::describe), ", and "),
         }
     }
 
-    /// What a follow-up checks. Only a command was approved for that.
+    /// What a follow-up checks. No prompt was approved for that.
     pub fn for_follow_up(&self) -> Option<Self> {
         match self {
-            Self::Command(_) => Some(self.clone()),
             Self::Prompt { evidence, .. } => evidence.clone().map(Self::Command),
+            Self::All(parts) => Self::all(parts.iter().filter_map(Self::for_follow_up).collect()),
+            other => Some(other.clone()),
         }
     }
 
     /// Refuses now, rather than after the wait, what isn't there to run or can't tell the truth.
     pub fn preflight(&self, path: Option<&OsStr>, dir: &Path) -> Result<()> {
         let path = path.unwrap_or("/bin:/usr/bin".as_ref());
-        match self {
-            Self::Command(command) => command.preflight(path, dir),
-            Self::Prompt { prompt, evidence } => {
-                verdict::preflight(&prompt.judge, path, dir)?;
-                match evidence {
-                    Some(command) => command.preflight(path, dir),
-                    None => Ok(()),
-                }
-            }
+        if let Some(prompt) = self.prompt() {
+            verdict::preflight(&prompt.judge, path, dir)?;
+        }
+        match self.command() {
+            Some(command) => command.preflight(path, dir),
+            None => Ok(()),
         }
     }
 
-    /// Looks once, for at most `limit`.
-    pub fn probe(&self, limit: Duration, supervisor: &mut dyn Supervisor) -> Result<CheckResult> {
-        match self {
-            Self::Command(command) => Ok(command.run(limit, supervisor)?.result),
+    /// Looks once, for at most `limit`. `log` says how far its file has been read, and is moved on.
+    pub fn probe(
+        &self,
+        limit: Duration,
+        log: &mut LogPosition,
+        supervisor: &mut dyn Supervisor,
+    ) -> Result<CheckResult> {
+        let mut result = match self {
+            Self::Command(command) => return Ok(command.run(limit, supervisor)?.result),
             Self::Prompt { prompt, evidence } => {
-                judge(prompt, evidence.as_ref(), limit, supervisor)
+                return judge(prompt, evidence.as_ref(), limit, supervisor);
             }
+            Self::All(parts) => return probe_all(parts, limit, log, supervisor),
+            Self::File(file) => file.probe(limit, log, supervisor)?,
+            Self::Process(process) => process.probe(),
+            Self::Tcp(port) => port.probe(limit, supervisor)?,
+            Self::Http(page) => page.probe(limit, supervisor)?,
+        };
+        result.summary = supervisor.masked(format!("{}: {}", self.describe(), result.summary));
+        result.output = supervisor.masked(result.output);
+        Ok(result)
+    }
+}
+
+/// Gives what the parts that don't hold have found, or else what all have.
+fn probe_all(
+    parts: &[Condition],
+    limit: Duration,
+    log: &mut LogPosition,
+    supervisor: &mut dyn Supervisor,
+) -> Result<CheckResult> {
+    let watch = Stopwatch::start();
+    let mut results = Vec::new();
+    for alike in parts.chunk_by(|one, other| one.cost() == other.cost()) {
+        for (done, part) in alike.iter().enumerate() {
+            // One server that never answers must not take the others' time.
+            let share = limit.saturating_sub(watch.read()) / (alike.len() - done) as u32;
+            results.push(part.probe(share, log, supervisor)?);
+        }
+        if results.iter().any(|result| result.answer != Answer::Passed) {
+            results.retain(|result| result.answer != Answer::Passed);
+            break;
         }
     }
+    let answers = results.iter().map(|result| result.answer);
+    let answer = answers
+        .min_by_key(|answer| *answer == Answer::NotYet)
+        .unwrap_or(Answer::Passed);
+    let summary = text::joined(results.iter().map(|result| &result.summary), "; ");
+    let outputs = results
+        .iter()
+        .map(|result| &result.output)
+        .filter(|output| !output.is_empty());
+    Ok(CheckResult::new(
+        answer,
+        summary,
+        &text::joined(outputs, "\n"),
+    ))
 }
 
 fn judge(
@@ -170,103 +323,4 @@ fn judge(
         text::head(&verdict.message, KEPT_OUTPUT),
         output,
     ))
-}
-
-struct Run {
-    result: CheckResult,
-    /// The exit code, unless that alone settles the matter.
-    open_to_judgement: Option<i32>,
-}
-
-impl CheckCommand {
-    pub fn words(&self) -> Vec<&str> {
-        [&self.program]
-            .into_iter()
-            .chain(&self.args)
-            .map(String::as_str)
-            .collect()
-    }
-
-    fn words_mut(&mut self) -> impl Iterator<Item = &mut String> {
-        [&mut self.program].into_iter().chain(&mut self.args)
-    }
-
-    fn preflight(&self, path: &OsStr, dir: &Path) -> Result<()> {
-        let program = &self.program;
-        self_match::refuse_finding_itself(&self.words())?;
-        if which::which_in(program, Some(path), dir).is_ok() {
-            return Ok(());
-        }
-        let exists = if program.contains('/') {
-            dir.join(program).exists()
-        } else {
-            env::split_paths(path).any(|folder| folder.join(program).is_file())
-        };
-        let (exit_code, why) = if exists {
-            (NOT_EXECUTABLE as u8, "it is not executable")
-        } else if program.contains(' ') {
-            (
-                NOT_FOUND as u8,
-                "not found (no shell reads it: give the words apart, or use sh -c '...')",
-            )
-        } else {
-            (NOT_FOUND as u8, "not found")
-        };
-        if self.retry_on.contains(&exit_code) {
-            return Ok(());
-        }
-        Err(Error::unrunnable(
-            exit_code,
-            format!("can't run {program}: {why}"),
-        ))
-    }
-
-    /// What an exit code means whatever a judge would say, if it is such a code.
-    fn fixed_meaning(&self, code: i32) -> Option<Answer> {
-        let is_in = |codes: &[u8]| codes.iter().any(|&listed| i32::from(listed) == code);
-        match code {
-            _ if is_in(&self.fail_on) => Some(Answer::Failed),
-            _ if is_in(&self.retry_on) => Some(Answer::NotYet),
-            NOT_EXECUTABLE | NOT_FOUND => Some(Answer::Unrunnable(code as u8)),
-            1.. if !self.retry_on.is_empty() => Some(Answer::Failed),
-            _ => None,
-        }
-    }
-
-    fn run(&self, limit: Duration, supervisor: &mut dyn Supervisor) -> Result<Run> {
-        let mut command = supervisor.command(&self.program)?;
-        command.args(&self.args);
-        let ran = child::run(
-            Job {
-                command,
-                input: None,
-                capture: Capture::Merged,
-                limit,
-            },
-            supervisor,
-        )?;
-        let summary = match ran.end {
-            ChildEnd::Exited(0) => "the check passed".into(),
-            ChildEnd::Exited(code @ (NOT_EXECUTABLE | NOT_FOUND)) => {
-                format!("the check can't be run: {} exited {code}", self.program)
-            }
-            ChildEnd::Exited(code) => format!("the check exited {code}"),
-            ChildEnd::NotStarted(_) => ran.stderr.clone(),
-            ChildEnd::TimedOut | ChildEnd::Flooded => {
-                format!("the check {}", ran.stop_in_words(&duration::rough(limit)))
-            }
-        };
-        let (answer, open_to_judgement) = match ran.end {
-            ChildEnd::Exited(code) | ChildEnd::NotStarted(code) => match self.fixed_meaning(code) {
-                Some(answer) => (answer, None),
-                None if code == 0 => (Answer::Passed, Some(code)),
-                None => (Answer::NotYet, Some(code)),
-            },
-            ChildEnd::TimedOut | ChildEnd::Flooded => (Answer::NotYet, None),
-        };
-        Ok(Run {
-            result: CheckResult::new(answer, summary, &supervisor.masked(ran.stdout)),
-            open_to_judgement,
-        })
-    }
 }

@@ -1,18 +1,21 @@
 //! Drives a schedule in this process, with no store.
 
-use std::time::Duration;
+use std::{mem::ManuallyDrop, thread, time::Duration};
 
 use super::{
     check,
-    condition::CheckResult,
+    condition::{CheckResult, Cost},
+    file::LogPosition,
     plan::{Plan, Planned},
     schedule::{Answer, Progress, WaitResult},
 };
 use crate::{
     error::Result,
-    sys::{child::Supervisor, stopwatch::Stopwatch, wakeup},
+    sys::{child::Supervisor, signs::Signs, stopwatch::Stopwatch, wakeup},
     time::{clock, clock::Time},
 };
+
+const SHORTEST_REST: Duration = Duration::from_millis(2);
 
 /// Where a wait stands. Times are offsets from its start.
 #[derive(Clone, Copy)]
@@ -79,18 +82,31 @@ impl Supervisor for ForegroundSupervisor<'_> {
     }
 }
 
-/// Returns when the next check is due, with the time that it then is.
+/// Returns when the next check is due, or something gives a sign, with the time that it then is.
 fn sleep_until_due(
     mut state: WaitState<'_>,
     timer: Timer,
+    signs: &mut Signs<()>,
     view: &mut dyn ProgressView,
 ) -> Result<Duration> {
     let due = state.progress.next;
     loop {
         let again = view.show(&state)?;
         if state.now < due {
-            wakeup::sleep(Some(again.min(due.saturating_sub(timer.read()))))?;
+            wakeup::sleep_on(
+                signs.readiness(),
+                Some(again.min(due.saturating_sub(timer.read()))),
+            )?;
             state.now = timer.read();
+        }
+        if !signs.take().is_empty() {
+            // A log that is written without a break is read in batches.
+            thread::sleep(
+                (state.since + SHORTEST_REST)
+                    .saturating_sub(state.now)
+                    .min(SHORTEST_REST),
+            );
+            return Ok(timer.read());
         }
         if state.now >= due {
             return Ok(state.now);
@@ -107,6 +123,10 @@ pub fn run(planned: &Planned, view: &mut dyn ProgressView) -> Result<Report> {
         Timer::Elapsed(watch)
     };
     let mut progress = plan.schedule.begin();
+    let mut log = LogPosition::default();
+    // Taking a watch down takes longer than all else that is left to do by then.
+    let mut signs = ManuallyDrop::new(Signs::default());
+    let watched = plan.condition().filter(|_| plan.schedule.is_eager());
     let mut since = Duration::ZERO;
     let mut last = String::new();
     loop {
@@ -118,7 +138,10 @@ pub fn run(planned: &Planned, view: &mut dyn ProgressView) -> Result<Report> {
             checking: false,
             last: &last,
         };
-        let started = sleep_until_due(state, timer, view)?;
+        let started = sleep_until_due(state, timer, &mut signs, view)?;
+        if let Some(condition) = watched.filter(|_| progress.checks > 0) {
+            signs.watch_files((), &condition.paths());
+        }
         let found = match &plan.check {
             Some(check) => {
                 let state = WaitState {
@@ -128,6 +151,7 @@ pub fn run(planned: &Planned, view: &mut dyn ProgressView) -> Result<Report> {
                 };
                 check.run(
                     plan.schedule.time_for_check(started),
+                    &mut log,
                     &mut ForegroundSupervisor { view, timer, state },
                 )?
             }
@@ -144,12 +168,21 @@ pub fn run(planned: &Planned, view: &mut dyn ProgressView) -> Result<Report> {
             .schedule
             .advance(&mut progress, started, now, found.answer)
         {
-            let result = check::explain(result, &found, &progress);
+            let result = check::explain(result, &found, &plan.schedule, &progress);
             return Ok(Report {
                 result,
                 checks: progress.checks,
                 duration: watch.read(),
             });
+        }
+        // What holds already needs no watch. The second look covers the time until the watch has begun.
+        if let Some(condition) = watched.filter(|_| progress.checks == 1)
+            && condition.parts()[0].cost() == Cost::Local
+        {
+            for pid in condition.pids() {
+                signs.watch_process((), pid);
+            }
+            progress.next = now;
         }
         if found.answer == Answer::Unreadable {
             view.warn(&found.summary);

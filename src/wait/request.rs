@@ -4,11 +4,14 @@ use std::{collections::BTreeSet, env, time::Duration};
 
 use super::{
     check::Check,
-    condition::{CheckCommand, Condition},
+    command::CheckCommand,
+    condition::{Condition, Cost},
+    matching::Pattern,
     plan::{Plan, Planned},
     prompt,
     prompt::Prompt,
     schedule::{Poll, Schedule},
+    subjects::{Pace, Subjects},
 };
 use crate::{
     error::{Error, Kind, Result, refuse_if},
@@ -18,7 +21,7 @@ use crate::{
         clock::{DAY, HOUR, MINUTE},
         duration,
         duration::exact,
-        instant,
+        notice,
     },
 };
 
@@ -89,6 +92,9 @@ pub struct Request {
     pub check_timeout: Option<Duration>,
     pub grace: Option<Duration>,
     pub stop_on_success: bool,
+    pub stop_on_failure: bool,
+    pub failures: Option<u32>,
+    pub subjects: Subjects,
     pub prompt: Option<PromptSource>,
     pub judge: Option<String>,
 }
@@ -146,14 +152,19 @@ impl Request {
         let first = match &self.first {
             Some(First::After(span)) => Some(*span),
             Some(First::Until(text)) => {
-                let reading = instant::parse(text, start, self.syntax)?;
+                let reading = notice::parse(text, start, self.syntax)?;
                 note = reading.note;
                 Some(reading.time.since(start))
             }
             None => None,
         };
+        let check = self.check(default_judge)?;
+        let cost = check.as_ref().map(|check| check.condition.cost());
         let schedule = match (first, self.every) {
             (first, Some(every)) => self.poll(first, every, kind)?,
+            (first, None) if let Some(cost) = cost.filter(|_| self.has_own_rhythm()) => {
+                self.own_poll(first.unwrap_or_default(), cost, kind)?
+            }
             (Some(first), None) => Schedule { first, poll: None },
             (None, None) => {
                 return Err(Error::usage(
@@ -167,10 +178,7 @@ impl Request {
             kind.check_length(length)?;
         }
         Ok(Planned {
-            plan: Plan {
-                schedule,
-                check: self.check(default_judge)?,
-            },
+            plan: Plan { schedule, check },
             start,
             by_wall_clock: matches!(self.first, Some(First::Until(_))),
             note,
@@ -179,7 +187,36 @@ impl Request {
     }
 
     fn has_condition(&self) -> bool {
+        self.runs_a_program() || !self.subjects.is_empty()
+    }
+
+    fn runs_a_program(&self) -> bool {
         !self.command.is_empty() || self.prompt.is_some()
+    }
+
+    /// Whether it polls although it names no interval. With only `--now`, it looks once.
+    fn has_own_rhythm(&self) -> bool {
+        let is_bounded = self.within.is_some() || self.attempts.is_some();
+        let is_one_look = matches!(self.first, Some(First::After(Duration::ZERO))) && !is_bounded;
+        self.every.is_none() && !self.subjects.is_empty() && !self.runs_a_program() && !is_one_look
+    }
+
+    /// Where checks are counted, they come at a steady interval. Otherwise the poll is eager.
+    fn own_poll(&self, first: Duration, cost: Cost, kind: WaitKind) -> Result<Schedule> {
+        if self.attempts.is_some()
+            || self.successes.is_some_and(|count| count > 1)
+            || self.stop_on_failure
+        {
+            let every = Duration::from_secs(if cost == Cost::Remote { 5 } else { 1 });
+            return self.poll(Some(first), every, kind);
+        }
+        let pace = Pace::of(cost, kind);
+        let mut schedule = self.poll(Some(first), pace.shortest, kind)?;
+        if let Some(poll) = &mut schedule.poll {
+            poll.max_interval = pace.longest;
+            poll.eagerness = Some(pace.eagerness);
+        }
+        Ok(schedule)
     }
 
     fn name(&self, flag: &str) -> String {
@@ -198,20 +235,31 @@ impl Request {
     fn refuse_unused_options(&self) -> Result<()> {
         let has_command = !self.command.is_empty();
         let has_prompt = self.prompt.is_some();
-        if self.every.is_none() {
+        let interval = format!("{} INTERVAL", self.name("every"));
+        if self.every.is_none() && !self.has_own_rhythm() {
             let options = [
                 ("for", self.within.is_some()),
                 ("attempts", self.attempts.is_some()),
-                ("backoff", self.backoff.is_some()),
-                ("jitter", self.jitter.is_some()),
-                ("min-interval", self.min_interval.is_some()),
                 (
                     "successes",
                     self.has_condition() && self.successes.is_some_and(|count| count > 1),
                 ),
+                (
+                    "stop-on-failure",
+                    self.has_condition() && self.stop_on_failure,
+                ),
             ];
-            self.refuse_any(&options, &format!("{} INTERVAL", self.name("every")))?;
+            self.refuse_any(&options, &interval)?;
         }
+        if self.every.is_none() {
+            let options = [
+                ("backoff", self.backoff.is_some()),
+                ("jitter", self.jitter.is_some()),
+                ("min-interval", self.min_interval.is_some()),
+            ];
+            self.refuse_any(&options, &interval)?;
+        }
+        self.refuse_bad_watch()?;
         if self.backoff.is_none() {
             self.refuse_any(
                 &[("max-interval", self.max_interval.is_some())],
@@ -231,6 +279,7 @@ impl Request {
                 ("check-timeout", self.check_timeout.is_some()),
                 ("grace", self.grace.is_some()),
                 ("stop-on-success", self.stop_on_success),
+                ("stop-on-failure", self.stop_on_failure),
             ];
             self.refuse_any(
                 &options,
@@ -242,7 +291,7 @@ impl Request {
             self.refuse_any(&[("grace", self.grace.is_some())], need)?;
         }
         refuse_if(
-            has_prompt && !has_command && !self.stop_on_success,
+            has_prompt && !has_command && !self.stop_on_success && !self.stop_on_failure,
             "a prompt needs --stop-on-success",
         )?;
         refuse_if(
@@ -254,6 +303,34 @@ impl Request {
             format_args!("{} must be at least 1", self.name("attempts")),
         )?;
         refuse_if(self.successes == Some(0), "--successes must be at least 1")
+    }
+
+    fn refuse_bad_watch(&self) -> Result<()> {
+        if !self.stop_on_failure {
+            return self.refuse_any(
+                &[("failures", self.failures.is_some())],
+                "--stop-on-failure",
+            );
+        }
+        let opposed = [
+            ("stop-on-success", self.stop_on_success),
+            ("successes", self.successes.is_some()),
+            ("retry-on", self.retry_on.is_some()),
+            ("pid", !self.subjects.pids.is_empty()),
+        ];
+        if let Some((flag, _)) = opposed.iter().find(|(_, is_given)| *is_given) {
+            let [flag, watch] = [*flag, "stop-on-failure"].map(|flag| self.name(flag));
+            return Err(Error::usage(format!(
+                "{flag} waits for a check to pass, and {watch} for one to fail; keep one"
+            )));
+        }
+        refuse_if(self.failures == Some(0), "--failures must be at least 1")?;
+        refuse_if(
+            self.failures
+                .zip(self.attempts)
+                .is_some_and(|(failures, attempts)| failures > attempts),
+            "--failures is more than --attempts, so the watch could never fail",
+        )
     }
 
     fn refuse_short_interval(&self, every: Duration) -> Result<()> {
@@ -288,7 +365,9 @@ impl Request {
             );
             return Err(Error::new(Kind::Unbounded, message));
         }
-        self.refuse_short_interval(every)?;
+        if self.every.is_some() {
+            self.refuse_short_interval(every)?;
+        }
         refuse_if(
             self.backoff
                 .is_some_and(|factor| factor != 1.0 && !(1.01..=100.0).contains(&factor)),
@@ -318,13 +397,27 @@ impl Request {
         }
     }
 
+    fn timeout(&self) -> Duration {
+        self.check_timeout.unwrap_or(if self.runs_a_program() {
+            10 * MINUTE
+        } else {
+            Duration::from_secs(10)
+        })
+    }
+
+    fn default_grace(&self) -> Duration {
+        match self {
+            // A check that was cut short would pass for a failure.
+            _ if self.stop_on_failure => self.timeout(),
+            _ if self.prompt.is_some() => 2 * MINUTE,
+            _ if self.has_own_rhythm() => Duration::from_secs(1),
+            _ => Duration::from_secs(5),
+        }
+    }
+
     fn poll(&self, first: Option<Duration>, every: Duration, kind: WaitKind) -> Result<Schedule> {
         self.refuse_bad_poll(first.unwrap_or(every), every)?;
-        let default_grace = if self.prompt.is_some() {
-            2 * MINUTE
-        } else {
-            Duration::from_secs(5)
-        };
+
         let mut poll = Poll {
             every,
             backoff: self.backoff.unwrap_or(1.0),
@@ -332,9 +425,11 @@ impl Request {
             jitter: self.jitter.unwrap_or(Duration::ZERO),
             seed: fastrand::u32(..),
             deadline: self.within.unwrap_or(Duration::MAX).min(kind.ceiling()),
-            grace: self.grace.unwrap_or(default_grace),
+            grace: self.grace.unwrap_or(self.default_grace()),
             max_checks: self.attempts,
             successes: self.successes.unwrap_or(1),
+            failures: self.stop_on_failure.then_some(self.failures.unwrap_or(1)),
+            eagerness: None,
         };
         if first.is_none() {
             // The sleep before the first check is the first interval.
@@ -361,7 +456,7 @@ impl Request {
     }
 
     fn check(&self, default_judge: impl FnOnce() -> Result<String>) -> Result<Option<Check>> {
-        let timeout = self.check_timeout.unwrap_or(10 * MINUTE);
+        let timeout = self.timeout();
         let option = match self.syntax {
             Syntax::Flags => "--check-timeout",
             Syntax::Fields => "timeout",
@@ -375,18 +470,21 @@ impl Request {
             self.grace.is_some_and(|grace| grace > 48 * HOUR),
             "--grace is at most 48h",
         )?;
-        let condition = match (self.command()?, &self.prompt) {
-            (evidence, Some(source)) => Condition::Prompt {
+        let pattern = self
+            .subjects
+            .pattern(usize::from(!self.command.is_empty()), self.syntax)?;
+        let mut parts = self.subjects.conditions(pattern.as_ref(), self.syntax)?;
+        match (self.command(pattern)?, &self.prompt) {
+            (evidence, Some(source)) => parts.push(Condition::Prompt {
                 prompt: self.prompt(source, default_judge)?,
                 evidence,
-            },
-            (Some(command), None) => Condition::Command(command),
-            (None, None) => return Ok(None),
-        };
-        Ok(Some(Check { condition, timeout }))
+            }),
+            (command, None) => parts.extend(command.map(Condition::Command)),
+        }
+        Ok(Condition::all(parts).map(|condition| Check { condition, timeout }))
     }
 
-    fn command(&self) -> Result<Option<CheckCommand>> {
+    fn command(&self, pattern: Option<Pattern>) -> Result<Option<CheckCommand>> {
         let Some((program, args)) = self.command.split_first() else {
             return Ok(None);
         };
@@ -411,6 +509,7 @@ impl Request {
             args: args.to_vec(),
             retry_on,
             fail_on,
+            pattern,
         }))
     }
 

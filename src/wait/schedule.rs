@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::file::LogPosition;
+
 /// This many unreadable verdicts in a row end a wait.
 pub const MAX_UNREADABLE: u32 = 3;
 
@@ -34,6 +36,13 @@ pub struct Poll {
     pub grace: Duration,
     pub max_checks: Option<u32>,
     pub successes: u32,
+    /// For `--stop-on-failure`: the poll goes on while its check passes, and fails after so many failures in a row.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failures: Option<u32>,
+    /// For an *eager* poll, which has no grid. It looks at each sign of a change, and otherwise after the time so far
+    /// divided by this, kept between `every` and `max_interval`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub eagerness: Option<u32>,
 }
 
 /// How far a wait has come.
@@ -42,6 +51,10 @@ pub struct Progress {
     pub checks: u32,
     pub passes: u32,
     pub unreadable: u32,
+    #[serde(default)]
+    pub failures: u32,
+    #[serde(default, skip_serializing_if = "LogPosition::is_at_start")]
+    pub log: LogPosition,
     /// The next check's place on the grid.
     #[serde(with = "humantime_serde")]
     pub tick: Duration,
@@ -156,6 +169,27 @@ impl Schedule {
         }
     }
 
+    pub fn is_eager(&self) -> bool {
+        self.poll
+            .as_ref()
+            .is_some_and(|poll| poll.eagerness.is_some())
+    }
+
+    /// The first gap of a poll that has a grid.
+    pub fn interval(&self) -> Option<Duration> {
+        self.poll
+            .as_ref()
+            .filter(|_| !self.is_eager())
+            .map(|poll| poll.every)
+    }
+
+    /// When an eager poll that has had no sign since `now` looks again.
+    pub fn next_eager_look(&self, now: Duration) -> Option<Duration> {
+        let poll = self.poll.as_ref()?;
+        let gap = now.saturating_sub(self.first) / poll.eagerness?;
+        Some((now + gap.clamp(poll.every, poll.max_interval)).min(poll.deadline))
+    }
+
     /// When the last check would start if no check were slow, ignoring the deadline.
     pub fn last_check(&self, progress: &Progress) -> Option<Duration> {
         let Some(poll) = &self.poll else {
@@ -213,6 +247,12 @@ impl Schedule {
         } else {
             0
         };
+        progress.failures = if answer == Answer::NotYet {
+            progress.failures + 1
+        } else {
+            0
+        };
+        let most_failures = self.poll.as_ref().and_then(|poll| poll.failures);
         let going_on = self
             .poll
             .as_ref()
@@ -220,7 +260,10 @@ impl Schedule {
         let needed_passes = self.poll.as_ref().map_or(1, |poll| poll.successes);
 
         let outcome = match (answer, going_on) {
-            (Answer::Passed, _) if progress.passes >= needed_passes => Outcome::Succeeded,
+            (Answer::Passed, _) if most_failures.is_none() && progress.passes >= needed_passes => {
+                Outcome::Succeeded
+            }
+            _ if most_failures.is_some_and(|most| progress.failures >= most) => Outcome::Failed,
             (Answer::Failed, _) => Outcome::Failed,
             (Answer::Cancelled, _) => Outcome::Cancelled,
             (Answer::Unrunnable(_), _) => Outcome::Error,
@@ -230,6 +273,7 @@ impl Schedule {
                 return None;
             }
             (Answer::None, None) => Outcome::Elapsed,
+            (_, None) if most_failures.is_some() => Outcome::Succeeded,
             (_, None) if self.poll.is_some() => Outcome::TimedOut,
             (_, None) => Outcome::Failed,
         };
@@ -243,6 +287,10 @@ impl Schedule {
 
     /// Moves to the first tick after `now`: missed ones are skipped, never replayed.
     fn move_past(&self, poll: &Poll, progress: &mut Progress, now: Duration) {
+        if let Some(next) = self.next_eager_look(now) {
+            progress.next = next;
+            return;
+        }
         while progress.tick <= now {
             progress.gap = poll.gap_after(progress.tick, progress.gap, self.first);
             let steady = poll.grown(progress.gap) == progress.gap;
@@ -276,6 +324,8 @@ mod tests {
             grace: s(5),
             max_checks: Option::None,
             successes: 1,
+            failures: Option::None,
+            eagerness: Option::None,
         };
         change(&mut poll);
         Schedule {

@@ -3,7 +3,7 @@
 #![no_main]
 
 use delay::{
-    time::{clock::Time, duration, instant},
+    time::{clock::Time, duration, notice},
     wait::{schedule::Answer, verdict},
 };
 
@@ -12,7 +12,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     if let Ok(span) = duration::parse(text) {
         assert!(span.as_secs() < 1_000_000_000);
     }
-    if let Ok(reading) = instant::parse(text, now, delay::syntax::Syntax::Flags) {
+    if let Ok(reading) = notice::parse(text, now, delay::syntax::Syntax::Flags) {
         assert!(reading.time >= now);
     }
     if verdict::read(text).is_ok_and(|verdict| verdict.answer == Answer::Passed) {

@@ -6,7 +6,7 @@ use chrono::{Timelike, Utc};
 use delay::{
     syntax::Syntax,
     sys::files,
-    time::{clock::Time, duration, instant},
+    time::{clock::Time, duration, notice},
 };
 
 use crate::{
@@ -268,7 +268,7 @@ fn every_spelling_in_the_manual_is_read() {
         assert!(duration::parse(spelling).is_ok(), "{spelling}");
     }
     for spelling in quoted_in_tables(instants) {
-        let read = instant::parse(spelling, now, Syntax::Flags);
+        let read = notice::parse(spelling, now, Syntax::Flags);
         assert!(read.is_ok(), "{spelling}");
     }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use delay::{
     syntax::Syntax,
-    time::{clock::Time, duration, instant},
+    time::{clock::Time, duration, notice},
     wait::{schedule::Answer, verdict},
 };
 use proptest::{
@@ -71,7 +71,7 @@ proptest! {
         if let Ok(span) = duration::parse(&text) {
             prop_assert!(span.as_secs() < 1_000_000_000);
         }
-        if let Ok(reading) = instant::parse(&text, now, Syntax::Flags) {
+        if let Ok(reading) = notice::parse(&text, now, Syntax::Flags) {
             prop_assert!(reading.time >= now);
         }
     }

@@ -2,7 +2,7 @@
 
 use delay::{
     syntax::Syntax,
-    time::{clock::Time, instant},
+    time::{clock::Time, notice},
 };
 
 use crate::support::{World, assert_has, assert_lacks, dsh::Dsh, kill, model::Step, rig::Rig};
@@ -156,13 +156,13 @@ fn the_hint_for_a_time_just_past_means_the_same_time() {
         "12:00 Asia/Tokyo",
         "3:00Z",
     ] {
-        let refusal = instant::parse(text, now, Syntax::Flags)
+        let refusal = notice::parse(text, now, Syntax::Flags)
             .err()
             .unwrap()
             .message;
         let hint = refusal.rsplit('\'').nth(1).unwrap();
         assert_eq!(
-            instant::parse(hint, now, Syntax::Flags).unwrap().time,
+            notice::parse(hint, now, Syntax::Flags).unwrap().time,
             next,
             "{refusal}"
         );

@@ -106,9 +106,10 @@ fn moment(time: Time) -> String {
 }
 
 /// When a wait looks, in words that follow "run this".
-pub fn timing(every: Option<Duration>, last: Time) -> String {
+pub fn timing(every: Option<Duration>, first: Time, last: Time) -> String {
     match every {
         Some(every) => format!("every {} until {}", duration::exact(every), moment(last)),
+        None if first < last => format!("as often as needed until {}", moment(last)),
         None => format!("once, at {}", moment(last)),
     }
 }
@@ -161,11 +162,11 @@ impl Wish<'_> {
         let mut lines = vec![match &self.check {
             Some(check) => {
                 format!(
-                    "delay will run this {timing}, unattended and outside the sandbox, in follow-ups too: {}",
+                    "delay will check this {timing}, unattended and outside the sandbox, in follow-ups too: {}",
                     shown(check)
                 )
             }
-            None => format!("delay will wake the agent {timing}."),
+            None => format!("delay will look {timing}, and then wake the agent."),
         }];
         match self.grant.as_ref().map(|grant| &grant.terms) {
             None => {}

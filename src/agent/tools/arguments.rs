@@ -34,7 +34,7 @@ pub struct ScheduleArguments {
     pub action: Option<Loose<String>>,
     /// All that the wakes will need: bash(git push *), edit(src/**), write(out.md). A * takes no &&, |, > or $
     #[schemars(with = "Option<Vec<String>>")]
-    pub allow: Option<Rules>,
+    pub allow: Option<Several>,
     /// Allowed calls over all wakes; default 25
     pub max_calls: Option<Loose<u32>>,
 }
@@ -43,8 +43,26 @@ pub struct ScheduleArguments {
 #[derive(Default, Deserialize, JsonSchema)]
 pub struct PollArguments {
     /// Argv; for pipes, sh -c
-    #[serde(deserialize_with = "words")]
+    #[serde(default, deserialize_with = "words")]
+    #[schemars(with = "Option<Vec<String>>")]
     pub command: Vec<String>,
+    /// Wait for it to exist
+    #[schemars(with = "Option<String>")]
+    pub file: Option<Several>,
+    /// Wait for it to end
+    #[schemars(with = "Option<String>")]
+    pub pid: Option<Several>,
+    /// HOST:PORT
+    #[schemars(with = "Option<String>")]
+    pub tcp: Option<Several>,
+    /// URL; wait for 2xx
+    #[schemars(with = "Option<String>")]
+    pub http: Option<Several>,
+    /// Regex for a line of the file, body or output
+    #[serde(rename = "match")]
+    pub pattern: Option<String>,
+    /// Watch while it passes
+    pub stop_on_failure: Option<bool>,
     /// Interval, such as 30s
     pub every: Option<Loose<String>>,
     /// Give up and wake you after, say, 2d
@@ -54,9 +72,18 @@ pub struct PollArguments {
     pub attempts: Option<Loose<u32>>,
     /// Only these exit codes mean not yet; any other wakes you
     #[schemars(with = "Option<Vec<i32>>")]
-    pub retry_on: Option<ExitCodes>,
+    pub retry_on: Option<Several>,
     /// Kill a run after; default 10m
     pub timeout: Option<Loose<String>>,
+}
+
+impl PollArguments {
+    pub fn has_condition(&self) -> bool {
+        !self.command.is_empty()
+            || [&self.file, &self.pid, &self.tcp, &self.http]
+                .into_iter()
+                .any(Option::is_some)
+    }
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -67,21 +94,23 @@ pub struct WaitArguments {
     pub id: Option<Loose<String>>,
 }
 
+/// Models send one value where a list is asked for, and the other way round.
 #[derive(Deserialize)]
 #[serde(
     untagged,
-    expecting = "must be an array of rules, such as [\"bash(git push *)\"]"
+    expecting = "must be a string or a number, or an array of them"
 )]
-pub enum Rules {
-    Several(Vec<String>),
-    One(String),
+pub enum Several {
+    Many(Vec<Loose<String>>),
+    One(Loose<String>),
 }
 
-impl Rules {
-    pub fn into_list(self) -> Vec<String> {
-        match self {
-            Self::Several(rules) => rules,
-            Self::One(rule) => vec![rule],
+impl Several {
+    pub fn list(given: Option<Self>) -> Vec<String> {
+        match given {
+            Some(Self::Many(values)) => values.into_iter().map(|value| value.0).collect(),
+            Some(Self::One(value)) => vec![value.0],
+            None => Vec::new(),
         }
     }
 }
@@ -105,23 +134,6 @@ fn words<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::E
     Vec::deserialize(deserializer).map_err(|_| {
         de::Error::custom(r#"must be an array of strings, such as ["sh", "-c", "make test"]"#)
     })
-}
-
-#[derive(Deserialize)]
-#[serde(untagged, expecting = "must be an array of exit codes")]
-pub enum ExitCodes {
-    Several(Vec<Loose<String>>),
-    One(Loose<String>),
-}
-
-impl ExitCodes {
-    /// As the flag takes them.
-    pub fn to_text(&self) -> String {
-        match self {
-            Self::Several(codes) => text::joined(codes.iter().map(|code| &code.0), ","),
-            Self::One(code) => code.0.replace(['[', ']'], ""),
-        }
-    }
 }
 
 /// Models send a number where text is asked for, and the other way round.

@@ -26,6 +26,10 @@ pub fn call(store: &Store, caller: &Caller, tool: OwnTool, input: &Value) -> Res
         OwnTool::Schedule => schedule::add(store, caller, PollArguments::default(), input.read()?),
         OwnTool::Poll => {
             let poll: PollArguments = input.read()?;
+            refuse_if(
+                !poll.has_condition(),
+                "say what to wait for: command, file, pid, tcp or http",
+            )?;
             let later: ScheduleArguments = input.read()?;
             schedule::add(store, caller, poll, later)
         }

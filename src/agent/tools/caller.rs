@@ -4,9 +4,10 @@ use std::path::PathBuf;
 
 use super::approval::{Consent, Question};
 use crate::{
-    agent::action::ToolTable,
+    agent::{action::ToolTable, places},
     error::Result,
     store::Store,
+    sys::files,
     task::{Session, Task, TaskId, environment::Environment, new::SessionFacts},
 };
 
@@ -33,6 +34,12 @@ pub enum Reply {
 }
 
 impl Caller {
+    /// Where it may have a file read unasked. A folder that holds the store is no project.
+    pub fn project(&self, store: &Store) -> Option<PathBuf> {
+        let project = files::project_root(&self.dir).canonicalize().ok()?;
+        (!places::target(store.root()).starts_with(&project)).then_some(project)
+    }
+
     /// The task whose wake this turn is held to, unless that sets it no limits.
     pub fn limited_by(&self, store: &Store) -> Result<Option<Task>> {
         let Some(id) = self.woken_by else {

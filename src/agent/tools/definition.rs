@@ -37,6 +37,7 @@ fn simplify(schema: &mut Schema) {
         let first = types[0].clone();
         schema.insert("type".into(), first);
     }
+    schema.remove("default");
     schema.remove("format");
     schema.remove("minimum");
 }
@@ -78,7 +79,7 @@ impl Definition {
                 Parameters::of::<ScheduleArguments>(),
             ),
             OwnTool::Poll => (
-                "Wait for CI, a deploy, a review or a long build, and be woken once with the last output. For over a few minutes, use it instead of a sleep loop, Monitor or a background command. With `every` and `for`, it runs `command` until that exits 0; without them, once. The user approves it now. `allow` and the rest are as in delay_schedule; `after` and `until` put off the start.",
+                "Wait for CI, a deploy, a review or a long build, and be woken once with the last output. For over a few minutes, use it instead of a sleep loop, Monitor or a background command. With `every` and `for`, it runs `command` until that exits 0; without them, once. file, pid, tcp and http need only `for`. The user approves it now. `allow` and the rest are as in delay_schedule; `after` and `until` put off the start.",
                 Parameters::of::<PollArguments>()
                     .and(Parameters::of::<ScheduleArguments>().undescribed()),
             ),

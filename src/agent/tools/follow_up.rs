@@ -6,25 +6,35 @@ use crate::{
     error::{Error, Kind, Result, refuse_if},
     store::Store,
     task::{Task, new::NewTask},
-    text,
     time::{
         clock::{HOUR, MINUTE},
         duration,
     },
-    wait::{check::Check, condition::Condition, plan::Plan, request, schedule::Schedule},
+    wait::{check::Check, condition::Condition, request, schedule::Schedule},
 };
 
-/// The parent's command, if `new` has that one or none.
+/// What the user has approved for the chain.
+fn approved(parent: &Task) -> Option<Condition> {
+    parent.plan.condition()?.for_follow_up()
+}
+
+/// Whether `new` checks nothing that needs approval, or just what its parent did.
 pub fn fits(new: &NewTask, parent: &Task) -> bool {
-    let words = |plan: &Plan| Some(text::shell_line(plan.condition()?.command()?.words()));
-    words(&new.planned.plan).is_none_or(|wanted| Some(wanted) == words(&parent.plan))
+    let wanted = new
+        .planned
+        .plan
+        .condition()
+        .filter(|wanted| wanted.reaches_out());
+    wanted.is_none_or(|wanted| {
+        approved(parent).is_some_and(|approved| approved.describe() == wanted.describe())
+    })
 }
 
 pub fn add(store: &Store, mut new: NewTask, parent: Task) -> Result<Task> {
     if !fits(&new, &parent) {
-        return Err(Error::usage(match parent.plan.condition().and_then(Condition::command) {
-            Some(command) => {
-                format!("a woken turn may poll only with its chain's approved check: {}", text::json(&command.words()))
+        return Err(Error::usage(match approved(&parent) {
+            Some(condition) => {
+                format!("a woken turn may poll only with its chain's approved check: {}", condition.describe())
             }
             None => {
                 "this chain has no approved check, so a woken turn can only set a follow-up with delay_schedule".into()
@@ -33,13 +43,21 @@ pub fn add(store: &Store, mut new: NewTask, parent: Task) -> Result<Task> {
     }
     let shortest = request::min_interval(None)?.unwrap_or(MINUTE);
     let plan = &mut new.planned.plan;
-    if plan.check.is_some() {
+    if let Some(check) = &mut plan.check {
         plan.schedule.first = plan.schedule.first.max(shortest);
-        refuse_more_than_approved(
-            &plan.schedule,
-            &store.chain(&parent)?[0].plan.schedule,
-            shortest,
-        )?;
+        if check.condition.reaches_out() {
+            refuse_more_than_approved(
+                &plan.schedule,
+                &store.chain(&parent)?[0].plan.schedule,
+                shortest,
+            )?;
+        }
+        // A description leaves out a password, which only the parent's vault has.
+        if let Some(approved) = approved(&parent)
+            .filter(|approved| check.condition.reaches_out() && approved.command().is_none())
+        {
+            check.condition = approved;
+        }
     } else if plan.schedule.first < shortest {
         let message = format!(
             "a follow-up must be at least {} away",

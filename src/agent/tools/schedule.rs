@@ -6,7 +6,7 @@ use super::{
     approval::{
         Verdict, Wish, {self},
     },
-    arguments::{ExitCodes, Loose, PollArguments, Rules, ScheduleArguments},
+    arguments::{Loose, PollArguments, ScheduleArguments, Several},
     caller::{Caller, Reply},
     follow_up,
 };
@@ -19,7 +19,9 @@ use crate::{
     time::{clock, duration},
     wait::{
         condition::Condition,
+        http_client::Trust,
         request::{First, Request, WaitKind},
+        subjects::Subjects,
     },
 };
 
@@ -29,7 +31,7 @@ pub fn add(
     poll: PollArguments,
     later: ScheduleArguments,
 ) -> Result<Reply> {
-    let mut new = new_task(caller, poll, later)?;
+    let mut new = new_task(store, caller, poll, later)?;
     let mut notes = Vec::from_iter(new.planned.note.clone());
     let task = match parent_for(store, caller, &new)? {
         Some(parent) => {
@@ -74,12 +76,18 @@ fn parent_for(store: &Store, caller: &Caller, new: &NewTask) -> Result<Option<Ta
 
 fn wish(new: &NewTask) -> Wish<'_> {
     let planned = &new.planned;
-    let every = planned.plan.schedule.poll.as_ref().map(|poll| poll.every);
+    let condition = planned.plan.condition();
     Wish {
         dir: &new.dir,
-        check: planned.plan.condition().map(Condition::describe),
-        command: planned.plan.condition().map(Condition::describe),
-        timing: approval::timing(every, planned.last_due()),
+        check: condition
+            .filter(|condition| condition.reaches_out())
+            .map(Condition::describe),
+        command: condition.and_then(Condition::as_shell_line),
+        timing: approval::timing(
+            planned.plan.schedule.interval(),
+            planned.due(),
+            planned.last_due(),
+        ),
         grant: new
             .grant
             .as_ref()
@@ -96,13 +104,31 @@ fn duration_in(field: &str, text: Option<&Loose<String>>) -> Result<Option<Durat
         .map_err(|error| error.within(field))
 }
 
-fn request(poll: PollArguments, later: &ScheduleArguments) -> Result<Request> {
+fn request(
+    store: &Store,
+    caller: &Caller,
+    poll: PollArguments,
+    later: &ScheduleArguments,
+) -> Result<Request> {
+    let subjects = Subjects {
+        files: Several::list(poll.file),
+        pids: Several::list(poll.pid),
+        ports: Several::list(poll.tcp),
+        urls: Several::list(poll.http),
+        pattern: poll.pattern,
+        trust: Trust::Verified,
+        dir: caller.dir.clone(),
+        project: caller.project(store),
+    };
+    let retry_on = Several::list(poll.retry_on)
+        .join(",")
+        .replace(['[', ']'], "");
     let every = duration_in("every", poll.every.as_ref())?;
     let first = match (duration_in("after", later.after.as_ref())?, &later.until) {
         (Some(_), Some(_)) => return Err(Error::usage("give after or until, not both")),
         (Some(after), None) => Some(First::After(after)),
         (None, Some(Loose(until))) => Some(First::Until(until.clone())),
-        (None, None) if every.is_some() => None,
+        (None, None) if every.is_some() || !subjects.is_empty() => None,
         (None, None) if !poll.command.is_empty() => Some(First::After(Duration::ZERO)),
         (None, None) => {
             return Err(Error::usage(
@@ -118,18 +144,25 @@ fn request(poll: PollArguments, later: &ScheduleArguments) -> Result<Request> {
         attempts: poll.attempts.map(|attempts| attempts.0),
         check_timeout: duration_in("timeout", poll.timeout.as_ref())?,
         command: poll.command,
-        retry_on: poll.retry_on.as_ref().map(ExitCodes::to_text),
+        retry_on: (!retry_on.is_empty()).then_some(retry_on),
+        stop_on_failure: poll.stop_on_failure == Some(true),
+        subjects,
         ..Request::default()
     })
 }
 
-fn new_task(caller: &Caller, poll: PollArguments, later: ScheduleArguments) -> Result<NewTask> {
-    let planned = request(poll, &later)?.plan(WaitKind::Stored, || {
+fn new_task(
+    store: &Store,
+    caller: &Caller,
+    poll: PollArguments,
+    later: ScheduleArguments,
+) -> Result<NewTask> {
+    let planned = request(store, caller, poll, &later)?.plan(WaitKind::Stored, || {
         Err(Error::usage("a tool takes no prompt"))
     })?;
     let wanted = GrantRequest {
         syntax: Syntax::Fields,
-        allow: later.allow.map_or(Vec::new(), Rules::into_list),
+        allow: Several::list(later.allow),
         max_calls: later.max_calls.map(|count| count.0),
         valid: None,
     };
@@ -168,6 +201,13 @@ fn receipt(task: &Task, grant: Option<Grant>, notes: Vec<String>) -> String {
         clock::stamp(task.due)
     );
     let mut lines = vec![match (&task.plan.schedule.poll, &task.plan.check) {
+        (Some(_), Some(check)) if task.plan.schedule.is_eager() => {
+            let last = clock::stamp(task.last_due());
+            format!(
+                "Stored as task {id}. It waits for {}; you will be woken by {last}.",
+                check.condition.describe()
+            )
+        }
         (Some(_), _) => {
             let last = clock::stamp(task.last_due());
             format!("Stored as task {id}. The first check is {when}; you will be woken by {last}.")

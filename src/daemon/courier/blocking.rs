@@ -41,9 +41,13 @@ use crate::{
 /// What the `delay` that does the waiting says it would do.
 #[derive(Deserialize)]
 struct Plan {
+    due: Time,
     last_due: Time,
     every: Option<f64>,
-    command: Option<Vec<String>>,
+    check: Option<String>,
+    reaches_out: bool,
+    shell_line: Option<String>,
+    then: Option<String>,
     judge: Option<String>,
 }
 
@@ -96,22 +100,22 @@ fn said(output: &std::process::Output) -> String {
     ))
 }
 
-fn wish<'a>(dir: &'a Path, plan: &Plan) -> Wish<'a> {
-    let command = plan
-        .command
-        .as_ref()
-        .filter(|words| !words.is_empty())
-        .map(text::shell_line);
-    let judge = plan
-        .judge
-        .iter()
-        .map(|judge| format!("the judge {}", text::shell_line([judge])));
-    let check = text::joined(command.clone().into_iter().chain(judge), "; and then ");
+fn wish(dir: &Path, plan: Plan) -> Wish<'_> {
+    let judge = plan.judge.map_or(String::new(), |judge| {
+        format!("; and then the judge {}", text::shell_line([judge]))
+    });
     Wish {
         dir,
-        check: (!check.is_empty()).then_some(check),
-        command: command.filter(|_| plan.judge.is_none()),
-        timing: approval::timing(plan.every.map(Duration::from_secs_f64), plan.last_due),
+        check: plan
+            .check
+            .filter(|_| plan.reaches_out)
+            .map(|check| check + &judge),
+        command: plan.shell_line,
+        timing: approval::timing(
+            plan.every.map(Duration::from_secs_f64),
+            plan.due,
+            plan.last_due,
+        ),
         grant: None,
     }
 }
@@ -141,7 +145,10 @@ impl BlockingWaits {
             } => line,
             WaitArguments { .. } => return Err(Error::usage("give arguments, such as 5m")),
         };
-        let (flags, check) = split(&line)?;
+        let (mut flags, check) = split(&line)?;
+        // No file lies in that, so every one then needs approval.
+        let project = caller.project(store).unwrap_or("/dev/null".into());
+        flags.insert(0, format!("--project={}", project.display()));
         let mut dry_flags = vec!["--dry-run".to_owned(), "--json".to_owned()];
         dry_flags.extend(
             flags
@@ -162,7 +169,11 @@ impl BlockingWaits {
                 text,
             ))));
         };
-        if let Verdict::Ask(question) = wish(&caller.dir, &plan).decide(store, caller.consent)? {
+        refuse_if(
+            plan.then.is_some(),
+            "delay_wait takes no --then; run the command yourself once the wait is over",
+        )?;
+        if let Verdict::Ask(question) = wish(&caller.dir, plan).decide(store, caller.consent)? {
             return Ok(Reply::Ask(question));
         }
         let id = self.start(command_for(caller, &flags, &check)?, owner)?;

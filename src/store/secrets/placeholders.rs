@@ -3,7 +3,10 @@
 use std::cmp::Reverse;
 
 use super::harmless;
-use crate::task::{Target, Task, environment::Environment};
+use crate::{
+    task::{Target, Task, environment::Environment},
+    wait::{check::Check, condition::Condition, http::HttpCondition},
+};
 
 /// Stands in a stored text for the variable's value.
 fn mark(name: &str) -> String {
@@ -22,8 +25,53 @@ fn texts(task: &mut Task) -> Vec<&mut String> {
     texts
 }
 
+/// The password in a URL is a secret whatever it looks like. If no variable has it, it gets one that no child is given.
+fn take_out_passwords(task: &mut Task) {
+    let environment = &mut task.environment;
+    let parts = task
+        .plan
+        .check
+        .iter_mut()
+        .flat_map(|check| check.condition.parts_mut());
+    for (number, part) in parts.enumerate() {
+        let Condition::Http(HttpCondition {
+            password: Some(password),
+            ..
+        }) = part
+        else {
+            continue;
+        };
+        // A follow-up has its parent's marks.
+        if environment
+            .placeholders
+            .iter()
+            .any(|name| mark(name) == *password)
+        {
+            continue;
+        }
+        let holder = environment
+            .secret_values
+            .iter()
+            .find(|(_, value)| value.to_str() == Some(password));
+        let name = holder.map_or(format!("DELAY_URL_PASSWORD_{}", number + 1), |(name, _)| {
+            name.clone()
+        });
+        if environment
+            .secret_values
+            .insert(name.clone(), password.as_str().into())
+            .is_none()
+        {
+            environment.secrets.push(name.clone());
+            environment.host_only.push(name.clone());
+        }
+        *password = mark(&name);
+        environment.placeholders.push(name);
+    }
+}
+
 /// Puts a mark wherever the task's texts hold one of its secrets.
 pub fn take_out_secrets(task: &mut Task) {
+    take_out_passwords(task);
     let mut secrets = Vec::new();
     for (name, value) in &task.environment.secret_values {
         if let Some(value) = value
@@ -55,4 +103,13 @@ pub fn fill(text: &str, environment: &Environment) -> String {
         }
     }
     text
+}
+
+/// The task's check, as it was typed.
+pub fn filled_check(task: &Task, environment: &Environment) -> Option<Check> {
+    let mut check = task.plan.check.clone()?;
+    for text in check.condition.texts_mut() {
+        *text = fill(text, environment);
+    }
+    Some(check)
 }

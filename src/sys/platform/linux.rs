@@ -3,10 +3,12 @@
 use std::{
     ffi::OsString,
     fs,
+    os::fd::{AsFd, FromRawFd, OwnedFd},
     path::{Path, PathBuf},
 };
 
 use nix::{
+    fcntl::{FcntlArg, SpliceFFlags, fcntl, tee},
     libc,
     sys::{prctl, signal::Signal},
     time::ClockId,
@@ -215,4 +217,25 @@ pub fn is_mount_point(path: &Path) -> bool {
     String::from_utf8_lossy(&mounts)
         .lines()
         .any(|mount| mount.split(' ').nth(4) == Some(&path))
+}
+
+/// A file that becomes readable when the process ends.
+pub fn process_handle(pid: Pid) -> Option<OwnedFd> {
+    // SAFETY: the call takes two numbers, and gives a new descriptor that nothing else owns.
+    unsafe {
+        let handle = libc::syscall(libc::SYS_pidfd_open, pid.as_raw(), 0);
+        (handle >= 0).then(|| OwnedFd::from_raw_fd(handle as i32))
+    }
+}
+
+/// Copies a little of the pipe `from` into the empty pipe `to`, and leaves it in `from` too. `to` is writable again only
+/// once all of that has been read.
+pub fn lend(from: impl AsFd, to: impl AsFd) -> Option<usize> {
+    const PAGE: usize = 4096;
+    set_pipe_size(&to, PAGE);
+    tee(from, to, PAGE, SpliceFFlags::SPLICE_F_NONBLOCK).ok()
+}
+
+pub fn set_pipe_size(pipe: impl AsFd, bytes: usize) {
+    let _ = fcntl(pipe, FcntlArg::F_SETPIPE_SZ(bytes as i32));
 }

@@ -1,6 +1,12 @@
 //! macOS, and other Unix systems. `linux.rs` says what each call is for.
 
-use std::{ffi::OsString, path::PathBuf, process::Command, ptr};
+use std::{
+    ffi::OsString,
+    os::fd::{AsFd, OwnedFd},
+    path::PathBuf,
+    process::Command,
+    ptr,
+};
 
 use nix::{libc, time::ClockId, unistd::Pid};
 
@@ -108,3 +114,13 @@ pub fn is_mount_point(path: &std::path::Path) -> bool {
     let device = |path: &std::path::Path| path.metadata().ok().map(|file| file.dev());
     path.exists() && device(path) != device(crate::sys::files::parent(path))
 }
+
+pub fn process_handle(_: Pid) -> Option<OwnedFd> {
+    None
+}
+
+pub fn lend(_from: impl AsFd, _to: impl AsFd) -> Option<usize> {
+    None
+}
+
+pub fn set_pipe_size(_: impl AsFd, _bytes: usize) {}
