@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import against_peers
+import conditions
 import interfaces
 import real_host
 from schedulers import At
@@ -15,6 +16,9 @@ SECTIONS = {
     "start": against_peers.start_up,
     "host": real_host.ordinary_call,
     "waiting": against_peers.waiting,
+    "events": conditions.events,
+    "retries": conditions.retries,
+    "stored": conditions.stored,
     "store": against_peers.store,
     "secrets": against_peers.secrets,
     "firing": against_peers.firing,

@@ -14,7 +14,7 @@ use crate::{
     },
     text,
     time::{clock, clock::HOUR},
-    wait::request::WaitKind,
+    wait::kind::WaitKind,
 };
 
 const DEFAULT_MAX_CALLS: u32 = 25;

@@ -27,7 +27,7 @@ use crate::{
     },
     text,
     time::{clock, duration},
-    wait::request::WaitKind,
+    wait::kind::WaitKind,
 };
 
 const USE_THE_TOOL: &str = "use the delay_schedule tool instead, or delay_poll for a command";

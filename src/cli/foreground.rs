@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     error::{Result, refuse_if},
-    wait::{condition::Cost, foreground, request::WaitKind},
+    wait::{condition::Cost, foreground, kind::WaitKind},
 };
 
 #[derive(Args)]

@@ -19,8 +19,9 @@ use crate::{
     time::{clock, clock::MINUTE, duration, notice},
     wait::{
         condition::Condition,
+        kind::WaitKind,
         plan::Plan,
-        request::{First, Request, WaitKind},
+        request::{First, Request},
         retry::{Next, Retries},
         schedule::Outcome,
     },
@@ -190,10 +191,12 @@ impl Retry {
                 relayed.discard_stdout();
             }
             let why = if is_asked_for { ", as it asks" } else { "" };
-            self.say(&format!(
-                "{attempt}; trying again in {}{why}",
+            let shown = if length < MINUTE {
+                duration::exact(Duration::from_millis(length.as_millis() as u64))
+            } else {
                 duration::rough(length)
-            ));
+            };
+            self.say(&format!("{attempt}; trying again in {shown}{why}"));
             self.pause(length)?;
         }
     }

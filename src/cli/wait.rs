@@ -22,7 +22,7 @@ use crate::{
     time::clock,
     wait::{
         foreground::{ProgressView, Report, WaitState},
-        request::WaitKind,
+        kind::WaitKind,
         schedule::{Outcome, Progress, WaitResult},
     },
 };

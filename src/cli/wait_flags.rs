@@ -13,8 +13,9 @@ use crate::{
     time::duration,
     wait::{
         http_client::Trust,
+        kind::WaitKind,
         plan::Planned,
-        request::{First, PromptSource, Request, WaitKind},
+        request::{First, PromptSource, Request},
         subjects::Subjects,
     },
 };

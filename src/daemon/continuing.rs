@@ -16,7 +16,10 @@ use crate::{
         clock,
         clock::{DAY, Time},
     },
-    wait::request::{First, Request, WaitKind},
+    wait::{
+        kind::WaitKind,
+        request::{First, Request},
+    },
 };
 
 const AUTOMATIC_VARIABLE: &str = "DELAY_CONTINUE";

@@ -24,8 +24,9 @@ use crate::{
     },
     wait::{
         check::Check,
-        condition::{CheckResult, Cost},
-        file::LogPosition,
+        check_result::CheckResult,
+        condition::Cost,
+        log_position::LogPosition,
         schedule::{Answer, Schedule},
     },
 };

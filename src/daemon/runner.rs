@@ -14,7 +14,7 @@ use crate::{
         Session, State, Task, TaskId, attempt::AttemptResult, environment::Environment, trace::Step,
     },
     time::{clock, clock::Time},
-    wait::{condition::CheckResult, schedule::Answer},
+    wait::{check_result::CheckResult, schedule::Answer},
 };
 
 /// A runner is started this long before its task is due, so that its own start-up makes nothing late.

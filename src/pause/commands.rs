@@ -14,7 +14,7 @@ use crate::{
     task::{Session, SessionId},
     text,
     time::clock,
-    wait::request::WaitKind,
+    wait::kind::WaitKind,
 };
 
 /// What a host has to say about pausing, beyond what its plugin does.

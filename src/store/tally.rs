@@ -4,8 +4,9 @@
 
 use std::{
     fs,
+    fs::File,
     hash::{DefaultHasher, Hash, Hasher},
-    os::unix::fs::FileExt,
+    os::unix::fs::{FileExt, OpenOptionsExt},
     path::PathBuf,
 };
 
@@ -72,8 +73,16 @@ impl Store {
             trace: &after.trace,
         };
         let path = self.tally_path(after.id);
-        files::open(&path)?
-            .write_all_at(text::json(&tally).as_bytes(), 0)
+        let open = || {
+            File::options()
+                .write(true)
+                .create(true)
+                .truncate(false)
+                .mode(0o600)
+                .open(&path)
+        };
+        let file = files::in_folder(files::parent(&path), open).at("write", &path)?;
+        file.write_all_at(text::json(&tally).as_bytes(), 0)
             .at("write", &path)?;
         Ok(true)
     }

@@ -36,12 +36,12 @@ pub fn make_folder(folder: &Path) -> io::Result<()> {
 /// Runs `create`, and makes `folder` for it only if that turns out to be missing.
 pub fn in_folder<T>(folder: &Path, mut create: impl FnMut() -> io::Result<T>) -> io::Result<T> {
     match create() {
-        Err(error)
-            if error.kind() == io::ErrorKind::NotFound
-                && !folder.exists()
-                && folder.parent().is_some() =>
-        {
-            make_folder(folder).and_then(|()| create())
+        Err(error) if error.kind() == io::ErrorKind::NotFound && folder.parent().is_some() => {
+            // Another process may have made it just now.
+            if !folder.exists() {
+                make_folder(folder)?;
+            }
+            create()
         }
         done => done,
     }

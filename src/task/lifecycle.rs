@@ -18,7 +18,7 @@ use crate::{
     time::{clock::Time, duration},
     wait::{
         check,
-        condition::CheckResult,
+        check_result::CheckResult,
         schedule::{Answer, Outcome, WaitResult},
     },
 };

@@ -10,8 +10,9 @@ use super::{
 use crate::{
     time::clock::{MINUTE, Time},
     wait::{
-        condition::CheckResult,
-        request::{First, Request, WaitKind},
+        check_result::CheckResult,
+        kind::WaitKind,
+        request::{First, Request},
         schedule::Answer,
     },
 };

@@ -135,7 +135,7 @@ fn in_fields(message: &str, now: Time) -> Result<Vec<Time>, String> {
 
 fn in_sentences(message: &str, now: Time) -> Result<Vec<Time>, String> {
     let cue = pattern!(concat!(
-        r"(?i)\b(?:resets?|resetting|renews?|refreshes|(?:try|trying|available|use it|request) again|retry(?:ing)?|wait|regain access",
+        r"(?i)(?:^|[^\w-])(?:resets?|resetting|renews?|refreshes|(?:try|trying|available|use it|request) again|retry(?:ing)?|wait|regain access",
         r"|(?:come|check) back|(?:limited|blocked|locked|paused|unavailable) until)\b",
         r"((?:[\s:~-]+(?:at least|at|on|in|after|for|until|about|around|approximately|another|time|is|please)\b)*)[\s:~]*",
     ));
@@ -146,7 +146,7 @@ fn in_sentences(message: &str, now: Time) -> Result<Vec<Time>, String> {
         let spelled = text::pasted(spelled);
         let lead = found[0].to_lowercase();
         let is_bare_number = duration::number(&spelled).is_some();
-        let is_in_seconds = is_bare_number && pattern!(r"^retry[ -]after").is_match(&lead);
+        let is_in_seconds = is_bare_number && pattern!(r"retry[ -]after").is_match(&lead);
         // As in "retry 2 of 5" or "wait a little".
         let is_no_time =
             !pattern!(r"(?i)\d|hour|minute|second|noon|midnight|day|morrow").is_match(&spelled);

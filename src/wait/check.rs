@@ -5,8 +5,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    condition::{CheckResult, Condition},
-    file::LogPosition,
+    check_result::CheckResult,
+    condition::Condition,
+    log_position::LogPosition,
     schedule::{Answer, MAX_UNREADABLE, Outcome, Progress, Schedule, WaitResult},
 };
 use crate::{error::Result, sys::child::Supervisor, text};

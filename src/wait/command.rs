@@ -5,7 +5,7 @@ use std::{env, ffi::OsStr, path::Path, time::Duration};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    condition::CheckResult,
+    check_result::CheckResult,
     matching,
     matching::{Pattern, Scanner},
     schedule::Answer,

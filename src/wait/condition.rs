@@ -6,9 +6,11 @@ use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
 
 use super::{
+    check_result::CheckResult,
     command::CheckCommand,
-    file::{FileCondition, LogPosition},
+    file::FileCondition,
     http::HttpCondition,
+    log_position::LogPosition,
     matching::Pattern,
     process::ProcessCondition,
     prompt::{Evidence, Prompt},
@@ -20,7 +22,6 @@ use super::{
 use crate::{
     error::Result,
     sys::{
-        child,
         child::{KEPT_OUTPUT, Supervisor},
         stopwatch::Stopwatch,
     },
@@ -55,39 +56,6 @@ pub enum Cost {
     Remote,
     /// It runs a program.
     Process,
-}
-
-/// What one look at a condition found.
-#[derive(Debug, Clone, PartialEq)]
-pub struct CheckResult {
-    pub answer: Answer,
-    /// One line: "the check exited 8".
-    pub summary: String,
-    /// The end of the command's output.
-    pub output: String,
-}
-
-impl CheckResult {
-    pub fn new(answer: Answer, summary: impl Into<String>, output: &str) -> Self {
-        Self {
-            answer,
-            summary: summary.into(),
-            output: child::evidence(output),
-        }
-    }
-
-    pub fn passed(summary: impl Into<String>) -> Self {
-        Self::new(Answer::Passed, summary, "")
-    }
-
-    pub fn not_yet(summary: impl Into<String>) -> Self {
-        Self::new(Answer::NotYet, summary, "")
-    }
-
-    /// For a wait that has no condition.
-    pub fn none() -> Self {
-        Self::new(Answer::None, "the wait is over", "")
-    }
 }
 
 impl Condition {

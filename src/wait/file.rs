@@ -13,7 +13,8 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use super::{
-    condition::CheckResult,
+    check_result::CheckResult,
+    log_position::LogPosition,
     matching,
     matching::{Pattern, Scanner},
     schedule::Answer,
@@ -28,7 +29,7 @@ const READ_BYTES: usize = 256 * 1024;
 /// A last line with no line break counts as whole once the file has been left alone for so long.
 const SETTLED: Duration = Duration::from_secs(1);
 /// How many bytes before its position a file is known by.
-const SEAL_BYTES: u64 = 256;
+const SEAL_BYTES: usize = 256;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct FileCondition {
@@ -38,33 +39,17 @@ pub struct FileCondition {
     pub within: Option<PathBuf>,
 }
 
-/// How far a file has been searched.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct LogPosition {
-    inode: u64,
-    offset: u64,
-    is_mid_line: bool,
-    /// A digest of the bytes just before `offset`, which differ once the file has been written anew.
-    seal: String,
-    /// The line that matched. It still counts after the log is rotated.
-    found: Option<String>,
-}
-
-impl LogPosition {
-    pub fn is_at_start(&self) -> bool {
-        *self == Self::default()
-    }
-
-    pub fn found_mut(&mut self) -> Option<&mut String> {
-        self.found.as_mut()
-    }
-}
-
-fn seal(file: &File, offset: u64) -> io::Result<String> {
-    let start = offset.saturating_sub(SEAL_BYTES);
-    let mut bytes = vec![0; (offset - start) as usize];
+/// The bytes just before `end`.
+fn last_bytes(file: &File, end: u64) -> io::Result<Vec<u8>> {
+    let start = end.saturating_sub(SEAL_BYTES as u64);
+    let mut bytes = vec![0; (end - start) as usize];
     let length = file.read_at(&mut bytes, start)?;
-    Ok(text::digest(&String::from_utf8_lossy(&bytes[..length])))
+    bytes.truncate(length);
+    Ok(bytes)
+}
+
+fn seal(bytes: &[u8]) -> String {
+    text::digest(&String::from_utf8_lossy(bytes))
 }
 
 struct Search<'a> {
@@ -80,14 +65,17 @@ impl Search<'_> {
     fn read_on(&mut self, mut file: &File) -> Result<bool> {
         const WHAT: &str = "read it";
         let facts = file.metadata().doing(WHAT)?;
-        if facts.ino() != self.log.inode
-            || seal(file, self.log.offset).doing(WHAT)? != self.log.seal
-        {
-            *self.log = LogPosition {
-                inode: facts.ino(),
-                ..LogPosition::default()
-            };
+        let start = LogPosition {
+            inode: facts.ino(),
+            seal: seal(b""),
+            ..LogPosition::default()
+        };
+        let mut seen = last_bytes(file, self.log.end).doing(WHAT)?;
+        if facts.ino() != self.log.inode || seal(&seen) != self.log.seal {
+            *self.log = start.clone();
+            seen.clear();
         }
+        let mut end = self.log.end;
         let mut scanner = Scanner::new(self.pattern)?;
         if self.log.is_mid_line {
             scanner.begin_mid_line();
@@ -99,6 +87,10 @@ impl Search<'_> {
             let length = file.read(&mut buffer).doing(WHAT)?;
             offset += length as u64;
             scanner.feed(&buffer[..length]);
+            let fresh = offset.saturating_sub(end) as usize;
+            seen.extend_from_slice(&buffer[length - fresh.min(SEAL_BYTES)..length]);
+            seen.drain(..seen.len().saturating_sub(SEAL_BYTES));
+            end = end.max(offset);
             if length == 0 || scanner.has_found() || self.watch.read() >= self.limit {
                 break length == 0;
             }
@@ -114,10 +106,18 @@ impl Search<'_> {
         } else {
             scanner.found_so_far()
         };
-        self.log.found = found.map(|line| self.supervisor.masked(line));
-        self.log.offset = offset - scanner.unfinished_bytes() as u64;
-        self.log.is_mid_line = scanner.is_mid_line();
-        self.log.seal = seal(file, self.log.offset).doing(WHAT)?;
+        let was_written_anew = seal(&last_bytes(file, self.log.end).doing(WHAT)?) != self.log.seal;
+        *self.log = match found {
+            None if was_written_anew => start,
+            found => LogPosition {
+                inode: facts.ino(),
+                offset: offset - scanner.unfinished_bytes() as u64,
+                is_mid_line: scanner.is_mid_line(),
+                end,
+                seal: seal(&seen),
+                found: found.map(|line| self.supervisor.masked(line)),
+            },
+        };
         Ok(is_at_end || self.log.found.is_some())
     }
 }
@@ -202,12 +202,12 @@ impl FileCondition {
         let entry = entries.find(|entry| entry.ino() == log.inode)?;
         let file = self.open(&entry.path()).ok()?;
         // The number of a deleted file may have gone to another. One that was empty can be known only by its name.
-        let is_renamed = log.offset > 0
+        let is_renamed = log.end > 0
             || entry
                 .file_name()
                 .to_str()?
                 .starts_with(self.path.file_stem()?.to_str()?);
-        (is_renamed && seal(&file, log.offset).ok()? == log.seal).then_some(file)
+        (is_renamed && seal(&last_bytes(&file, log.end).ok()?) == log.seal).then_some(file)
     }
 
     /// Returns why no line has matched, for the case that none has.

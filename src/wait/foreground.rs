@@ -4,8 +4,9 @@ use std::{mem::ManuallyDrop, thread, time::Duration};
 
 use super::{
     check,
-    condition::{CheckResult, Cost},
-    file::LogPosition,
+    check_result::CheckResult,
+    condition::Cost,
+    log_position::LogPosition,
     plan::{Plan, Planned},
     schedule::{Answer, Progress, WaitResult},
 };

@@ -12,7 +12,7 @@ use ureq::{
 
 use super::{
     cached::Cached,
-    condition::CheckResult,
+    check_result::CheckResult,
     http_client::{
         Trust, {self},
     },

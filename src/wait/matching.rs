@@ -68,7 +68,7 @@ impl Pattern {
 /// To follow the name of what is searched.
 pub fn in_words(pattern: Option<&Pattern>) -> String {
     pattern.map_or(String::new(), |pattern| {
-        format!(" matching {}", text::shell_line([&pattern.text]))
+        format!(" matching /{}/", pattern.text)
     })
 }
 

@@ -2,10 +2,13 @@
 
 mod cached;
 pub mod check;
+pub mod check_result;
 pub mod command;
 pub mod file;
 pub mod http;
 pub mod http_client;
+pub mod kind;
+pub mod log_position;
 pub mod matching;
 pub mod process;
 pub mod retry;

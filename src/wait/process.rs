@@ -3,7 +3,7 @@
 use nix::{errno::Errno, sys::signal::kill, unistd::Pid};
 use serde::{Deserialize, Serialize};
 
-use super::{condition::CheckResult, schedule::Answer};
+use super::{check_result::CheckResult, schedule::Answer};
 use crate::{
     error::{Error, Result, refuse_if},
     sys::{platform, signs},

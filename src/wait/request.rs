@@ -6,6 +6,7 @@ use super::{
     check::Check,
     command::CheckCommand,
     condition::{Condition, Cost},
+    kind::WaitKind,
     matching::Pattern,
     plan::{Plan, Planned},
     prompt,
@@ -18,7 +19,7 @@ use crate::{
     syntax::Syntax,
     time::{
         clock,
-        clock::{DAY, HOUR, MINUTE},
+        clock::{HOUR, MINUTE},
         duration,
         duration::exact,
         notice,
@@ -27,38 +28,6 @@ use crate::{
 
 const LOWEST_MIN_INTERVAL: Duration = Duration::from_millis(10);
 const MAX_COMMAND_BYTES: usize = 64 * 1024;
-
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum WaitKind {
-    Foreground,
-    Stored,
-}
-
-impl WaitKind {
-    pub fn ceiling(self) -> Duration {
-        match self {
-            Self::Foreground => 48 * HOUR,
-            Self::Stored => 366 * DAY,
-        }
-    }
-
-    fn check_length(self, length: Duration) -> Result<()> {
-        if length <= self.ceiling() {
-            return Ok(());
-        }
-        let limit = match self {
-            Self::Foreground => {
-                "a foreground wait lasts at most 48h; shorten it, or store it with `delay add`"
-            }
-            Self::Stored => "a stored wait lasts at most 366 days; shorten it",
-        };
-        let message = format!(
-            "this wait adds up to {} or more, and {limit}",
-            duration::rough(length)
-        );
-        Err(Error::new(Kind::TooLong, message))
-    }
-}
 
 /// When the first check is due.
 #[derive(Debug, Clone)]

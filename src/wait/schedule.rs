@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::file::LogPosition;
+use super::log_position::LogPosition;
 
 /// This many unreadable verdicts in a row end a wait.
 pub const MAX_UNREADABLE: u32 = 3;

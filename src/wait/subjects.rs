@@ -7,9 +7,9 @@ use super::{
     file::FileCondition,
     http::HttpCondition,
     http_client::Trust,
+    kind::WaitKind,
     matching::Pattern,
     process::ProcessCondition,
-    request::WaitKind,
     tcp::TcpCondition,
 };
 use crate::{

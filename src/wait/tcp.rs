@@ -10,7 +10,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::condition::CheckResult;
+use super::check_result::CheckResult;
 use crate::{
     error::{Error, IoContext, Result},
     sys::{child::Supervisor, stopwatch::Stopwatch, wakeup},

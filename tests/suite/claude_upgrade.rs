@@ -1,6 +1,6 @@
 //! From what version 0.1.0 installed: ten hooks in the user's settings, an MCP server, and the command `/delay`.
 
-use delay::{task::Task, text::digest, time::clock, wait::condition::CheckResult};
+use delay::{task::Task, text::digest, time::clock, wait::check_result::CheckResult};
 use serde_json::{Value, json};
 
 use crate::{

@@ -161,3 +161,89 @@ fn with_few_processes_allowed_every_task_still_runs() {
         assert_eq!(world.read("runs").len(), tasks);
     }
 }
+
+#[test]
+fn then_takes_delays_place_only_on_success() {
+    let world = World::new();
+    let ran = world
+        .sh(r#"echo $$; echo input | cat >in; exec delay 10ms --then "sh -c 'echo \$\$; cat; exit 9'" <in"#)
+        .exits(9);
+    let [outer, inner, input] = ran.out.lines().collect::<Vec<_>>()[..] else {
+        panic!("{}", ran.out)
+    };
+    assert_eq!((outer, input), (inner, "input"));
+    world
+        .delay("--now --file never --then 'touch ran'")
+        .exits(1);
+    world.delay("0 --dry-run --then 'touch ran'").exits(0);
+    world
+        .delay("1h --then 'true && touch ran'")
+        .refuses("no shell reads --then");
+    world.delay("1h --then no-such-program").exits(127);
+    assert!(!world.exists("ran"));
+}
+
+#[test]
+#[ignore = "needs namespaces: run scripts/test"]
+fn as_process_1_the_successor_is_process_1_and_its_siblings_live() {
+    let world = World::new();
+    world.program("app", "echo $$; pgrep -c sleep; grep SigBlk /proc/1/status");
+    let entry = AS_PROCESS_1.replace(
+        " delay",
+        " sh -c 'sleep 600 & exec delay --every 1s --for 1m --now --then app -- pgrep sleep'",
+    );
+    assert_has(world.sh(&entry).exits(0).out, "1\n1\n");
+}
+
+/// `STATIC_DELAY` may name the binary of `scripts/package`. Otherwise the root also gets the libraries of this one.
+#[test]
+#[ignore = "needs namespaces and nginx: run scripts/test"]
+fn alone_in_an_empty_root_it_waits_for_nginx_by_port_and_https_and_hands_over() {
+    let world = World::new();
+    let port = crate::support::server::free_port();
+    let binary = std::env::var("STATIC_DELAY").unwrap_or(env!("CARGO_BIN_EXE_delay").into());
+    let certificate = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test -keyout key.pem \
+        -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE -out root/cert.pem";
+    let libraries =
+        format!("for file in $(ldd {binary} | grep -o '/[^ ]*'); do cp --parents $file root; done");
+    world
+        .sh(&format!(
+            "mkdir root && cp {binary} root/delay && {certificate} && {libraries}"
+        ))
+        .exits(0);
+    let temporaries = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
+        .map(|kind| format!("{kind}_temp_path temp;"))
+        .concat();
+    let server = format!(
+        "listen 127.0.0.1:{port} ssl; ssl_certificate root/cert.pem; ssl_certificate_key key.pem; return 200 healthy;"
+    );
+    world.write("nginx.conf", format!("daemon off; master_process off; pid nginx.pid; events {{}} http {{ access_log off; {temporaries} server {{ {server} }} }}"));
+
+    let url = format!("https://127.0.0.1:{port}/");
+    let entry = format!(
+        "SSL_CERT_FILE=/cert.pem exec unshare --map-root-user --pid --fork --root=root /delay --for 1h \
+         --tcp 127.0.0.1:{port} --http {url} --match healthy --then '/delay 0 --action handed-over'"
+    );
+    let container = world.spawn(world.command("sh").args(["-c", &entry]));
+    until("it waits", || container.err().contains("Waiting"));
+    let _nginx = world.spawn(
+        world
+            .command("/usr/sbin/nginx")
+            .args(["-e", "stderr", "-c", "nginx.conf", "-p"])
+            .arg(&world.dir),
+    );
+    assert_eq!(container.finish().exits(0).out, "Action: handed-over\n");
+
+    assert_has(
+        world.delay(&format!("--now --http {url}")).exits(1).err,
+        "certificate",
+    );
+    world
+        .delay(&format!("--now --insecure --http {url}"))
+        .exits(0);
+    world
+        .sh(&format!(
+            "delay wait $(SSL_CERT_FILE=root/cert.pem delay add --for 1m --http {url})"
+        ))
+        .exits(0);
+}

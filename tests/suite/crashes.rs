@@ -220,7 +220,7 @@ fn a_crash_at_any_write_of_cancel_either_cancels_or_does_not() {
 pub fn start_turn(world: &World, id: &str) -> String {
     let now = delay::time::clock::now();
     let start = |task: &mut delay::task::Task| {
-        task.checked(&delay::wait::condition::CheckResult::none(), now, now);
+        task.checked(&delay::wait::check_result::CheckResult::none(), now, now);
         assert!(task.start_attempt("by the test", now));
         task.claim(task.attempt_id(), now).unwrap();
     };

@@ -304,3 +304,30 @@ fn every_flag_is_in_the_manual_and_every_guarantee_names_a_test() {
         assert!(tests.contains(name), "{name}");
     }
 }
+
+#[test]
+fn the_translations_of_other_tools_and_the_recipe_for_a_long_job_work() {
+    let world = World::new().with("DELAY_JUDGE", "true");
+    world.program("npm", "true");
+    let recipes = page("recipes.md");
+    let lines = quoted_in_tables(&recipes);
+    for line in lines {
+        let mut words = shlex::split(line).unwrap().split_off(1);
+        if words[0] == "retry" {
+            world.program(words.last().unwrap(), "true");
+        } else {
+            words.insert(0, "--dry-run".into());
+        }
+        world
+            .spawn(world.command("delay").args(words))
+            .finish()
+            .exits(0);
+    }
+    world.program("make", "echo built");
+    world
+        .sh(&format!(
+            "delay wait $({})",
+            example("recipes.md", "make release")
+        ))
+        .exits(0);
+}

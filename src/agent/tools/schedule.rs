@@ -20,7 +20,8 @@ use crate::{
     wait::{
         condition::Condition,
         http_client::Trust,
-        request::{First, Request, WaitKind},
+        kind::WaitKind,
+        request::{First, Request},
         subjects::Subjects,
     },
 };
@@ -77,17 +78,21 @@ fn parent_for(store: &Store, caller: &Caller, new: &NewTask) -> Result<Option<Ta
 fn wish(new: &NewTask) -> Wish<'_> {
     let planned = &new.planned;
     let condition = planned.plan.condition();
+    let mut timing = approval::timing(
+        planned.plan.schedule.interval(),
+        planned.due(),
+        planned.last_due(),
+    );
+    if !planned.plan.overrun().is_zero() {
+        timing += &format!(", for up to {}", duration::exact(planned.plan.overrun()));
+    }
     Wish {
         dir: &new.dir,
         check: condition
             .filter(|condition| condition.reaches_out())
             .map(Condition::describe),
         command: condition.and_then(Condition::as_shell_line),
-        timing: approval::timing(
-            planned.plan.schedule.interval(),
-            planned.due(),
-            planned.last_due(),
-        ),
+        timing,
         grant: new
             .grant
             .as_ref()

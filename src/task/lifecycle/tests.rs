@@ -11,7 +11,7 @@ use crate::{
     },
     time::clock::{DAY, HOUR, MINUTE},
     wait::{
-        condition::CheckResult,
+        check_result::CheckResult,
         schedule::{Answer, Outcome},
     },
 };

@@ -27,8 +27,9 @@ use delay::{
         HOUR, MINUTE, Time, {self},
     },
     wait::{
-        condition::CheckResult,
-        request::{First, Request, WaitKind},
+        check_result::CheckResult,
+        kind::WaitKind,
+        request::{First, Request},
     },
 };
 

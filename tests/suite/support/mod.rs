@@ -8,6 +8,7 @@ pub mod in_process;
 pub mod model;
 pub mod plugin;
 pub mod rig;
+pub mod server;
 pub mod terminal;
 mod world;
 
