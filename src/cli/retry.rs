@@ -85,7 +85,7 @@ fn release(relayed: Relayed, to: impl AsFd) -> Result<()> {
 /// How long a failed attempt says to stay away.
 fn asked_for(relayed: &Relayed) -> Option<Duration> {
     let now = clock::now();
-    Some(notice::read(&relayed.last_words(), now).ok()??.since(now))
+    Some(notice::in_output(&relayed.last_words(), now)?.since(now))
 }
 
 impl Retry {

@@ -21,7 +21,8 @@ impl Successor {
             .ok_or_else(|| Error::usage("a quote in --then is not closed"))?;
         let unquoted = pattern!(r#"'[^']*'|"(?:[^"\\]|\\.)*"|\\."#).replace_all(line, "");
         refuse_if(
-            unquoted.contains(['|', '&', ';', '<', '>', '$', '`', '\n']),
+            unquoted.contains(['|', '&', ';', '<', '>', '$', '`', '\n'])
+                || pattern!(r"^\s*\w+=|(?:^| )~").is_match(&unquoted),
             "no shell reads --then, so its operators and variables would be plain words; write --then \"sh -c '...'\"",
         )?;
         let (program, args) = words

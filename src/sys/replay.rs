@@ -18,6 +18,10 @@ pub const CHUNK: usize = 256 * 1024;
 /// More than this of a stream is kept in a temporary file.
 pub const IN_MEMORY: usize = 1024 * 1024;
 
+/// The start of a stream is only lent, a page at a time. A child that reads on past this is fed in bulk.
+const LENT_BYTES: u64 = 64 * 1024;
+const PAGE: usize = 4096;
+
 pub struct Stdin {
     file: File,
     kind: Source,
@@ -84,6 +88,14 @@ impl Stdin {
             Source::Stream(recording) => {
                 let (far_end, pipe) = io::pipe().doing("make a pipe")?;
                 pipes::unblock(&pipe)?;
+                platform::set_pipe_size(
+                    &pipe,
+                    if recording.length < LENT_BYTES {
+                        PAGE
+                    } else {
+                        CHUNK
+                    },
+                );
                 command.stdin(far_end.try_clone().doing("make a pipe")?);
                 Ok(Some(Feed {
                     stdin: &self.file,
@@ -105,11 +117,13 @@ impl Feed<'_> {
 
     pub fn readiness(&self) -> Option<PollFd<'_>> {
         let pipe = self.pipe.as_ref()?;
-        Some(if self.needs_stdin() {
-            PollFd::new(self.stdin.as_fd(), PollFlags::POLLIN)
-        } else {
-            PollFd::new(pipe.as_fd(), PollFlags::POLLOUT)
-        })
+        Some(
+            if self.needs_stdin() && is_ready(pipe, PollFlags::POLLOUT) {
+                PollFd::new(self.stdin.as_fd(), PollFlags::POLLIN)
+            } else {
+                PollFd::new(pipe.as_fd(), PollFlags::POLLOUT)
+            },
+        )
     }
 
     fn record(&mut self, buffer: &mut [u8]) -> io::Result<()> {
@@ -128,7 +142,9 @@ impl Feed<'_> {
         };
         if self.lent > 0 {
             if is_ready(pipe, PollFlags::POLLOUT) {
-                platform::set_pipe_size(pipe, CHUNK);
+                if self.sent + self.lent as u64 >= LENT_BYTES {
+                    platform::set_pipe_size(pipe, CHUNK);
+                }
                 let lent = std::mem::take(&mut self.lent);
                 self.record(&mut buffer[..lent])?;
                 self.sent = self.recording.length;
@@ -142,9 +158,9 @@ impl Feed<'_> {
             }
         } else if self.recording.is_complete {
             self.pipe = None;
-        } else if is_ready(self.stdin, PollFlags::POLLIN) {
-            if self.sent == 0 {
-                self.lent = platform::lend(self.stdin, pipe).unwrap_or(0);
+        } else if is_ready(pipe, PollFlags::POLLOUT) && is_ready(self.stdin, PollFlags::POLLIN) {
+            if self.sent < LENT_BYTES {
+                self.lent = platform::lend(self.stdin, pipe, PAGE).unwrap_or(0);
             }
             if self.lent == 0 {
                 self.record(buffer)?;
@@ -160,7 +176,7 @@ impl Feed<'_> {
         }
         self.pipe = None;
         let unread = self.far_end.read(buffer)?;
-        match self.lent - unread {
+        match self.lent.saturating_sub(unread) {
             0 => Ok(()),
             read => self.record(&mut buffer[..read]),
         }

@@ -63,6 +63,20 @@ pub fn read(message: &str, now: Time) -> Result<Option<Time>, String> {
     }
 }
 
+/// The same for what a command has printed, which may quote such words or tell of the past. So there must be talk of a
+/// limit, or a sentence that begins with the advice.
+pub fn in_output(output: &str, now: Time) -> Option<Time> {
+    let is_meant = pattern!(concat!(
+        r"(?im)limit|too many|quota|throttl|slow down|capacity|overload|unavailable|busy|\bcap\b|\b(?:429|503|529)\b|retry[-_]?(?:after|delay)",
+        r"|resets?_|(?:^|[.:;,!·-] )[\s\[(]*(?:please )?(?:try again|retry|wait|resets|come back)\b",
+    ));
+    if is_meant.is_match(&plain(output)) {
+        read(output, now).ok()?
+    } else {
+        None
+    }
+}
+
 /// Without colours, frames and links.
 fn plain(message: &str) -> String {
     let message = console::strip_ansi_codes(message)
@@ -125,6 +139,9 @@ fn in_fields(message: &str, now: Time) -> Result<Vec<Time>, String> {
         };
         ranked.push(((!is_header_to_retry, is_relative), time));
     }
+    if !ranked.is_empty() && pattern!(r#"(?i)units?" ?:"#).is_match(message) {
+        return Err("it gives a number and its unit apart; give the duration yourself".into());
+    }
     let best = ranked.iter().map(|(rank, _)| *rank).min();
     Ok(ranked
         .into_iter()
@@ -135,13 +152,21 @@ fn in_fields(message: &str, now: Time) -> Result<Vec<Time>, String> {
 
 fn in_sentences(message: &str, now: Time) -> Result<Vec<Time>, String> {
     let cue = pattern!(concat!(
-        r"(?i)(?:^|[^\w-])(?:resets?|resetting|renews?|refreshes|(?:try|trying|available|use it|request) again|retry(?:ing)?|wait|regain access",
+        r"(?i)(?:^|[^\w-])(?:resets?|resetting|renews?|refreshes|(?:try|trying|available|use it|request) again|retry(?:ing)?|wait(?: of)?|expected available|regain access",
         r"|(?:come|check) back|(?:limited|blocked|locked|paused|unavailable) until)\b",
         r"((?:[\s:~-]+(?:at least|at|on|in|after|for|until|about|around|approximately|another|time|is|please)\b)*)[\s:~]*",
     ));
     let mut times = Vec::new();
     for found in cue.captures_iter(message) {
-        let rest = &message[found.get(0).map_or(0, |whole| whole.end())..];
+        let place = found.get(0).map_or(0..0, |whole| whole.range());
+        let (before, rest) = (&message[..place.start], &message[place.end..]);
+        let is_no_advice =
+            pattern!(r"(?i)(?:\b(?:was|were|been|last|connection|stream|not|never)|n['’]t)$");
+        if is_no_advice
+            .is_match(&before[before.floor_char_boundary(before.len().saturating_sub(20))..])
+        {
+            continue;
+        }
         let (spelled, rest) = rest.split_at(length_of_time(rest));
         let spelled = text::pasted(spelled);
         let lead = found[0].to_lowercase();
@@ -166,10 +191,33 @@ fn in_sentences(message: &str, now: Time) -> Result<Vec<Time>, String> {
         times.push(match after(&spelled, now) {
             Ok(time) if is_in_seconds || (!is_bare_number && !is_clock_time) => time,
             Err(why) if pattern!(r"\b(?:in|for)[\s:]*$").is_match(&lead) => return Err(why),
+            _ if is_qualified_elsewhere(&spelled, before, rest) => {
+                return Err(format!(
+                    "the day or the zone of {spelled:?} may stand elsewhere in it; give the time alone"
+                ));
+            }
             _ => instant::exactly(&spelled, now)?,
         });
     }
     Ok(times)
+}
+
+/// Whether the words around a time name a day or a zone, and the time itself does not.
+fn is_qualified_elsewhere(spelled: &str, before: &str, rest: &str) -> bool {
+    let day = pattern!(concat!(
+        r"(?i)\b(?:today|tomorrow|next (?:week|month)|(?:mon|tues|wednes|thurs|fri|satur|sun)day",
+        r"|(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.? \d|\d(?:st|nd|rd|th)? (?:of )?(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))",
+    ));
+    let zone = pattern!(concat!(
+        r"(?i:time ?zone|times are|local time|pacific|eastern)|\b(?:UTC|GMT|[ECMP][SD]?T|CES?T|[BIJK]ST)\b",
+        r"|\b(?:America|Europe|Asia|Africa|Australia|Pacific)/",
+    ));
+    let has_date = day.is_match(spelled) || pattern!(r"\d{4}").is_match(spelled);
+    let has_zone = zone.is_match(spelled)
+        || pattern!(r"\d{10}|\dZ|:\d\d ?[+-]\d|[A-Z]T\b|[a-z]/[A-Z]").is_match(spelled);
+    let is_around = |sign: &regex_lite::Regex| sign.is_match(before) || sign.is_match(rest);
+    let names_a_place = pattern!(r"^ ?[(\[][A-Z]\w+(?: [A-Z]\w+)?[)\]]").is_match(rest);
+    (!has_date && is_around(day)) || (!has_zone && (is_around(zone) || names_a_place))
 }
 
 /// How many bytes at the start of `text` could be part of a time.
@@ -203,12 +251,13 @@ fn may_follow_a_time(rest: &str) -> bool {
         r"(?i)^[\s,(]*(?:in )?(?:\w+ ){0,2}(?:time(?:zone)?|pacific|eastern|central|mountain)\b(?:[^\w ]|$| (?:time|zone|or|and)\b)",
         r"|^[\s,]*(?:next|this|last)\b",
     ));
-    let names_another = pattern!(
-        r"(?i)^\s*,?\s*(?:or|to|and|-|–)\s*(?:(?:at|in|on|after) )?(?:\d|a half|tomorrow|(?-i:[A-Z])\w+day)"
-    );
+    let names_another = pattern!(concat!(
+        r"(?i)^[\s,.(]*(?:or|to|and|plus|-|–)\s*(?:(?:at|in|on|after) )?(?:\d|a half|tomorrow|(?-i:[A-Z])\w+day)",
+        r"|^[\s.(]*\d+ ?(?:h|hrs?|hours?|m|mins?|minutes?|s|secs?|seconds?)\b",
+    ));
     let is_harmless = pattern!(concat!(
         r#"(?i)^ *(?:$|\n|[.!?;:,](?:\D|$)|[·∙•|()\[\]{}"'’”…—]|[-–] "#,
-        r"|(?:or|and|before|then|to|if|when|unless|for|because|so|please|with|from now|later|automatically)\b)",
+        r"|(?:or|and|before|then|to|if|when|unless|for|because|so|please|with|from now|is required|later|automatically)\b)",
     ));
     is_harmless.is_match(rest) && !names_a_zone.is_match(rest) && !names_another.is_match(rest)
 }

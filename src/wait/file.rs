@@ -54,7 +54,6 @@ fn seal(bytes: &[u8]) -> String {
 
 struct Search<'a> {
     pattern: &'a Pattern,
-    log: &'a mut LogPosition,
     watch: Stopwatch,
     limit: Duration,
     supervisor: &'a mut dyn Supervisor,
@@ -62,7 +61,7 @@ struct Search<'a> {
 
 impl Search<'_> {
     /// Returns whether it has come to the end of the file, or to a match.
-    fn read_on(&mut self, mut file: &File) -> Result<bool> {
+    fn read_on(&mut self, mut file: &File, log: &mut LogPosition) -> Result<bool> {
         const WHAT: &str = "read it";
         let facts = file.metadata().doing(WHAT)?;
         let start = LogPosition {
@@ -70,17 +69,17 @@ impl Search<'_> {
             seal: seal(b""),
             ..LogPosition::default()
         };
-        let mut seen = last_bytes(file, self.log.end).doing(WHAT)?;
-        if facts.ino() != self.log.inode || seal(&seen) != self.log.seal {
-            *self.log = start.clone();
+        let mut seen = last_bytes(file, log.end).doing(WHAT)?;
+        if facts.ino() != log.inode || seal(&seen) != log.seal {
+            *log = start.clone();
             seen.clear();
         }
-        let mut end = self.log.end;
+        let mut end = log.end;
         let mut scanner = Scanner::new(self.pattern)?;
-        if self.log.is_mid_line {
+        if log.is_mid_line {
             scanner.begin_mid_line();
         }
-        let mut offset = file.seek(SeekFrom::Start(self.log.offset)).doing(WHAT)?;
+        let mut offset = file.seek(SeekFrom::Start(log.offset)).doing(WHAT)?;
         let mut buffer =
             vec![0; (facts.len().saturating_sub(offset) as usize).clamp(4096, READ_BYTES)];
         let is_at_end = loop {
@@ -106,8 +105,8 @@ impl Search<'_> {
         } else {
             scanner.found_so_far()
         };
-        let was_written_anew = seal(&last_bytes(file, self.log.end).doing(WHAT)?) != self.log.seal;
-        *self.log = match found {
+        let was_written_anew = seal(&last_bytes(file, log.end).doing(WHAT)?) != log.seal;
+        *log = match found {
             None if was_written_anew => start,
             found => LogPosition {
                 inode: facts.ino(),
@@ -116,9 +115,10 @@ impl Search<'_> {
                 end,
                 seal: seal(&seen),
                 found: found.map(|line| self.supervisor.masked(line)),
+                former: None,
             },
         };
-        Ok(is_at_end || self.log.found.is_some())
+        Ok(is_at_end || log.found.is_some())
     }
 }
 
@@ -141,12 +141,14 @@ impl FileCondition {
             format_args!("{} is not UTF-8", path.display()),
         )?;
         refuse_if(
-            pattern.is_some() && path.is_dir(),
-            format_args!("{typed} is a folder, which has no lines to match"),
+            pattern.is_some() && path.metadata().is_ok_and(|file| !file.is_file()),
+            format_args!(
+                "{typed} is a folder, a pipe or a device; only a regular file can be matched"
+            ),
         )?;
-        let nearest = path.ancestors().find_map(|part| part.canonicalize().ok());
+        let nearest = || path.ancestors().find_map(|part| part.canonicalize().ok());
         let within =
-            project.filter(|project| nearest.is_some_and(|nearest| nearest.starts_with(project)));
+            project.filter(|project| nearest().is_some_and(|nearest| nearest.starts_with(project)));
         Ok(Self {
             path,
             pattern,
@@ -211,21 +213,26 @@ impl FileCondition {
     }
 
     /// Returns why no line has matched, for the case that none has.
-    fn search(&self, mut search: Search<'_>) -> Result<String> {
-        const UNFINISHED: &str = "no line matches as far as it has been read";
-        if let Some(old) = self.rotated(search.log)
-            && !search.read_on(&old)?
-        {
-            return Ok(UNFINISHED.into());
+    fn search(&self, mut search: Search<'_>, log: &mut LogPosition) -> Result<String> {
+        // Its writer goes on with a rotated log until it is told to open the new one.
+        let earlier = log.former.take();
+        let renamed = self
+            .rotated(log)
+            .map(|file| (file, Box::new(std::mem::take(log))));
+        let mut former = renamed
+            .or_else(|| earlier.and_then(|earlier| Some((self.rotated(&earlier)?, earlier))));
+        if let Some((file, position)) = &mut former {
+            search.read_on(file, position)?;
+            log.found = position.found.take();
         }
-        if search.log.found.is_some() {
-            return Ok(String::new());
-        }
-        match self.open(&self.path) {
-            Ok(file) if search.read_on(&file)? => Ok("no line matches".into()),
-            Ok(_) => Ok(UNFINISHED.into()),
-            Err(cause) => Ok(why_not(&cause)),
-        }
+        let why = match self.open(&self.path) {
+            _ if log.found.is_some() => String::new(),
+            Ok(file) if search.read_on(&file, log)? => "no line matches".into(),
+            Ok(_) => "no line matches as far as it has been read".into(),
+            Err(cause) => why_not(&cause),
+        };
+        log.former = former.map(|(_, position)| position);
+        Ok(why)
     }
 
     pub fn probe(
@@ -242,13 +249,15 @@ impl FileCondition {
         };
         let mut why = String::new();
         if log.found.is_none() {
-            why = match self.search(Search {
-                pattern,
+            why = match self.search(
+                Search {
+                    pattern,
+                    watch: Stopwatch::start(),
+                    limit,
+                    supervisor,
+                },
                 log,
-                watch: Stopwatch::start(),
-                limit,
-                supervisor,
-            }) {
+            ) {
                 Err(error) if error.kind == Kind::Io => error.message,
                 searched => searched?,
             };

@@ -96,6 +96,13 @@ impl HttpCondition {
                 "the URL has no valid host and port; in a password, write / ? and # as %2F %3F and %23",
             ));
         };
+        let could_be_a_login = parts.get(2).is_some()
+            || (pattern!(r"^[\w-]+:").is_match(&parts[3]) && !parts[3].starts_with("localhost:"));
+        let rest = &typed[parts.get(3).map_or(0, |host| host.end())..];
+        refuse_if(
+            could_be_a_login && pattern!(r"[^/=]@").is_match(rest),
+            "it is not clear where the password ends; in a password write / ? # as %2F %3F %23, and elsewhere @ as %40",
+        )?;
         if let Some(port) = place.get(1) {
             tcp::port(port.as_str())?;
         }
@@ -231,9 +238,16 @@ impl HttpCondition {
         };
         let scanner = self.pattern.as_ref().map(Scanner::new).transpose()?;
         let page = self.clone();
-        tcp::look_within(limit, supervisor, move || {
+        let mut result = tcp::look_within(limit, supervisor, move || {
             page.look(&client, scanner, limit)
-        })
+        })?;
+        // A server may repeat what it was sent.
+        for secret in self.authorization().iter().chain(&self.password) {
+            result.output = result
+                .output
+                .replace(secret.trim_start_matches("Basic "), "***");
+        }
+        Ok(result)
     }
 }
 

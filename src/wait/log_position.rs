@@ -14,6 +14,8 @@ pub struct LogPosition {
     pub(super) seal: String,
     /// The line that matched. It still counts after the log is rotated.
     pub(super) found: Option<String>,
+    /// The same for the file that last had this name.
+    pub(super) former: Option<Box<LogPosition>>,
 }
 
 impl LogPosition {

@@ -1,5 +1,7 @@
 //! `--match`: finds the first line that matches, in text that comes in pieces and may never end.
 
+use std::{borrow::Cow, sync::LazyLock};
+
 use regex::bytes::{Regex, RegexBuilder};
 use serde::{Deserialize, Serialize};
 
@@ -72,6 +74,16 @@ pub fn in_words(pattern: Option<&Pattern>) -> String {
     })
 }
 
+fn without_colours(text: &[u8]) -> Cow<'_, [u8]> {
+    static CODE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\x1b\[[0-?]*[ -/]*[@-~]").expect("a valid pattern"));
+    if text.contains(&0x1b) {
+        CODE.replace_all(text, &b""[..])
+    } else {
+        text.into()
+    }
+}
+
 pub struct Scanner {
     regex: Regex,
     /// The last line so far.
@@ -127,7 +139,7 @@ impl Scanner {
     }
 
     fn first_match(&self, lines: &[u8]) -> Option<String> {
-        let lines = lines.strip_prefix(BOM).unwrap_or(lines);
+        let lines = &*without_colours(lines.strip_prefix(BOM).unwrap_or(lines));
         let is_break = |byte: &u8| *byte == b'\n';
         let mut from = self.skip;
         while from <= lines.len() {

@@ -46,8 +46,8 @@ impl Pace {
     pub fn of(cost: Cost, kind: WaitKind) -> Self {
         let (shortest, longest, eagerness) = match (cost, kind) {
             (Cost::Local, WaitKind::Foreground) => (250, 2_000, 10),
-            (Cost::Local, WaitKind::Stored) => (10_000, 60_000, 10),
-            (Cost::Loopback, WaitKind::Foreground) => (30, 1_000, 1000),
+            (Cost::Local, WaitKind::Stored) => (30_000, 60_000, 10),
+            (Cost::Loopback, WaitKind::Foreground) => (36, 1_000, 1000),
             (Cost::Loopback, WaitKind::Stored) => (250, 5_000, 100),
             (_, WaitKind::Foreground) => (500, 15_000, 10),
             (_, WaitKind::Stored) => (1_000, 60_000, 10),

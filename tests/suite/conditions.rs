@@ -126,6 +126,10 @@ fn a_log_is_followed_through_split_writes_truncation_and_rotation() {
             "echo listening on 80 >new && mv new log",
         ),
         (
+            "true",
+            r"printf '\033[32mlistening\033[0m on 80\033[0m\n' >log",
+        ),
+        (
             "head -c 3000000 /dev/zero >log",
             "printf '\\nlistening on 80\\n' >>log",
         ),
@@ -154,7 +158,7 @@ fn the_last_lines_of_a_rotated_log_are_read_and_no_line_twice() {
         "what was read is not read again"
     );
     world
-        .sh("echo ready at last >>log && mv log log.1 && touch log")
+        .sh("mv log log.1 && touch log && delay watch --once && echo ready at last >>log.1")
         .exits(0);
     world.delay("watch --once").exits(0);
     assert_has(world.task(&id).result().unwrap().message, "ready at last");
@@ -292,6 +296,10 @@ fn bad_conditions_are_refused_before_the_wait() {
         ("--tcp db", "not HOST:PORT"),
         ("--http localhost:80/x", "must begin with http"),
         ("--http http://a:hunter2@localhost:99999/", "1 to 65535"),
+        (
+            "--http http://a:12/hunter2@localhost/",
+            "where the password ends",
+        ),
         ("--file a --match '('", "unclosed group"),
         ("--file . --match a", "is a folder"),
         ("--file a --file b --match a", "exactly one"),

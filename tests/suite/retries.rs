@@ -48,6 +48,11 @@ fn stdin_that_the_command_does_not_read_is_left_and_need_never_end() {
         "printf 'a\\nb\\n' | {{ {RETRY} -- sh -c 'read -r x; echo got $x'; cat; }}"
     ));
     assert_eq!(shared.out, "got a\nb\n");
+    world.exiting("1 0");
+    let again = world.sh(&format!(
+        "printf 'a\\nb\\n' | {{ {RETRY} -- sh -c 'read -r x; echo got $x; check >&2'; cat; }}"
+    ));
+    assert_eq!(again.out, "got a\nb\n");
     assert_eq!(
         world.sh(&format!("yes | {RETRY} -- head -1")).exits(0).out,
         "y\n"
@@ -69,6 +74,17 @@ fn it_waits_as_the_attempt_asks_within_its_bound() {
         "past the bound",
     );
     assert_eq!(world.read("tries").len(), 1);
+    world.program(
+        "test-run",
+        r#"echo 'FAIL: expected the message "try again in 2 hours"'; exit 1"#,
+    );
+    assert_has(
+        world
+            .sh(&format!("{RETRY} --for 1h --attempts 2 -- test-run"))
+            .exits(1)
+            .err,
+        "attempt 2",
+    );
     let waiting = world.start("retry -- job");
     until("it says so", || {
         waiting.err().contains("trying again in 2h, as it asks")

@@ -276,11 +276,11 @@ fn a_grant_is_checked_before_it_is_given() {
         ("--revoke", "has no grant"),
         ("--allow agent --max-calls 1 --valid 1h", "can't be granted"),
         (
-            "--allow delay_poll --max-calls 1 --valid 1h",
+            "--allow delay_cancel --max-calls 1 --valid 1h",
             "can't be granted",
         ),
         (
-            "--allow mcp__delay__delay_poll --max-calls 1 --valid 1h",
+            "--allow mcp__delay__delay_cancel --max-calls 1 --valid 1h",
             "can't be granted",
         ),
         ("--allow bsah --max-calls 1 --valid 1h", "these can: Bash"),

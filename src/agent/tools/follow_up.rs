@@ -32,22 +32,26 @@ pub fn fits(new: &NewTask, parent: &Task) -> bool {
 
 pub fn add(store: &Store, mut new: NewTask, parent: Task) -> Result<Task> {
     if !fits(&new, &parent) {
-        return Err(Error::usage(match approved(&parent) {
-            Some(condition) => {
-                format!("a woken turn may poll only with its chain's approved check: {}", condition.describe())
-            }
-            None => {
-                "this chain has no approved check, so a woken turn can only set a follow-up with delay_schedule".into()
-            }
-        }));
+        return Err(Error::new(
+            Kind::NotApproved,
+            match approved(&parent) {
+                Some(condition) => {
+                    format!("a woken turn may poll only with its chain's approved check: {}", condition.describe())
+                }
+                None => {
+                    "this chain has no approved check, so a woken turn can only set a follow-up with delay_schedule"
+                        .into()
+                }
+            },
+        ));
     }
     let shortest = request::min_interval(None)?.unwrap_or(MINUTE);
     let plan = &mut new.planned.plan;
     if let Some(check) = &mut plan.check {
         plan.schedule.first = plan.schedule.first.max(shortest);
         if check.condition.reaches_out() {
-            refuse_more_than_approved(
-                &plan.schedule,
+            hold_to_approved(
+                &mut plan.schedule,
                 &store.chain(&parent)?[0].plan.schedule,
                 shortest,
             )?;
@@ -80,25 +84,16 @@ pub fn add(store: &Store, mut new: NewTask, parent: Task) -> Result<Task> {
 }
 
 /// The user saw the first task's rhythm and length.
-fn refuse_more_than_approved(
-    wanted: &Schedule,
-    approved: &Schedule,
-    shortest: Duration,
-) -> Result<()> {
-    let Some(poll) = &wanted.poll else {
+fn hold_to_approved(wanted: &mut Schedule, approved: &Schedule, shortest: Duration) -> Result<()> {
+    let Some(poll) = &mut wanted.poll else {
         return Ok(());
     };
     let least_gap = approved
         .poll
         .as_ref()
         .map_or(shortest, |poll| poll.every.min(shortest));
-    refuse_if(
-        poll.every < least_gap,
-        format_args!(
-            "a follow-up may poll every {}, and no more often",
-            duration::exact(least_gap)
-        ),
-    )?;
+    poll.every = poll.every.max(least_gap);
+    poll.max_interval = poll.max_interval.max(least_gap);
     let length = |schedule: &Schedule| schedule.last_due(&schedule.begin());
     let longest = length(approved).max(HOUR);
     refuse_if(

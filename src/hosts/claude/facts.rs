@@ -27,6 +27,7 @@ pub static FACTS: Facts = Facts {
     session_variable: "CLAUDE_CODE_SESSION_ID",
     shell_variable: "CLAUDECODE",
     run_variables: &[
+        "AI_AGENT",
         ATTEMPT_VARIABLE,
         "CLAUDECODE",
         "CLAUDE_PID",

@@ -228,14 +228,12 @@ pub fn process_handle(pid: Pid) -> Option<OwnedFd> {
     }
 }
 
-/// Copies a little of the pipe `from` into the empty pipe `to`, and leaves it in `from` too. `to` is writable again only
-/// once all of that has been read.
-pub fn lend(from: impl AsFd, to: impl AsFd) -> Option<usize> {
-    const PAGE: usize = 4096;
-    set_pipe_size(&to, PAGE);
-    tee(from, to, PAGE, SpliceFFlags::SPLICE_F_NONBLOCK).ok()
+/// Copies up to `bytes` from one pipe into another, and leaves them in the first too.
+pub fn lend(from: impl AsFd, to: impl AsFd, bytes: usize) -> Option<usize> {
+    tee(from, to, bytes, SpliceFFlags::SPLICE_F_NONBLOCK).ok()
 }
 
+/// A pipe of one page is writable only while it is empty.
 pub fn set_pipe_size(pipe: impl AsFd, bytes: usize) {
     let _ = fcntl(pipe, FcntlArg::F_SETPIPE_SZ(bytes as i32));
 }

@@ -119,7 +119,7 @@ pub fn process_handle(_: Pid) -> Option<OwnedFd> {
     None
 }
 
-pub fn lend(_from: impl AsFd, _to: impl AsFd) -> Option<usize> {
+pub fn lend(_from: impl AsFd, _to: impl AsFd, _bytes: usize) -> Option<usize> {
     None
 }
 

@@ -43,8 +43,8 @@ fn serve(mut stream: TcpStream, state: &Mutex<State>) {
         _ if is_moved_on => write!(stream, "HTTP/1.1 200 OK\r\nconnection: close\r\n\r\nmoved"),
         Some((head, body)) => write!(stream, "HTTP/1.1 {head}\r\nconnection: close\r\n\r\n{body}")
             .and_then(|()| {
-                while body == "endless" {
-                    stream.write_all(&[b'x'; 65536])?;
+                if body == "endless" {
+                    std::io::copy(&mut std::io::repeat(b'x'), &mut stream)?;
                 }
                 Ok(())
             }),
