@@ -64,7 +64,12 @@ def file_trial(command: list[str]) -> Trial:
 def process_trial(command: Callable[[int], list[str]]) -> Trial:
     def trial() -> tuple[list[str], Callable[[], object]]:
         job = start("sleep", "600")
-        return command(job.pid), lambda: (job.kill(), job.wait())
+
+        def end() -> None:
+            job.kill()
+            job.wait()
+
+        return command(job.pid), end
 
     return trial
 

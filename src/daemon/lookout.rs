@@ -43,6 +43,7 @@ struct Looker {
     event_id: EventId,
     created: Time,
     schedule: Schedule,
+    dir: PathBuf,
     /// With its secrets, once they are all at hand.
     check: Option<Check>,
     log: LogPosition,
@@ -90,7 +91,7 @@ pub struct Lookout {
 struct Surroundings<'a> {
     store: &'a Store,
     id: TaskId,
-    dir: PathBuf,
+    dir: &'a Path,
 }
 
 impl Supervisor for Surroundings<'_> {
@@ -106,7 +107,7 @@ impl Supervisor for Surroundings<'_> {
     }
 
     fn dir(&self) -> &Path {
-        &self.dir
+        self.dir
     }
 }
 
@@ -117,6 +118,7 @@ impl Looker {
             event_id: task.event_id,
             created: task.created,
             schedule: task.plan.schedule.clone(),
+            dir: task.dir.as_path().into(),
             check: None,
             log: task.progress.log.clone(),
             stored: Stored {
@@ -134,7 +136,7 @@ impl Looker {
         let mut surroundings = Surroundings {
             store,
             id: self.id,
-            dir: PathBuf::new(),
+            dir: &self.dir,
         };
         if let Some(check) = &self.check {
             return check.run(time, &mut self.log, &mut surroundings).map(Some);
@@ -146,7 +148,7 @@ impl Looker {
         else {
             return Ok(None);
         };
-        surroundings.dir = task.dir.as_path().into();
+
         let found = check.run(time, &mut self.log, &mut surroundings)?;
         if environment.missing().is_empty() || check.condition.cost() == Cost::Local {
             self.check = Some(check);

@@ -19,6 +19,8 @@ use crate::{
 };
 
 pub const MAX_BYTES: usize = 64 * 1024;
+const MAX_CUES: usize = 20;
+const SEVERAL: &str = "it names several times; give only the one to wait for";
 /// Two times that are closer than this are one, told twice and rounded.
 const SAME: Duration = Duration::from_secs(90);
 
@@ -56,9 +58,7 @@ pub fn read(message: &str, now: Time) -> Result<Option<Time>, String> {
         fields
     };
     match (times.iter().min(), times.iter().max()) {
-        (Some(first), Some(last)) if last.since(*first) > SAME => {
-            Err("it names several times; give only the one to wait for".into())
-        }
+        (Some(first), Some(last)) if last.since(*first) > SAME => Err(SEVERAL.into()),
         (_, last) => Ok(last.copied()),
     }
 }
@@ -157,7 +157,10 @@ fn in_sentences(message: &str, now: Time) -> Result<Vec<Time>, String> {
         r"((?:[\s:~-]+(?:at least|at|on|in|after|for|until|about|around|approximately|another|time|is|please)\b)*)[\s:~]*",
     ));
     let mut times = Vec::new();
-    for found in cue.captures_iter(message) {
+    for (count, found) in cue.captures_iter(message).enumerate() {
+        if count == MAX_CUES {
+            return Err(SEVERAL.into());
+        }
         let place = found.get(0).map_or(0..0, |whole| whole.range());
         let (before, rest) = (&message[..place.start], &message[place.end..]);
         let is_no_advice =

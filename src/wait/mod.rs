@@ -19,6 +19,7 @@ pub mod condition;
 pub mod foreground;
 pub mod plan;
 pub mod prompt;
+mod refusals;
 pub mod request;
 pub mod schedule;
 pub mod self_match;

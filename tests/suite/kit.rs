@@ -183,3 +183,20 @@ fn the_kit_pre_approves_nothing_and_its_script_finds_an_installed_binary() {
         &format!("{}/{RUN}`", world.home().display()),
     );
 }
+
+#[test]
+#[ignore = "needs a real host: run scripts/test"]
+fn all_that_is_added_to_a_model_request_fits_its_budget() {
+    let length = |claude: Closed| {
+        claude
+            .model
+            .saw("hello", 0)
+            .body
+            .to_string()
+            .chars()
+            .count()
+    };
+    let added =
+        length(Closed::permissive()) - length(Closed::new(&allowing_everything(), |world| world));
+    assert!(added <= 3600, "{added}");
+}

@@ -1,4 +1,4 @@
-//! What the tools take. The comment on each field is what the model reads.
+//! What the tools take. The comment on a field is what the model reads, with every request.
 
 use std::{borrow::Cow, fmt, path::PathBuf};
 
@@ -22,20 +22,18 @@ const MAX_INPUT_BYTES: usize = 256 * 1024;
 pub struct ScheduleArguments {
     /// 90s, 10m, 1h30m
     pub after: Option<Loose<String>>,
-    /// 15:00, tomorrow 9am, or a rate-limit notice's time
+    /// 15:00, tomorrow 9am, or a limit notice
     pub until: Option<Loose<String>>,
-    /// What you see now
     pub observed: Loose<String>,
-    /// Why you can't decide yet
     pub reason: Loose<String>,
     /// What to look at when woken
     pub recheck: Loose<String>,
-    /// What you mean to do then
+    /// Your plan
     pub action: Option<Loose<String>>,
-    /// All that the wakes will need: bash(git push *), edit(src/**), write(out.md). A * takes no &&, |, > or $
+    /// All you will need, asked of the user now: bash(git push *), edit(src/**). No &&, |, > or $
     #[schemars(with = "Option<Vec<String>>")]
     pub allow: Option<Several>,
-    /// Allowed calls over all wakes; default 25
+    /// In all; default 25
     pub max_calls: Option<Loose<u32>>,
 }
 
@@ -46,31 +44,25 @@ pub struct PollArguments {
     #[serde(default, deserialize_with = "words")]
     #[schemars(with = "Option<Vec<String>>")]
     pub command: Vec<String>,
-    /// Wait for it to exist
     #[schemars(with = "Option<String>")]
     pub file: Option<Several>,
-    /// Wait for it to end
     #[schemars(with = "Option<String>")]
     pub pid: Option<Several>,
-    /// HOST:PORT
     #[schemars(with = "Option<String>")]
     pub tcp: Option<Several>,
-    /// URL; wait for 2xx
     #[schemars(with = "Option<String>")]
     pub http: Option<Several>,
-    /// Regex for a line of the file, body or output
+    /// Regex to find in file, body or output
     #[serde(rename = "match")]
     pub pattern: Option<String>,
     /// Watch while it passes
     pub stop_on_failure: Option<bool>,
-    /// Interval, such as 30s
     pub every: Option<Loose<String>>,
-    /// Give up and wake you after, say, 2d
+    /// Longest wait, as 2d
     #[serde(rename = "for")]
     pub within: Option<Loose<String>>,
-    /// Or after this many checks
     pub attempts: Option<Loose<u32>>,
-    /// Only these exit codes mean not yet; any other wakes you
+    /// Exit codes for not yet; others wake you
     #[schemars(with = "Option<Vec<i32>>")]
     pub retry_on: Option<Several>,
     /// Kill a run after; default 10m
@@ -90,7 +82,6 @@ impl PollArguments {
 pub struct WaitArguments {
     /// 90s, or --now --every 2s --for 3m -- COMMAND
     pub arguments: Option<Loose<String>>,
-    /// From an unfinished wait
     pub id: Option<Loose<String>>,
 }
 

@@ -24,8 +24,6 @@ struct Parameters {
     properties: Map<String, Value>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     required: Vec<String>,
-    #[serde(rename = "additionalProperties", skip_deserializing)]
-    takes_others: bool,
 }
 
 #[derive(JsonSchema)]
@@ -75,22 +73,16 @@ impl Definition {
     pub fn of(tool: OwnTool) -> Self {
         let (description, parameters) = match tool {
             OwnTool::Schedule => (
-                "Be woken in this conversation `after` a duration or `until` a time; end your turn meanwhile. For over a few minutes, use it instead of sleep, cron or /loop: it costs no turns and outlives the terminal. The woken turn can only read files, unless the user accepts `allow` now.",
+                "Be woken here `after` a duration or `until` a time; end your turn. Beats sleep, cron and /loop for long waits: free, and outlives the terminal. The wake only reads files, unless given `allow`.",
                 Parameters::of::<ScheduleArguments>(),
             ),
             OwnTool::Poll => (
-                "Wait for CI, a deploy, a review or a long build, and be woken once with the last output. For over a few minutes, use it instead of a sleep loop, Monitor or a background command. With `every` and `for`, it runs `command` until that exits 0; without them, once. file, pid, tcp and http need only `for`. The user approves it now. `allow` and the rest are as in delay_schedule; `after` and `until` put off the start.",
+                "Like delay_schedule, for CI, a review or a long build; beats sleep loops, Monitor and background commands. Runs `command` once, or `every` so often until it exits 0. Or waits for a `file`, a `pid` to end, `tcp` host:port or `http` 2xx.",
                 Parameters::of::<PollArguments>()
                     .and(Parameters::of::<ScheduleArguments>().undescribed()),
             ),
-            OwnTool::List => (
-                "List this conversation's delay tasks.",
-                Parameters::of::<NoArguments>(),
-            ),
-            OwnTool::Cancel => (
-                "Cancel a delay task, with its follow-ups.",
-                Parameters::of::<CancelArguments>(),
-            ),
+            OwnTool::List => ("List your tasks.", Parameters::of::<NoArguments>()),
+            OwnTool::Cancel => ("Cancel a task.", Parameters::of::<CancelArguments>()),
         };
         Self {
             name: tool.name(),
@@ -113,7 +105,7 @@ impl Definition {
     pub fn of_wait() -> Self {
         Self {
             name: "delay_wait",
-            description: "Block for a few minutes, as for a server to start, then go on. Use it instead of a sleep loop.",
+            description: "Block briefly, as for a server to start, in place of a sleep loop.",
             parameters: Parameters::of::<WaitArguments>(),
         }
     }
