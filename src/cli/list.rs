@@ -233,7 +233,10 @@ impl List {
                 Some(ended) => Rank::Ended(Reverse(ended)),
                 None => Rank::Pending(task.due),
             };
-            let lacks = lost.get(&task.id).map_or(&[][..], Vec::as_slice);
+            let lacks = lost
+                .get(&task.id)
+                .filter(|_| task.is_pending())
+                .map_or(&[][..], Vec::as_slice);
             let row = if self.json {
                 text::json(&Summary::of(&task, lacks))
             } else if self.typed_in.is_some() {

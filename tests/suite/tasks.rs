@@ -320,7 +320,10 @@ fn a_grant_is_checked_before_it_is_given() {
             .exits(2);
     }
     world
-        .delay(&format!("grant {} --revoke", world.add("1h --exec true")))
+        .delay(&format!(
+            "grant {} --allow bash",
+            world.add("1h --exec true")
+        ))
         .refuses("wakes no agent");
 }
 
