@@ -244,17 +244,21 @@ impl List {
             } else {
                 row(&task, lacks, &projects.name_of(task.work_dir()), now)
             };
-            Some((rank, row))
+            Some((task.id, (rank, row)))
         };
-        let mut rows = Vec::new();
+        // A task that ends meanwhile is found in both folders, and the later reading stands.
+        let mut by_id = HashMap::new();
         for dir in Dir::BOTH {
             for row in store.read_many(dir, &self.ids(store, dir)?, render) {
                 match row {
-                    Ok(row) => rows.push(row),
+                    Ok((id, row)) => {
+                        by_id.insert(id, row);
+                    }
                     Err(error) => out::note(&error.message),
                 }
             }
         }
+        let mut rows: Vec<_> = by_id.into_values().collect();
         rows.sort_unstable();
         Ok(rows)
     }

@@ -369,6 +369,31 @@ mod tests {
     }
 
     #[test]
+    fn a_final_answer_ends_a_poll_at_once() {
+        let table = [
+            (Failed, Outcome::Failed),
+            (Cancelled, Outcome::Cancelled),
+            (Unrunnable(127), Outcome::Error),
+        ];
+        for (answer, outcome) in table {
+            let (starts, result) = drive(&every(60, |_| {}), 0, &[answer]);
+            assert_eq!((starts.len(), result.outcome), (1, outcome));
+        }
+    }
+
+    #[test]
+    fn a_watch_fails_only_at_enough_failures_in_a_row() {
+        let watch = every(60, |poll| {
+            poll.failures = Some(2);
+            poll.max_checks = Some(4);
+        });
+        let (starts, result) = drive(&watch, 0, &[Passed, NotYet, NotYet]);
+        assert_eq!((starts.len(), result.outcome), (3, Outcome::Failed));
+        let (starts, result) = drive(&watch, 0, &[NotYet, Passed, NotYet, Passed]);
+        assert_eq!((starts.len(), result.outcome), (4, Outcome::Succeeded));
+    }
+
+    #[test]
     fn a_check_that_ends_at_the_deadline_is_the_last() {
         assert_eq!(
             drive(&every(60, |poll| poll.deadline = s(120)), 0, &[]).0,

@@ -86,13 +86,16 @@ async function unlessCancelled(agentId, step) {
 
 /**
  * A courier that is restarted keeps the hold. One that can't run must not block the user's work.
+ * Returns whether the session was paused.
  * @param {Engine} $
  * @param {AbortSignal} signal
  */
 async function hold($, signal) {
   const session = await $.session.id()
+  let wasHeld = false
   for (let failures = 0; failures < HOLD_RETRIES && !signal.aborted; ) {
     if (!folder || !(await $.fs.exists(`${folder}/claude-${session}.json`))) break
+    wasHeld = true
     const since = Date.now()
     try {
       await patiently($, callUntil('boundary', { session }, signal))
@@ -102,6 +105,7 @@ async function hold($, signal) {
     }
   }
   forcedRun = undefined
+  return wasHeld
 }
 
 /**
@@ -142,15 +146,17 @@ export const answerBreak = e => (e.tool_use_id.startsWith(BREAK_ID) ? { result: 
  * @param {Engine} $
  * @param {TurnStepInput} step
  * @param {AbortSignal} signal
+ * @param {() => Promise<void>} prepare What is typed during this, too, is missing from the request.
  * @param {() => AsyncGenerator<TurnStepChunk, TurnStepResult>} send
  * @returns {AsyncGenerator<TurnStepChunk, TurnStepResult>}
  */
-export async function* request($, step, signal, send) {
+export async function* request($, step, signal, prepare, send) {
   const typedBefore = typedCount
-  await hold($, signal)
+  await prepare()
+  const wasHeld = await hold($, signal)
   cancelled.delete(step.agentId ?? MAIN)
   // The request is made up already, and lacks what was typed meanwhile.
-  if (!step.agentId && typedCount > typedBefore) return yield* breakOff(step, 0)
+  if (wasHeld && !step.agentId && typedCount > typedBefore) return yield* breakOff(step, 0)
   const reply = send()
   let blocks = 0
   for (;;) {

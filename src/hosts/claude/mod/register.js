@@ -107,10 +107,12 @@ export const register = on => {
     return next(e)
   })
   on('turn.step', async function* ($, e, next) {
-    await noteTurn($, e)
-    await restore($)
-    if (!e.agentId) await notePlace($)
-    return yield* request($, e, next.signal, () => next(e))
+    const prepare = async () => {
+      await noteTurn($, e)
+      await restore($)
+      if (!e.agentId) await notePlace($)
+    }
+    return yield* request($, e, next.signal, prepare, () => next(e))
   })
   on('classic.PostToolBatch', async ($, e, next) => holdAfterTools($, e.agent_id, next.signal, await next(e)))
   on('classic.StopFailure', ($, e, next) => {
