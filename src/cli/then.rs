@@ -10,7 +10,7 @@ use crate::{
     },
     text,
     text::pattern,
-    wait::command::CheckCommand,
+    wait::command::{CheckCommand, DEFAULT_PATH},
 };
 
 pub struct Successor(CheckCommand);
@@ -43,7 +43,7 @@ impl Successor {
             return Ok(());
         }
         self.0.refuse_if_missing(
-            &env::var_os("PATH").unwrap_or("/bin:/usr/bin".into()),
+            &env::var_os("PATH").unwrap_or(DEFAULT_PATH.into()),
             Path::new("."),
         )
     }

@@ -42,7 +42,8 @@ fn may_have_tally<T, E>(task: &Record<T, E>) -> bool {
 }
 
 fn is_same_answer(before: &Task, after: &Task) -> bool {
-    let rest = Task {
+    // Every write of a record comes here, and few get as far as this copy.
+    let rest = || Task {
         due: before.due,
         progress: before.progress.clone(),
         trace: before.trace.clone(),
@@ -51,7 +52,7 @@ fn is_same_answer(before: &Task, after: &Task) -> bool {
     may_have_tally(before)
         && after.progress.checks > before.progress.checks
         && after.trace.entries().len() == before.trace.entries().len()
-        && rest == *before
+        && rest() == *before
 }
 
 impl Store {

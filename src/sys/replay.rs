@@ -8,10 +8,10 @@ use std::{
     process::Command,
 };
 
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::poll::{PollFd, PollFlags};
 use tempfile::SpooledTempFile;
 
-use super::{pipes, platform};
+use super::{pipes, platform, wakeup::is_ready};
 use crate::error::{IoContext, Result};
 
 pub const CHUNK: usize = 256 * 1024;
@@ -53,10 +53,6 @@ pub struct Feed<'a> {
     sent: u64,
     /// Bytes that are in the pipe, but also still in stdin, for whoever reads that after a child that doesn't.
     lent: usize,
-}
-
-fn is_ready(file: impl AsFd, event: PollFlags) -> bool {
-    poll(&mut [PollFd::new(file.as_fd(), event)], PollTimeout::ZERO) == Ok(1)
 }
 
 impl Stdin {

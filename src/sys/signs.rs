@@ -38,13 +38,6 @@ pub struct Signs<K> {
     processes: HashMap<Pid, (OwnedFd, HashSet<K>)>,
 }
 
-pub fn is_ready(handle: &OwnedFd) -> bool {
-    poll(
-        &mut [PollFd::new(handle.as_fd(), PollFlags::POLLIN)],
-        PollTimeout::ZERO,
-    ) == Ok(1)
-}
-
 fn door_to(path: &Path) -> Option<Door> {
     path.ancestors().find_map(|entry| {
         let folder = entry
@@ -209,7 +202,7 @@ impl<K: Copy + Eq + Hash + Send + 'static> Signs<K> {
         if !self.processes.is_empty() && poll(&mut self.readiness(), PollTimeout::ZERO) != Ok(0) {
             stirred.extend(
                 self.processes
-                    .extract_if(|_, (handle, _)| is_ready(handle))
+                    .extract_if(|_, (handle, _)| wakeup::is_ready(handle, PollFlags::POLLIN))
                     .flat_map(|(_, (_, waiters))| waiters),
             );
         }

@@ -100,6 +100,11 @@ pub fn check_signals() -> Result<()> {
     }
 }
 
+/// Whether a sleep on `file` would end at once.
+pub fn is_ready(file: impl AsFd, event: PollFlags) -> bool {
+    poll(&mut [PollFd::new(file.as_fd(), event)], PollTimeout::ZERO) == Ok(1)
+}
+
 /// Sleeps for at most `limit`, or with `None` until a wake-up comes.
 pub fn sleep(limit: Option<Duration>) -> Result<()> {
     sleep_on(Vec::new(), limit)

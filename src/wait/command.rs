@@ -20,6 +20,9 @@ use crate::{
     text,
     time::duration,
 };
+/// Where a program is looked for when PATH is not set.
+pub const DEFAULT_PATH: &str = "/bin:/usr/bin";
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct CheckCommand {
     pub program: String,

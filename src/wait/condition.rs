@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     check_result::CheckResult,
-    command::CheckCommand,
+    command::{CheckCommand, DEFAULT_PATH},
     file::FileCondition,
     http::HttpCondition,
     log_position::LogPosition,
@@ -189,7 +189,7 @@ impl Condition {
 
     /// Refuses now, rather than after the wait, what isn't there to run or can't tell the truth.
     pub fn preflight(&self, path: Option<&OsStr>, dir: &Path) -> Result<()> {
-        let path = path.unwrap_or("/bin:/usr/bin".as_ref());
+        let path = path.unwrap_or(DEFAULT_PATH.as_ref());
         if let Some(prompt) = self.prompt() {
             verdict::preflight(&prompt.judge, path, dir)?;
         }

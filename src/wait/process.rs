@@ -1,12 +1,12 @@
 //! The end of a process as a condition. A process is known by its id and its start, since ids are reused.
 
-use nix::{errno::Errno, sys::signal::kill, unistd::Pid};
+use nix::{errno::Errno, poll::PollFlags, sys::signal::kill, unistd::Pid};
 use serde::{Deserialize, Serialize};
 
 use super::{check_result::CheckResult, schedule::Answer};
 use crate::{
     error::{Error, Result, refuse_if},
-    sys::{platform, signs},
+    sys::{platform, wakeup},
     text,
 };
 
@@ -63,7 +63,7 @@ impl ProcessCondition {
     fn is_gone_but_for_its_id(&self, pid: Pid) -> bool {
         match (platform::process(pid), platform::process_handle(pid)) {
             (Some(process), _) => self.started.is_some() && process.started != self.started,
-            (None, Some(handle)) => signs::is_ready(&handle),
+            (None, Some(handle)) => wakeup::is_ready(&handle, PollFlags::POLLIN),
             // Another user's process may be hidden.
             (None, None) => kill(pid, None).is_ok() && platform::process(Pid::this()).is_some(),
         }

@@ -1,18 +1,19 @@
 //! `--allow session` and `delay continue`: the turn has what its session had, and never more.
 
-use std::time::Duration;
-
 use chrono::Utc;
 use serde_json::json;
 
-use crate::support::{
-    World, assert_has,
-    claude::{Closed, Open},
-    dsh::Dsh,
-    model::{Step, call, say},
-    plugin::Plugin,
-    rig::Rig,
-    until, until_within,
+use crate::{
+    support::{
+        World, assert_has,
+        claude::{Closed, Open},
+        dsh::Dsh,
+        model::{Step, call, say},
+        plugin::Plugin,
+        rig::Rig,
+        until,
+    },
+    usage_limits::await_dropped_continuation,
 };
 
 fn touching(files: &[&str]) -> Vec<Step> {
@@ -213,15 +214,6 @@ fn work_that_delay_has_continued_is_not_continued_again_by_claude_code() {
     claude.type_line("/delay continue");
     let task = until("a wake is stored", || claude.world.list().pop());
     claude.world.reaches(task["id"].as_str().unwrap(), "done");
-    until_within(
-        Duration::from_secs(150),
-        "the host tries to continue",
-        || {
-            claude
-                .terminal()
-                .screen(&claude.world)
-                .contains("delay has taken this up")
-        },
-    );
+    await_dropped_continuation(&claude);
     assert_eq!(claude.model.steps("work").len(), 2);
 }

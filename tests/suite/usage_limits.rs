@@ -32,6 +32,21 @@ fn assert_is_tried_just_after(task: &Value, reset: i64) {
     );
 }
 
+/// Claude Code tries to go on by itself up to a minute and a half after the reset.
+#[track_caller]
+pub fn await_dropped_continuation(claude: &Open) {
+    until_within(
+        Duration::from_secs(150),
+        "the host tries to continue",
+        || {
+            claude
+                .terminal()
+                .screen(&claude.world)
+                .contains("delay has taken this up")
+        },
+    );
+}
+
 /// Has the next wake meet a limit that resets at this time.
 fn meet_limit(world: &World, plugin: &mut Plugin, reset: DateTime<Utc>) {
     let mut turn = plugin.claim(world);
@@ -144,16 +159,7 @@ fn claude_codes_own_continuation_does_not_repeat_a_wake() {
     );
     assert_is_tried_just_after(&claude.world.notes(&id, WAITING), reset);
     assert_eq!(claude.world.reaches(&id, "done")["launches"], 2);
-    until_within(
-        Duration::from_secs(150),
-        "the host tries to continue",
-        || {
-            claude
-                .terminal()
-                .screen(&claude.world)
-                .contains("delay has taken this up")
-        },
-    );
+    await_dropped_continuation(&claude);
     assert_eq!(claude.model.steps("wake"), [0, 0]);
 }
 
